@@ -1,0 +1,49 @@
+"""The errors that bethink raises on purpose. Those for a run's status are beside `Result`."""
+
+
+class BethinkError(Exception):
+    """The base of them all. The message is written for a person and names the cause."""
+
+
+class SetupError(BethinkError):
+    """A key, model, file, extra or setting is missing or wrong."""
+
+
+class StoreError(BethinkError):
+    """The journal cannot be read or written."""
+
+
+class ModelError(BethinkError):
+    """A model could not give a reply."""
+
+
+class UnavailableError(ModelError):
+    """The server is busy or out of reach, and the same request may succeed later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ToolsRefusedError(ModelError):
+    """The server does not take native tool calls."""
+
+
+class ContextOverflowError(ModelError):
+    """The prompt does not fit the model's window."""
+
+    def __init__(self, message: str, window: int | None = None) -> None:
+        super().__init__(message)
+        self.window = window
+
+
+class ReplyError(BethinkError):
+    """A reply has no safe reading. The message is written for the model to correct itself."""
+
+
+class ToolError(BethinkError):
+    """Raised by a tool to tell the model what went wrong, in exactly these words."""
+
+
+class DivergenceError(BethinkError):
+    """The code no longer does what the journal says that it did."""

@@ -1,0 +1,243 @@
+"""What happens in a run. The journal is a list of these, and all else is read from it."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from bethink.core.messages import Call, Json, Message
+from bethink.core.model import Traits, Usage
+from bethink.core.state import Verdict
+from bethink.core.tool import Effect, Observation
+
+Status = Literal["done", "stuck", "budget", "waiting", "in_doubt", "failed"]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A history, as what it adds to one that the journal already holds."""
+
+    parent: str
+    added: tuple[Message | str, ...]
+    """A message that an earlier event holds is given by its digest."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Something in an answer that can be looked for in the observations."""
+
+    kind: Literal["quote", "url", "citation", "name", "number", "phrase", "namesake"]
+    text: str
+    steps: tuple[int, ...] = ()
+    """Whose observations hold it. Step 0 is the task and the conversation before it."""
+    note: str = ""
+
+    def __str__(self) -> str:
+        return self.note or f"the {self.kind} {self.text!r} is in no observation"
+
+
+@dataclass(frozen=True)
+class Started:
+    task: str
+    model: str
+    strategy: str
+    traits: Traits
+    max_steps: int
+    after: str | None = None
+    """The run whose conversation this one continues."""
+    forked_from: str | None = None
+    already_done: tuple[str, ...] = ()
+    """The keys of external calls that the run it was forked from went on to make."""
+    setup: dict[str, Json] = field(default_factory=dict)
+    """What the command line needs to build the same agent again."""
+
+
+@dataclass(frozen=True)
+class Resumed:
+    setup: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Steered:
+    """From this step on the run has another model, or starts from a given thought."""
+
+    model: str
+    traits: Traits
+    thought: str | None = None
+
+
+@dataclass(frozen=True)
+class Replied:
+    prompt: Link
+    replies: tuple[Message, ...]
+    usage: Usage
+    seconds: float
+    native: bool
+    step: bool
+    """False for a call on the side, such as a critic's."""
+
+
+@dataclass(frozen=True)
+class Overflowed:
+    message: str
+    window: int | None
+
+
+@dataclass(frozen=True)
+class Thought:
+    text: str
+
+
+@dataclass(frozen=True)
+class Called:
+    """The intent to call a tool. For an external one it is on disk before the call starts."""
+
+    call: Call
+    effect: Effect
+
+
+@dataclass(frozen=True)
+class Observed:
+    call: Call
+    observation: Observation
+    world: dict[str, Json] = field(default_factory=dict)
+    """What the call set in the world."""
+    seconds: float = 0.0
+    usage: Usage = field(default_factory=Usage)
+    """Of agents that ran inside the tool."""
+    steps: int = 0
+
+    @property
+    def message(self) -> Message:
+        return Message("tool", self.observation.text, call_id=self.call.id)
+
+
+@dataclass(frozen=True)
+class Judged:
+    """By the user's own code, which may look at the real world and so is not run again."""
+
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Guarded:
+    """A guard stepped in."""
+
+    guard: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Halted:
+    """Stands where an effect was refused or failed, so that a replay stops there too."""
+
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class Question:
+    """Something that only a person can decide."""
+
+    kind: Literal["approval", "in_doubt", "escalation"]
+    text: str
+    call: Call | None = None
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A person's answer to a `Question`."""
+
+    kind: Literal["approve", "deny", "happened", "not_happened"]
+    text: str = ""
+    args: dict[str, Json] | None = None
+
+    @classmethod
+    def approve(cls, note: str = "") -> "Decision":
+        """Let the call run, or let an escalated run go on. The model is told the note."""
+        return cls("approve", note)
+
+    @classmethod
+    def edit(cls, args: dict[str, Json]) -> "Decision":
+        """Let the call run, with these arguments changed."""
+        return cls("approve", args=args)
+
+    @classmethod
+    def deny(cls, reason: str = "") -> "Decision":
+        return cls("deny", reason)
+
+    @classmethod
+    def happened(cls, result: str = "") -> "Decision":
+        """The call in doubt did take effect. The model is told `result`."""
+        return cls("happened", result)
+
+    @classmethod
+    def not_happened(cls) -> "Decision":
+        """The call in doubt took no effect, and may be run now."""
+        return cls("not_happened")
+
+
+@dataclass(frozen=True)
+class Ended:
+    """A run that ended as anything but `done` may be resumed, and then ends again."""
+
+    status: Status
+    answer: str | None = None
+    reason: str = ""
+    unresolved: str = ""
+    history: Link | None = None
+    claims: tuple[Claim, ...] = ()
+
+
+Event = (
+    Started
+    | Resumed
+    | Steered
+    | Replied
+    | Overflowed
+    | Thought
+    | Called
+    | Observed
+    | Judged
+    | Guarded
+    | Halted
+    | Question
+    | Decision
+    | Ended
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    event: Event
+    at: float
+    path: str = ""
+    """Where in the strategy's structure it happened. Empty for a run's start and end."""
+    digest: str = ""
+    """Of the request that the event answers."""
+
+
+@dataclass(frozen=True)
+class Summary:
+    id: str
+    task: str
+    model: str
+    started: float
+    status: Status | Literal["unfinished"]
+
+
+class Writer(Protocol):
+    async def __call__(self, *entries: Entry, durable: bool = False) -> None:
+        """Append all of them or none. What is `durable` survives a power cut."""
+
+
+class Journal(Protocol):
+    def drive(self, run_id: str) -> AbstractAsyncContextManager[Writer]:
+        """Become the one writer of a run, new or not."""
+
+    async def read(self, run_id: str) -> list[Entry]:
+        """Empty for a run that does not exist."""
+
+    async def runs(self, limit: int | None = None) -> list[Summary]:
+        """The newest first."""
+
+    async def delete(self, run_ids: list[str]) -> None: ...

@@ -1,0 +1,152 @@
+"""What a strategy asks for, what a model is sent, and what comes back."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Protocol
+
+from bethink.core.messages import Call, History, Message, digest
+from bethink.core.tool import Tool
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of `input_tokens` that was not evaluated again."""
+    model_calls: int = 0
+    cost: float | None = None
+    """In dollars, where the model's price is known."""
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.model_calls + other.model_calls,
+            sum(costs) if costs else None,
+        )
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What is known of a model without asking it anything."""
+
+    native: bool | None = None
+    """Whether it has native tool calls. None if only trying will tell."""
+    grammar: bool = False
+    """It can be held to a `Form`."""
+    window: int | None = None
+    price: Price | None = None
+
+    @property
+    def guided(self) -> bool:
+        """A model with no tool calls of its own is a small one, which needs leading."""
+        return self.grammar and not self.native
+
+    @property
+    def room(self) -> int:
+        """How many characters of an observation it reads well."""
+        return min(900 if self.guided else 4000, (self.window or 8000) // 2)
+
+
+@dataclass(frozen=True)
+class Form:
+    """What a reply may hold. A model that decodes under a grammar can write nothing else."""
+
+    thought: bool | None = None
+    """Required, forbidden, or left to the model."""
+    tools: tuple[Tool, ...] = ()
+    """May be called with any valid arguments."""
+    calls: tuple[str, ...] = ()
+    """May be made exactly as they are written here."""
+    answer: bool = True
+
+
+@dataclass(frozen=True)
+class Move:
+    """One step of an example."""
+
+    thought: str
+    call: Call
+    observation: str
+
+
+@dataclass(frozen=True)
+class Example:
+    """A worked example to show the model."""
+
+    task: str
+    moves: tuple[Move, ...]
+    answer: str
+    thought: str = ""
+    """The last one, before the answer."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a strategy wants of a model, in terms of neither protocol."""
+
+    history: History
+    tools: tuple[Tool, ...] = ()
+    thoughts: bool | None = None
+    """Wanted at every step, not wanted, or left to the model."""
+    examples: tuple[Example, ...] = ()
+    primer: tuple[Example, ...] = ()
+    """Shown in place of `examples` when there are none and the text protocol must be taught."""
+    form: Form = field(default_factory=Form)
+    samples: int = 1
+
+    @property
+    def digest(self) -> str:
+        """Leaves out what is only a way of putting it, which may change between two resumes."""
+        tools = [tool.digest for tool in self.tools]
+        examples = [asdict(example) for example in self.examples]
+        return digest(self.history.digest, tools, examples, self.thoughts, self.samples)
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A request, as one protocol puts it to a model."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    """To be offered natively."""
+    form: Form | None = None
+    samples: int = 1
+    max_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Completion:
+    replies: tuple[Message, ...]
+    usage: Usage = field(default_factory=Usage)
+    native: bool = False
+    """The tools were offered natively."""
+
+
+class Model(Protocol):
+    @property
+    def name(self) -> str:
+        """As a user would write it: "openai:NAME"."""
+
+    async def prepare(self) -> Traits:
+        """Get ready, spending nothing. Raises SetupError for what is missing."""
+
+    async def complete(self, prompt: Prompt) -> Completion:
+        """Give `prompt.samples` replies, in one try. Raises a ModelError."""

@@ -1,0 +1,63 @@
+"""State, and the two shapes of code that work on it: a Step changes it, a Judge rates it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import takewhile
+from typing import Literal
+
+from bethink.core.messages import Call, History, Json, Message
+from bethink.core.model import Traits
+from bethink.core.tool import Effect, Observation
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """A call and what came of it."""
+
+    call: Call
+    observation: Observation
+    effect: Effect
+    step: int
+
+
+@dataclass(frozen=True)
+class State:
+    task: str
+    history: History = field(default_factory=History, repr=False)
+    world: Mapping[str, Json] = field(default_factory=dict, repr=False)
+    receipts: tuple[Receipt, ...] = field(default=(), repr=False)
+    """Of every call made for this task, in order."""
+    traits: Traits = field(default_factory=Traits, repr=False)
+    """Of the model that this state is talking to."""
+    steps: int = 0
+    tokens: int = 0
+    """In the model's window at the end of its last reply."""
+    retries: Mapping[str, int] = field(default_factory=dict, repr=False)
+    """By guard, how many times in a row it has sent the work back."""
+    thought: str = ""
+    """The latest."""
+    answer: str | None = None
+
+    @property
+    def latest(self) -> tuple[Receipt, ...]:
+        """The receipts of the last step."""
+        latest = takewhile(lambda receipt: receipt.step == self.steps, reversed(self.receipts))
+        return tuple(latest)[::-1]
+
+    def add(self, *messages: Message) -> "State":
+        return replace(self, history=self.history.add(*messages))
+
+    def note(self, text: str) -> "State":
+        """Tell the model something."""
+        return self.add(Message("note", text))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    score: float = 1.0
+    feedback: str = ""
+    decision: Literal["continue", "retry", "escalate", "stop"] = "continue"
+
+
+Step = Callable[[State], Awaitable[State]]
+Judge = Callable[[Sequence[State]], Awaitable[Sequence[Verdict]]]

@@ -1,0 +1,24 @@
+"""Measuring and cutting text."""
+
+import re
+import string
+
+_DENSE = re.compile(r"[^A-Za-z ]")
+
+
+def estimate_tokens(text: str) -> int:
+    """Errs high: digits, signs and other scripts often take a token each."""
+    dense = len(_DENSE.findall(text))
+    return dense + (len(text) - dense) // 4 + 1
+
+
+def shorten(text: str, length: int) -> str:
+    """On one line, and at most this long."""
+    line = " ".join(text[: length * 4].split())
+    return line if len(line) <= length and len(text) <= length * 4 else line[: length - 1] + "…"
+
+
+def normal_answer(text: str) -> str:
+    """Without case, punctuation or articles, as HotpotQA's own scoring has it."""
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return " ".join(re.sub(r"\b(?:a|an|the)\b", " ", bare).split())

@@ -1,0 +1,94 @@
+"""A tool: a function that a model may call, and what calling it does to the world."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from bethink.core.messages import Call, Json, digest
+
+Effect = Literal["read", "world", "external"]
+Arguments = tuple[list[Any], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where an observation came from."""
+
+    title: str
+    location: str
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a call showed. A tool returns one to name its sources or to suggest what is next."""
+
+    text: str
+    sources: tuple[Source, ...] = ()
+    leads: tuple[Call, ...] = ()
+    """Calls that look worth making next, best first. A guided model follows them."""
+    error: bool = False
+
+
+@dataclass(frozen=True)
+class Context:
+    """Given to a tool that has a parameter of this type. The model never sees that parameter."""
+
+    task: str = ""
+    world: dict[str, Json] = field(default_factory=dict)
+    """This branch's copy of the world. What a `world` tool sets in it is kept and journaled."""
+    room: int = 4000
+    """How many characters of an observation this model reads well."""
+    key: str = ""
+    """The same for every attempt at this call, and for no other: an idempotency key."""
+    observations: tuple[Observation, ...] = field(default=(), repr=False)
+    """All that this task's calls have shown so far, whole."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Json] = field(repr=False)
+    """A JSON Schema of an object."""
+    effect: Effect
+    function: Callable[..., Any] = field(repr=False)
+    bind: Callable[[dict[str, Json], Context], Arguments] = field(repr=False)
+    """Check JSON arguments, and give them as the function takes them. Raises ValueError."""
+    approval: bool = False
+    """A person must approve each call."""
+    once: bool = False
+    """A person must approve a call that this run has made before with the same arguments."""
+    polling: bool = False
+    """The same call with the same result, again and again, is not a loop."""
+    bounded: bool = False
+    """It keeps what it returns within `Context.room`, so nothing of it ever needs paging."""
+    idempotent: bool = False
+    """Running it twice with one `Context.key` has the effect of running it once."""
+    reconcile: Callable[..., Any] | None = field(default=None, repr=False)
+    """Takes the tool's arguments; gives the result if such a call took effect, else None."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """A decorated function is still that function."""
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that a model is told about it."""
+        return digest(self.name, self.description, self.parameters)
+
+    @property
+    def wire_name(self) -> str:
+        """Servers take no dots."""
+        return self.name.replace(".", "_")
+
+    @property
+    def properties(self) -> dict[str, Json]:
+        properties: dict[str, Json] = self.parameters.get("properties", {})
+        return properties
+
+    @property
+    def main_parameter(self) -> str | None:
+        """The one parameter that a lone, unnamed value can only be meant for."""
+        names = self.parameters.get("required") or list(self.properties)
+        return names[0] if len(names) == 1 else None
