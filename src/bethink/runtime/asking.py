@@ -1,0 +1,116 @@
+"""Asking a model: journaled, within the budget, and again when its server is busy."""
+
+import asyncio
+import json
+import random
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import count, zip_longest
+from os.path import commonprefix
+
+from bethink.core.errors import ContextOverflowError, ModelError, UnavailableError
+from bethink.core.events import Event, Overflowed, Replied
+from bethink.core.messages import History, Message
+from bethink.core.model import Completion, Prompt, Request
+from bethink.runtime.halt import Halt
+from bethink.runtime.run import Run, Speaker, current, describe
+
+_FIRST_WAIT = 0.5  # seconds
+_LONGEST_WAIT = 120
+_FRAME = 16  # tokens that a chat template may put around a message or a tool
+_PREAMBLE = 300  # and before the tools
+
+
+async def ask(request: Request, *, step: bool = True, speaker: Speaker | None = None) -> Replied:
+    """Raises ContextOverflowError, at the same point each time that the run is replayed."""
+
+    async def perform(run: Run) -> Replied | Overflowed:
+        asked, started = speaker or run.speaker, time.monotonic()
+        send = partial(_send, run, asked, request.history)
+        try:
+            with run.budget.step() if step else nullcontext():
+                async with run.budget.in_time():
+                    got = await asked.put(request, asked.traits, send, run.tell)
+        except ContextOverflowError as error:
+            return Overflowed(str(error), error.window)
+        except ModelError as error:
+            raise Halt("failed", f"{asked.model.name}: {error}") from error
+        prompt, seconds = run.log.link(request.history), time.monotonic() - started
+        return Replied(prompt, got.replies, got.usage, round(seconds, 3), got.native, step)
+
+    outcome = await current().once(request.digest, perform, partial(_difference, request))
+    if isinstance(outcome, Overflowed):
+        raise ContextOverflowError(outcome.message, outcome.window)
+    return outcome
+
+
+async def _send(run: Run, speaker: Speaker, history: History, prompt: Prompt) -> Completion:
+    """The only layer that retries: clients are made with their own retries off."""
+    for attempt in count(1):
+        try:
+            return await _send_once(run, speaker, history, prompt)
+        except UnavailableError as error:
+            wait = error.retry_after
+            if wait is None:
+                wait = min(_FIRST_WAIT * 2 ** (attempt - 1), 30) * random.uniform(0.75, 1)
+            if wait > _LONGEST_WAIT:
+                raise ModelError(f"{error} (it asks for a wait of {wait:.0f} s)") from error
+            if attempt > run.retries:
+                raise ModelError(f"{error} (tries: {attempt})") from error
+            await run.tell("retry", f"{error}; retry {attempt} of {run.retries} in {wait:.1f} s")
+            await asyncio.sleep(wait)
+    raise AssertionError
+
+
+async def _send_once(run: Run, speaker: Speaker, history: History, prompt: Prompt) -> Completion:
+    price, budget = speaker.traits.price, run.budget
+    reserved = (
+        budget.reserve(_most_tokens(run, history, prompt), prompt.samples, price)
+        if budget.counts_tokens
+        else nullcontext()
+    )
+    async with reserved as longest:
+        completion = await speaker.model.complete(replace(prompt, max_tokens=longest))
+        usage = completion.usage
+        if longest and not usage.total_tokens:  # a server that counts nothing must not run free
+            usage = replace(
+                usage,
+                input_tokens=_most_tokens(run, history, prompt),
+                output_tokens=sum(map(_size, completion.replies)),
+            )
+        cost = price.of(usage.input_tokens, usage.output_tokens) if price else usage.cost
+        usage = replace(usage, cost=cost, model_calls=usage.model_calls or 1)
+        budget.spend(usage)
+    return replace(completion, usage=usage)
+
+
+def _most_tokens(run: Run, history: History, prompt: Prompt) -> int:
+    """What the server counted for the start of this prompt, and a token a byte for the rest."""
+    added = 0
+    while history.last and history.parent is not None:
+        if counted := run.log.prompt_tokens.get(history.digest):
+            return counted + added
+        added, history = added + _size(history.last), history.parent
+    tools = (json.dumps([t.name, t.description, t.parameters]) for t in prompt.tools)
+    offer = sum(len(tool) + _FRAME for tool in tools)
+    return sum(map(_size, prompt.messages)) + (offer and offer + _PREAMBLE)
+
+
+def _size(message: Message) -> int:
+    parts = [message.text, *(f"{call.id}{call.name}{call.arguments}" for call in message.calls)]
+    opaque = len(json.dumps(message.native)) if message.native else 0
+    return sum(len(part.encode()) + _FRAME for part in parts) + opaque
+
+
+def _difference(request: Request, recorded: Event | None) -> str:
+    if not isinstance(recorded, Replied):
+        return f"the model is now asked where the journal has {describe(recorded)}"
+    before = current().log.history(recorded.prompt)
+    for old, new in zip_longest(before, request.history, fillvalue=Message("note", "")):
+        if old != new:
+            start = max(0, len(commonprefix([old.text, new.text])) - 30)
+            was, now = (message.text[start : start + 150] for message in (old, new))
+            return f"the model was sent {was!r} and would now be sent {now!r}"
+    return "the tools, the examples or the strategy have changed"

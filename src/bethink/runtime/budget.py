@@ -1,0 +1,130 @@
+"""Limits on a run, which everything nested in it shares."""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+
+from bethink.core.errors import SetupError
+from bethink.core.model import Price, Usage
+from bethink.runtime.halt import Halt
+
+_LONGEST_REPLY = 4096  # tokens; a reply must be capped for its cost to be known beforehand
+_SHORTEST_REPLY = 32
+
+_lock = threading.RLock()  # a nested run may be on another thread
+
+
+@dataclass(frozen=True)
+class Limits:
+    steps: int | None = None
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+
+class Budget:
+    def __init__(self, limits: Limits, parent: "Budget | None" = None) -> None:
+        self.limits = limits
+        self.usage = Usage()
+        self.steps = 0
+        self._held: list[Usage] = []
+        self._chain: list[Budget] = [self, *(parent._chain if parent else ())]
+        self._deadline = time.monotonic() + (limits.seconds or math.inf)
+
+    def spend(self, usage: Usage, steps: int = 0) -> None:
+        with _lock:
+            for budget in self._chain:
+                budget.usage += usage
+                budget.steps += steps
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Takes one step, and gives it back if no reply comes."""
+        with _lock:
+            for budget in self._chain:
+                if (limit := budget.limits.steps) is not None and budget.steps >= limit:
+                    raise Halt("budget", f"the step limit of {limit} was reached", may_wrap_up=True)
+            self.spend(Usage(), 1)
+        try:
+            yield
+        except BaseException:
+            self.spend(Usage(), -1)
+            raise
+
+    def check_time(self) -> None:
+        if time.monotonic() >= self._soonest._deadline:
+            raise self._late()
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """Cancels what is inside it when the time is up."""
+        self.check_time()
+        left = self._soonest._deadline - time.monotonic()
+        try:
+            async with asyncio.timeout(left if math.isfinite(left) else None) as timer:
+                yield
+        except TimeoutError:
+            if timer.expired():
+                raise self._late() from None
+            raise
+
+    @property
+    def counts_tokens(self) -> bool:
+        return any(b.limits.tokens is not None or b.limits.cost is not None for b in self._chain)
+
+    def check_price(self, model: str, price: Price | None) -> None:
+        if price is None and any(budget.limits.cost is not None for budget in self._chain):
+            raise SetupError(
+                f"a limit on money cannot be kept, because the price of {model} is not known: "
+                "give it with --price IN,OUT or OpenAIModel(price=...), or limit the tokens"
+            )
+
+    @asynccontextmanager
+    async def reserve(self, prompt: int, samples: int, price: Price | None) -> AsyncIterator[int]:
+        """Hold the most that a call can use, and give the tokens that each reply may have."""
+        while (most := self._hold(prompt, samples, price or Price(0, 0))) is None:
+            await asyncio.sleep(0.02)
+        try:
+            yield most.output_tokens // samples
+        finally:
+            with _lock:
+                for budget in self._chain:
+                    budget._held.remove(most)
+
+    def _hold(self, prompt: int, samples: int, price: Price) -> Usage | None:
+        """None if calls now under way must end before it is known whether this one fits."""
+        with _lock:
+            room, limit, tightest = min(
+                (room for budget in self._chain for room in budget._rooms(prompt, price)),
+                key=lambda room: room[0],
+            )
+            reply = int(min(room / samples, _LONGEST_REPLY))
+            if reply < _LONGEST_REPLY and tightest._held:
+                return None
+            if reply < _SHORTEST_REPLY:
+                raise Halt("budget", f"the next model call might pass the limit of {limit}")
+            most = Usage(prompt, reply * samples, cost=price.of(prompt, reply * samples))
+            for budget in self._chain:
+                budget._held.append(most)
+            return most
+
+    def _rooms(self, prompt: int, price: Price) -> Iterator[tuple[float, str, "Budget"]]:
+        """For each limit, the output tokens that it leaves after this prompt."""
+        used, limits = sum(self._held, self.usage), self.limits
+        if limits.tokens is not None:
+            yield limits.tokens - used.total_tokens - prompt, f"{limits.tokens:,} tokens", self
+        if limits.cost is not None:
+            left = limits.cost - (used.cost or 0) - price.of(prompt, 0)
+            free = _LONGEST_REPLY * 1e9 if left >= 0 else 0
+            yield left / price.of(0, 1) if price.output else free, f"${limits.cost:g}", self
+
+    @property
+    def _soonest(self) -> "Budget":
+        return min(self._chain, key=lambda budget: budget._deadline)
+
+    def _late(self) -> Halt:
+        return Halt("budget", f"the time limit of {self._soonest.limits.seconds:g} s was reached")

@@ -1,0 +1,142 @@
+"""Calling tools, so that a side effect is never silently repeated.
+
+The intent is on disk before an external call starts, and the outcome after it ends. An intent
+with no outcome is in doubt until a key, a reconcile function or a person settles it.
+"""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from bethink.core.events import Called, Event, Observed, Question
+from bethink.core.messages import Call, Json, digest
+from bethink.core.state import Receipt, State
+from bethink.core.tool import Context, Effect, Observation, Tool
+from bethink.runtime import people
+from bethink.runtime.budget import Budget, Limits
+from bethink.runtime.execution import NoOutcomeError, execute, observation_of, reconcile
+from bethink.runtime.halt import Halt
+from bethink.runtime.run import Run, current, describe
+
+
+async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> State:
+    """Make the calls at once, but for those on the world, which take turns in the order given."""
+    named = {tool.name: tool for tool in tools}
+    effects: list[Effect] = ["read" if call.problem else named[call.tool].effect for call in calls]
+    on_world = [number for number, effect in enumerate(effects) if effect == "world"]
+    lanes = [[n] for n in range(len(calls)) if n not in on_world] + [on_world] * bool(on_world)
+    world, seen = dict(state.world), {}
+
+    async def lane(numbers: list[int]) -> None:
+        for number in numbers:
+            view = replace(state, world=world) if number in on_world else state
+            seen[number] = await _observe(view, calls[number], named.get(calls[number].tool))
+            world.update(seen[number].world)
+
+    await current().gather(partial(lane, numbers) for numbers in sorted(lanes))
+    observed = [seen[number] for number in range(len(calls))]
+    receipts = (
+        Receipt(one.call, one.observation, effect, state.steps)
+        for one, effect in zip(observed, effects, strict=True)
+    )
+    state = state.add(*(one.message for one in observed))
+    return replace(state, world=world, receipts=(*state.receipts, *receipts))
+
+
+async def _observe(state: State, call: Call, tool: Tool | None) -> Observed:
+    async def perform(run: Run) -> Observed:
+        if call.problem or tool is None:
+            await run.tell("reply", call.problem)
+            return Observed(call, Observation(f"Error: {call.problem}", error=True))
+        return await _with_leave(run, state, call, tool)
+
+    def difference(recorded: Event | None) -> str:
+        return f"{call} is now called where the journal has {describe(recorded)}"
+
+    is_external = tool is not None and tool.effect == "external"
+    return await current().once(call.key, perform, difference, durable=is_external)
+
+
+async def _with_leave(run: Run, state: State, call: Call, tool: Tool) -> Observed:
+    repeats = call.key in run.started.already_done or (
+        tool.once and any(r.call.key == call.key and not r.observation.error for r in state.receipts)
+    )
+    # Once asked, a question stands, even if the tool has since lost its mark.
+    if not (tool.approval or repeats or run.log.recall(f"{run.path}/question")):
+        return await _attempt(run, state, call, tool)
+    why = "was made before, and needs approval to be made again" if repeats else "needs approval"
+    decision = await people.decide(run, Question("approval", f"{call} {why}", call))
+    if decision.kind == "deny":
+        text = f"A person denied this call, so it was not made. {decision.text}".strip()
+        return Observed(call, Observation(text, error=True))
+    edited = replace(call, args={**call.args, **(decision.args or {})})
+    observed = await _attempt(run, state, edited, tool)
+    remarks = [
+        f"(A person changed the call to {edited}.)" if edited != call else "",
+        f"(The person who approved it says: {decision.text})" if decision.text else "",
+    ]
+    text = "\n".join(filter(None, [*remarks, observed.observation.text]))
+    return replace(observed, observation=replace(observed.observation, text=text))
+
+
+async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
+    world = dict(state.world)
+    context = Context(
+        state.task,
+        world,
+        state.traits.room,
+        key=digest(run.id, run.log.entries[0].at, run.path),
+        observations=tuple(receipt.observation for receipt in state.receipts),
+    )
+    is_external, tries = tool.effect == "external", 0
+    while run.log.recall(f"{run.path}/try{tries + 1}"):
+        tries += 1
+    if tries and is_external and (settled := await _settle(run, call, tool, context, tries)):
+        return Observed(call, settled)
+
+    run.budget.check_time()
+    await run.log.write(Called(call, tool.effect), f"{run.path}/try{tries + 1}", durable=is_external)
+    inside, started = Budget(Limits(), run.budget), time.monotonic()
+    try:
+        with run.within(run.path, inside):
+            observation = await _execute(run, call, tool, context)
+    except NoOutcomeError as error:
+        observation = await _after_timeout(run, call, tool, context, str(error))
+    changes: dict[str, Json] = {}
+    if tool.effect == "world" and not observation.error:
+        changes = {key: value for key, value in world.items() if value is not state.world.get(key)}
+    seconds = round(time.monotonic() - started, 3)
+    return Observed(call, observation, changes, seconds, inside.usage, inside.steps)
+
+
+async def _execute(run: Run, call: Call, tool: Tool, context: Context) -> Observation:
+    if tool.effect == "external":  # cutting it short for the budget's sake would leave it in doubt
+        return await execute(tool, call, context, run.tool_timeout)
+    async with run.budget.in_time():
+        return await execute(tool, call, context, run.tool_timeout)
+
+
+async def _after_timeout(run: Run, call: Call, tool: Tool, context: Context, why: str) -> Observation:
+    await run.tell("timeout", f"{call.tool} {why}")
+    if tool.effect != "external":
+        return Observation(f"Error: {call.tool} {why}. Try another way.", error=True)
+    # It may still be under way, so only "it happened" can be believed, and not "it did not".
+    if found := (await reconcile(tool, call, context, run.tool_timeout))[1]:
+        return found
+    raise Halt("in_doubt", f"{call} {why}, and whether it took effect is unknown")
+
+
+async def _settle(
+    run: Run, call: Call, tool: Tool, context: Context, tries: int
+) -> Observation | None:
+    """What came of the last try, or None if it is safe to try again."""
+    if decision := people.decision_on(run, f"{run.path}/try{tries}"):
+        confirmed = observation_of(decision.text or "A person confirmed that it took effect.")
+        return confirmed if decision.kind == "happened" else None
+    known, found = await reconcile(tool, call, context, run.tool_timeout)
+    if not known and not tool.idempotent:
+        raise Halt("in_doubt", people.doubt_about(call).text)
+    how = "it had taken effect" if found else "it is safe to make again"
+    await run.tell("in_doubt", f"{call} was interrupted; {how}")
+    return found

@@ -1,0 +1,82 @@
+"""Running a tool's function, and putting whatever comes of it into words."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pydantic_core
+
+from bethink.core import threads
+from bethink.core.errors import ToolError
+from bethink.core.messages import Call, encodable
+from bethink.core.tool import Context, Observation, Tool
+
+MAX_OBSERVATION = 50_000_000  # characters
+
+
+class NoOutcomeError(Exception):
+    """The function timed out, so what it did is unknown."""
+
+
+async def execute(tool: Tool, call: Call, context: Context, timeout: float | None) -> Observation:
+    try:
+        return observation_of(await _run(tool.function, tool, call, context, timeout))
+    except NoOutcomeError:
+        raise
+    except Exception as error:
+        # HTTP clients each have a time-out error of their own, with no common base.
+        if tool.effect == "external" and "Timeout" in type(error).__name__:
+            raise NoOutcomeError(f"raised {type(error).__name__}") from error
+        said = error if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+        return replace(observation_of(f"Error: {said}"), error=True)
+
+
+async def reconcile(
+    tool: Tool, call: Call, context: Context, timeout: float | None
+) -> tuple[bool, Observation | None]:
+    """Whether the tool can tell if the call took effect, and its result if it did."""
+    if tool.reconcile is None:
+        return False, None
+    try:
+        found = await _run(tool.reconcile, tool, call, context, timeout)
+    except Exception:
+        return False, None
+    return True, None if found is None or found is False else observation_of(found)
+
+
+async def _run(
+    function: Callable[..., Any], tool: Tool, call: Call, context: Context, timeout: float | None
+) -> Any:
+    args, kwargs = tool.bind(call.args, context)
+    task = asyncio.ensure_future(threads.call(function, *args, **kwargs))
+    try:
+        await asyncio.wait([task], timeout=timeout)
+        if not task.done():
+            raise NoOutcomeError(f"gave no result in {timeout:g} s")
+        if task.cancelled():
+            raise NoOutcomeError("was cancelled")
+        return task.result()
+    finally:
+        task.cancel()  # and not awaited, since a function may ignore it
+
+
+def observation_of(result: Any) -> Observation:
+    observation = result if isinstance(result, Observation) else Observation(_text(result))
+    text = encodable(observation.text)
+    if len(text) > MAX_OBSERVATION:
+        text = f"{text[:MAX_OBSERVATION]}\n[The rest was dropped: {len(text):,} characters in all.]"
+    if text.strip() in ("", "[]", "{}"):
+        text = f"The call succeeded, and its result is empty{text.strip() and f': {text}'}."
+    return replace(observation, text=text)
+
+
+def _text(result: Any) -> str:
+    if result is None or isinstance(result, str):
+        return result or ""
+    if isinstance(result, bytes):
+        return f"({len(result):,} bytes of data)" if b"\0" in result else result.decode(errors="replace")
+    try:
+        return pydantic_core.to_json(result, fallback=str).decode()
+    except ValueError:  # a cycle, or text that is not Unicode: the call itself still succeeded
+        return repr(result)

@@ -1,0 +1,44 @@
+"""The entries of a new run that branches from a recorded one."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bethink.core.errors import SetupError
+from bethink.core.events import Called, Entry, Observed, Started, Thought
+from bethink.runtime.execution import observation_of
+from bethink.runtime.people import in_order
+from bethink.runtime.result import by_step
+
+
+def forked(source: str, entries: Sequence[Entry], steps: int, observation: str | None) -> list[Entry]:
+    """The first `steps` steps, with the last one's first observation replaced if one is given."""
+    before, *recorded = by_step(entries)
+    if not 0 <= steps <= len(recorded):
+        raise SetupError(f"run {source!r} has steps 1 to {len(recorded)}")
+    kept = [before[0]]
+    if steps:
+        last = _up_to_its_observations(recorded[steps - 1])
+        kept = [*before, *(entry for step in recorded[: steps - 1] for entry in step), *last]
+    observed = [e for e in by_step(kept)[-1] if isinstance(e.event, Observed)]
+    if observation is not None:
+        if not observed:
+            raise SetupError(f"step {steps} of run {source!r} has no observation to replace")
+        first = min(observed, key=lambda entry: in_order(entry.path))
+        assert isinstance(first.event, Observed)
+        changed = replace(first.event, observation=observation_of(observation))
+        kept[kept.index(first)] = replace(first, event=changed)
+
+    # The world has seen what the source went on to do, even though the fork has not.
+    later = (entry.event for entry in entries[len(kept) :])
+    done = [e.call.key for e in later if isinstance(e, Called) and e.effect == "external"]
+    started = before[0].event
+    assert isinstance(started, Started)
+    started = replace(started, forked_from=source, already_done=(*started.already_done, *done))
+    return [Entry(started, time.time()), *kept[1:]]
+
+
+def _up_to_its_observations(step: list[Entry]) -> list[Entry]:
+    """Verdicts and nudges after them were about what the fork may change."""
+    ends = (n for n, entry in enumerate(step, 1) if isinstance(entry.event, Observed | Thought))
+    return step[: max(ends, default=1)]

@@ -1,0 +1,17 @@
+"""How a run stops short of an answer."""
+
+from bethink.core.events import Status
+from bethink.core.state import State
+
+
+class Halt(Exception):
+    """Unwinds the strategy. It never reaches the user, who gets a result with this status."""
+
+    def __init__(self, status: Status, reason: str, *, may_wrap_up: bool = False) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+        self.reason = reason
+        self.may_wrap_up = may_wrap_up
+        """One more model call, for a best-effort answer, is worth making."""
+        self.state: State | None = None
+        """The last whole one, set by the innermost code that has it."""

@@ -1,0 +1,91 @@
+"""A run's entries in memory: what has happened, found by path, and the histories it stored."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Writer
+from bethink.core.messages import History, Message
+
+Listener = Callable[[Event], None]
+
+
+class Log:
+    """With no `writer` it can only be replayed. `earlier` is the conversation before the run."""
+
+    def __init__(
+        self,
+        entries: Iterable[Entry],
+        earlier: Iterable[Entry] = (),
+        writer: Writer | None = None,
+        listener: Listener | None = None,
+    ) -> None:
+        self.entries: list[Entry] = []
+        self.recalled: set[str] = set()
+        self.prompt_tokens: dict[str, int] = {}
+        """By a history's digest, what a server counted for it."""
+        self.preface: list[Entry] = []
+        """Written with the next entry, so a resume that does nothing new leaves no trace."""
+        self._writer, self._listener = writer, listener
+        self._by_path: dict[str, Entry] = {}
+        self._messages: dict[str, Message] = {}
+        self._histories = {"": History()}
+        for entry in earlier:
+            self._learn(entry.event)
+        for entry in entries:
+            self._keep(entry)
+
+    @property
+    def replaying(self) -> bool:
+        return self._writer is None
+
+    def recall(self, path: str) -> Entry | None:
+        self.recalled.add(path)
+        return self._by_path.get(path)
+
+    async def write(
+        self, event: Event, path: str = "", request: str = "", *, durable: bool = False
+    ) -> None:
+        if self._writer is None:
+            return
+        entries, self.preface = [*self.preface, Entry(event, time.time(), path, request)], []
+        await self._writer(*entries, durable=durable)
+        for entry in entries:
+            self._keep(entry)
+            if self._listener:
+                self._listener(entry.event)
+
+    async def mark(self, event: Event, path: str) -> None:
+        """Write it unless it is there already, as it is when a resume passes this way again."""
+        if (entry := self.recall(path)) is None or entry.event != event:
+            await self.write(event, path)
+
+    def link(self, history: History) -> Link:
+        added: list[Message | str] = []
+        while history.digest not in self._histories and history.last and history.parent is not None:
+            message, history = history.last, history.parent
+            added.append(message.digest if message.digest in self._messages else message)
+        return Link(history.digest, tuple(reversed(added)))
+
+    def history(self, link: Link) -> History:
+        history = self._histories[link.parent]
+        for added in link.added:
+            message = self._messages[added] if isinstance(added, str) else added
+            self._messages[message.digest] = message
+            history = history.add(message)
+            self._histories[history.digest] = history
+        return history
+
+    def _keep(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self._by_path[entry.path] = entry
+        self._learn(entry.event)
+
+    def _learn(self, event: Event) -> None:
+        match event:
+            case Replied():
+                self.prompt_tokens[self.history(event.prompt).digest] = event.usage.input_tokens
+                self._messages.update((reply.digest, reply) for reply in event.replies)
+            case Observed():
+                self._messages[event.message.digest] = event.message
+            case Ended(history=Link() as link):
+                self.history(link)

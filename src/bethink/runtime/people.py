@@ -1,0 +1,65 @@
+"""Questions for a person. The run stops at one, and a later resume finds the decision."""
+
+from collections.abc import Iterable
+
+from bethink.core.errors import SetupError
+from bethink.core.events import Called, Decision, Entry, Observed, Question
+from bethink.core.messages import Call
+from bethink.runtime.halt import Halt
+from bethink.runtime.run import Run
+
+_ANSWERS = {
+    "approval": ("approve", "deny"),
+    "escalation": ("approve", "deny"),
+    "in_doubt": ("happened", "not_happened"),
+}
+
+
+async def decide(run: Run, question: Question) -> Decision:
+    """`run` is a scope of the question's own."""
+    path = f"{run.path}/question"
+    if decision := decision_on(run, path):
+        return decision
+    await run.log.mark(question, path)
+    raise Halt("waiting", question.text)
+
+
+def decision_on(run: Run, path: str) -> Decision | None:
+    entry = run.log.recall(f"{path}=")
+    return entry.event if entry and isinstance(entry.event, Decision) else None
+
+
+def doubt_about(call: Call) -> Question:
+    return Question("in_doubt", f"{call} was started, and whether it took effect is unknown", call)
+
+
+def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
+    """By path. An external call that was begun and never ended is a question too."""
+    by_scope: dict[str, tuple[str, Question]] = {}
+    for entry in entries:
+        scope = entry.path.rpartition("/")[0]
+        match entry.event:
+            case Question() as question:
+                by_scope[scope] = entry.path, question
+            case Called(call, "external"):
+                by_scope[scope] = entry.path, doubt_about(call)
+            case Decision():
+                by_scope.pop(scope, None)
+            case Observed():
+                by_scope.pop(entry.path, None)
+    return dict(by_scope[scope] for scope in sorted(by_scope, key=in_order))
+
+
+def question_for(decision: Decision, entries: Iterable[Entry]) -> tuple[str, Question]:
+    """The first open question, which is the one that the result showed, and its path."""
+    for path, question in open_questions(entries).items():
+        if decision.kind not in _ANSWERS[question.kind]:
+            wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
+            raise SetupError(f"the decision must be {wanted}: {question.text}")
+        return path, question
+    raise SetupError("the run has no open question, so there is nothing to decide")
+
+
+def in_order(path: str) -> list[str]:
+    """A sort key that puts /2 before /10."""
+    return [part.zfill(9) for part in path.split("/")]

@@ -1,0 +1,173 @@
+"""What a run came to, read from its entries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bethink.core.errors import BethinkError
+from bethink.core.events import (
+    Claim,
+    Ended,
+    Entry,
+    Event,
+    Guarded,
+    Observed,
+    Question,
+    Replied,
+    Started,
+    Status,
+    Thought,
+)
+from bethink.core.messages import Call
+from bethink.core.model import Usage
+from bethink.core.tool import Observation, Source
+from bethink.runtime.people import in_order, open_questions
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One step: a reply of the model, and what came of it."""
+
+    number: int
+    reply: str
+    thought: str
+    calls: tuple[Call, ...]
+    observations: tuple[Observation, ...]
+    """One for each call, whole."""
+    guards: tuple[Guarded, ...]
+    usage: Usage
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    task: str
+    status: Status | Literal["unfinished"]
+    """Only a run that is read back while under way, or after a crash, is "unfinished"."""
+    answer: str | None
+    usage: Usage
+    reason: str = ""
+    """Why it is not done."""
+    unresolved: str = field(default="", repr=False)
+    """The step at which it stopped."""
+    question: Question | None = field(default=None, repr=False)
+    """What a person must decide for it to go on."""
+    steps: list[Turn] = field(default_factory=list, repr=False)
+    claims: tuple[Claim, ...] = field(default=(), repr=False)
+    """What the answer states, each with the steps whose observations support it."""
+    trace: tuple[Event, ...] = field(default=(), repr=False)
+
+    @property
+    def best_effort(self) -> bool:
+        """There is an answer, but it is only the best that could be given on stopping."""
+        return self.status != "done" and self.answer is not None
+
+    @property
+    def ungrounded(self) -> tuple[Claim, ...]:
+        return tuple(claim for claim in self.claims if not claim.steps)
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """All that were read, in order."""
+        seen = (observation for step in self.steps for observation in step.observations)
+        return tuple(dict.fromkeys(source for one in seen for source in one.sources))
+
+    def raise_for_status(self) -> "Result":
+        if self.status != "done":
+            raise _ERRORS.get(self.status, RunError)(self)
+        return self
+
+
+class RunError(BethinkError):
+    """A run is not done. `result` holds its work."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        self.result = result
+
+    def __str__(self) -> str:
+        return f"run {self.result.id!r} ended as {self.result.status}: {self.result.reason}"
+
+
+class StuckError(RunError):
+    pass
+
+
+class BudgetError(RunError):
+    pass
+
+
+class WaitingError(RunError):
+    pass
+
+
+class InDoubtError(RunError):
+    pass
+
+
+class FailedError(RunError):
+    pass
+
+
+_ERRORS: dict[str, type[RunError]] = {
+    "stuck": StuckError,
+    "budget": BudgetError,
+    "waiting": WaitingError,
+    "in_doubt": InDoubtError,
+    "failed": FailedError,
+}
+
+
+def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
+    trace = tuple(entry.event for entry in entries)
+    started, last = trace[0], trace[-1]
+    assert isinstance(started, Started)
+    end = last if isinstance(last, Ended) else Ended("failed", reason="it is running, or was cut off")
+    return Result(
+        run_id,
+        started.task,
+        end.status if end is last else "unfinished",
+        end.answer,
+        spent(entries)[0],
+        end.reason,
+        end.unresolved,
+        next(iter(open_questions(entries).values()), None),
+        [_turn(number, step) for number, step in enumerate(by_step(entries)[1:], 1)],
+        end.claims,
+        trace,
+    )
+
+
+def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:
+    """The usage and the steps, with those of nested agents."""
+    paid = [e.event for e in entries if isinstance(e.event, Replied | Observed)]
+    steps = sum(event.step if isinstance(event, Replied) else event.steps for event in paid)
+    return sum((event.usage for event in paid), Usage()), steps
+
+
+def by_step(entries: Sequence[Entry]) -> list[list[Entry]]:
+    """What came before the first step, then each step from its reply on."""
+    steps: list[list[Entry]] = [[]]
+    for entry in entries:
+        if isinstance(entry.event, Replied) and entry.event.step:
+            steps.append([])
+        steps[-1].append(entry)
+    return steps
+
+
+def _turn(number: int, entries: list[Entry]) -> Turn:
+    replied = entries[0].event
+    assert isinstance(replied, Replied)
+    events = [entry.event for entry in sorted(entries, key=lambda entry: in_order(entry.path))]
+    observed = [event for event in events if isinstance(event, Observed)]
+    return Turn(
+        number,
+        replied.replies[0].text,
+        "\n".join(event.text for event in events if isinstance(event, Thought)),
+        tuple(event.call for event in observed),
+        tuple(event.observation for event in observed),
+        tuple(event for event in events if isinstance(event, Guarded)),
+        spent(entries)[0],
+        replied.seconds + max((event.seconds for event in observed), default=0),
+    )

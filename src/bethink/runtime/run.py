@@ -1,0 +1,144 @@
+"""The Run: the one way from a strategy to anything that is not deterministic.
+
+Each effect has a path, made from its place in the code's structure and never from timing. An
+effect whose path is in the journal is not performed again. Resume and replay are only that.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
+
+from bethink.core.errors import DivergenceError
+from bethink.core.events import Event, Guarded, Halted, Observed, Replied, Started
+from bethink.core.messages import digest
+from bethink.core.model import Completion, Model, Prompt, Request, Traits
+from bethink.runtime.budget import Budget
+from bethink.runtime.halt import Halt
+from bethink.runtime.log import Log
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Event)
+
+Send = Callable[[Prompt], Awaitable[Completion]]
+Tell = Callable[[str, str], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Speaker:
+    """A model, and the protocol that puts a request to it."""
+
+    model: Model
+    traits: Traits
+    put: Callable[[Request, Traits, Send, Tell], Awaitable[Completion]]
+
+
+@dataclass
+class Run:
+    id: str
+    started: Started
+    log: Log
+    budget: Budget
+    speaker: Speaker
+    retries: int
+    tool_timeout: float | None
+    path: str = ""
+    taken: int = field(default=0, init=False)
+
+    def next_path(self) -> str:
+        self.taken += 1
+        return f"{self.path}/{self.taken}"
+
+    @contextmanager
+    def within(self, path: str, budget: Budget | None = None) -> Iterator["Run"]:
+        inner = replace(self, path=path, budget=budget or self.budget)
+        token = _current.set(inner)
+        try:
+            yield inner
+        finally:
+            _current.reset(token)
+
+    async def once(
+        self,
+        request: str,
+        perform: Callable[["Run"], Awaitable[E]],
+        difference: Callable[[Event | None], str],
+        *,
+        durable: bool = False,
+    ) -> E:
+        """The recorded outcome of the request with this digest, or else a new one, recorded.
+
+        `difference` says how the request differs from the one that an event answered.
+        """
+        path = self.next_path()
+        entry = self.log.recall(path)
+        if entry and entry.digest == request:
+            return cast(E, entry.event)
+        if not entry and self.log.replaying and (halted := self.log.recall(f"{path}!")):
+            assert isinstance(halted.event, Halted)
+            raise Halt(halted.event.status, halted.event.reason)
+        if entry or self.log.replaying:
+            raise self.divergence(difference(entry.event if entry else None))
+        try:
+            with self.within(path) as inner:
+                event = await perform(inner)
+        except Halt as halt:
+            await self.log.mark(Halted(halt.status, halt.reason), f"{path}!")
+            raise
+        await self.log.write(event, path, request, durable=durable)
+        return event
+
+    async def gather(self, branches: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+        """Run them at once. All finish before any failure is raised, so none is left half done."""
+        path = self.next_path()
+
+        async def branch(number: int, function: Callable[[], Awaitable[T]]) -> T:
+            with self.within(f"{path}/{number}"):
+                return await function()
+
+        functions = list(branches)
+        if len(functions) == 1:
+            return [await branch(1, functions[0])]
+        started = (branch(number, function) for number, function in enumerate(functions, 1))
+        outcomes = await asyncio.gather(*started, return_exceptions=True)
+        failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+        if failures:
+            raise min(failures, key=lambda failure: isinstance(failure, Halt))
+        return cast(list[T], outcomes)
+
+    async def mark(self, event: Event) -> None:
+        """Journal something that nothing depends on. It takes no number, so it moves no path."""
+        await self.log.mark(event, f"{self.path}/{self.taken}:{digest(repr(event))[:8]}")
+
+    async def tell(self, guard: str, text: str) -> None:
+        await self.mark(Guarded(guard, text))
+
+    def divergence(self, how: str) -> DivergenceError:
+        reached = (e.event for e in self.log.entries if e.path in self.log.recalled)
+        steps = sum(isinstance(event, Replied) and event.step for event in reached)
+        return DivergenceError(f"run {self.id!r} diverges from its journal at step {steps}: {how}")
+
+
+_current: ContextVar[Run] = ContextVar("run")
+
+
+def current() -> Run:
+    return _current.get()
+
+
+def enclosing_budget() -> Budget | None:
+    """That of the run whose tool is calling, if one is."""
+    run = _current.get(None)
+    return run.budget if run else None
+
+
+def describe(event: Event | None) -> str:
+    """What the journal holds at a path, for a person."""
+    match event:
+        case Replied():
+            return "a model call"
+        case Observed():
+            return f"the call {event.call}"
+    return "a verdict" if event else "nothing more"
