@@ -1,0 +1,134 @@
+"""From a hub name or a path to a GGUF file on this machine."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import digest
+from bethink.core.settings import cache_folder
+
+_CONVERSION = 1  # in the file's name, so that a better conversion replaces an older one
+_PREFERRED = ("q4_k_m", "q4_k", "q4_0", "q5_k", "q6_k", "q8_0")
+_HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:[:/](.+))?")
+_SMALL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
+
+
+def find_gguf(source: str) -> Path:
+    """`source` is a GGUF file, a folder of safetensors, or `owner/name[:part of a file name]`."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path.resolve()
+    if path.is_dir():
+        if names := [file.name for file in path.glob("*.gguf")]:
+            return path.resolve() / _choose(names, "", source)
+        stamps = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(path.iterdir())]
+        key = f"{path.resolve().name}-{digest(str(path.resolve()), stamps)}"
+        return _cached(key, lambda scratch: _convert(path, scratch))
+    named = _HUB_NAME.fullmatch(source)
+    if not named or named[1].endswith(".gguf"):
+        raise SetupError(f"there is no model file {source}, and it is not a hub name (owner/name)")
+    return _cached(source, lambda scratch: _fetch(named[1], named[2] or "", scratch))
+
+
+def _cached(key: str, make: Callable[[Path], Path]) -> Path:
+    """Made once, by whichever process asks first. A file appears only when it is whole."""
+    folder = cache_folder() / "models"
+    name = f"{re.sub(r'[^A-Za-z0-9.-]+', '--', key)}.{_CONVERSION}"
+    own, pointer, scratch = (folder / f"{name}.{kind}" for kind in ("gguf", "path", "part"))
+
+    def ready() -> Path | None:
+        path = Path(pointer.read_text(encoding="utf-8")) if pointer.exists() else own
+        return path if path.is_file() else None
+
+    if path := ready():
+        return path
+    try:
+        with _alone(folder / f"{name}.lock"):
+            if path := ready():
+                return path
+            try:
+                if (made := make(scratch)) == scratch:
+                    return scratch.replace(own)
+                scratch.write_text(str(made), encoding="utf-8")  # it stays in the hub's cache
+                scratch.replace(pointer)
+                return made
+            finally:
+                scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise SetupError(f"cannot put the model in {folder}: {error}") from error
+
+
+@contextmanager
+def _alone(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        print("Waiting for another process that is preparing this model.", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
+    import huggingface_hub
+
+    from bethink.models.local.convert import check_convertible
+
+    def download(files: list[str]) -> Path:
+        return Path(str(huggingface_hub.snapshot_download(repository, allow_patterns=files)))
+
+    print(f"First use of {repository}: fetching it.", file=sys.stderr)
+    with _hub_errors(repository):
+        files = [file.rfilename for file in huggingface_hub.model_info(repository).siblings or ()]
+        if ggufs := [name for name in files if name.endswith(".gguf")]:
+            first = _choose(ggufs, wanted, repository)
+            return download([first.replace("-00001-of-", "-*-of-")]) / first
+        weights = [name for name in files if name.endswith(".safetensors") and "/" not in name]
+        if wanted or not weights:
+            raise SetupError(f"{repository} holds no GGUF{'' if wanted else ' or safetensors'} file")
+        check_convertible(download(_SMALL_FILES))
+        folder = download(weights)
+    return _convert(folder, scratch)
+
+
+@contextmanager
+def _hub_errors(repository: str) -> Iterator[None]:
+    try:
+        yield
+    except SetupError:
+        raise
+    except Exception as error:  # the hub's client lets its HTTP library's errors through
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        if status in (401, 403, 404):
+            cause = "there is no such model, or it needs a token in HF_TOKEN"
+        raise SetupError(f"cannot fetch {repository} from the hub: {cause}") from error
+
+
+def _choose(names: list[str], wanted: str, where: str) -> str:
+    whole = [n for n in names if "mmproj" not in n and not re.search(r"-0*(?!0*1-)\d+-of-\d+", n)]
+    matching = [name for name in whole if wanted.lower() in name.lower()]
+    if not matching:
+        raise SetupError(f"{where} has no file like {wanted!r}; it has {', '.join(whole[:12])}")
+    return min(matching, key=lambda name: ([q not in name.lower() for q in _PREFERRED], name))
+
+
+def _convert(folder: Path, target: Path) -> Path:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from bethink.models.local.convert import convert
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
+        bar = progress.add_task("Converting to GGUF, once")
+        convert(folder, target, lambda done, total: progress.update(bar, completed=done, total=total))
+    return target

@@ -1,0 +1,99 @@
+"""The text protocol's notation: how tools, calls and examples are written for a model."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from bethink.core.messages import Call, Json, Message
+from bethink.core.model import Example
+from bethink.core.tool import Tool
+
+
+def takes_lone_string(tool: Tool) -> bool:
+    """Then it is called as `search("x")`, which costs half the tokens of the object."""
+    return [schema.get("type") for schema in tool.properties.values()] == ["string"]
+
+
+def write_call(call: Call, tools: Sequence[Tool]) -> str:
+    lone = any(tool.name == call.tool and takes_lone_string(tool) for tool in tools)
+    given = next(iter(call.args.values())) if lone and call.args else call.args
+    return f"{call.tool}({json.dumps(given, ensure_ascii=False) if call.args else ''})"
+
+
+def describe(tool: Tool) -> str:
+    def inner(name: str, schema: Json) -> str:
+        default = f" (default {json.dumps(schema['default'])})" if "default" in schema else ""
+        return f"\n    {name}: {schema['description']}{default}" if "description" in schema else ""
+
+    if takes_lone_string(tool) and "enum" not in next(iter(tool.properties.values())):
+        arguments = f'"{next(iter(tool.properties))}"'
+    else:
+        arguments = _shape(tool.parameters, tool.parameters) if tool.properties else ""
+    notes = "".join(inner(n, s) for n, s in tool.properties.items() if isinstance(s, dict))
+    return f"- {tool.name}({arguments}): {tool.description}{notes}"
+
+
+def _shape(schema: Json, root: Json, depth: int = 0) -> str:
+    """A schema as a TypeScript type, which is shorter and which models do not copy out."""
+    if not isinstance(schema, dict) or depth > 8:
+        return "any"
+    if "$ref" in schema:
+        defined = root.get("$defs") or root.get("definitions") or {}
+        return _shape(defined.get(schema["$ref"].rpartition("/")[2]), root, depth + 3)
+    if "enum" in schema or "const" in schema:
+        return " | ".join(map(json.dumps, schema.get("enum") or [schema.get("const")]))
+    if union := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(_shape(choice, root, depth) for choice in union)
+    if schema.get("properties"):
+        members = (
+            f'"{name}"{"" if name in schema.get("required", ()) else "?"}: '
+            + _shape(member, root, depth + 1)
+            for name, member in schema["properties"].items()
+        )
+        return f"{{{', '.join(members)}}}"
+    if schema.get("type") == "array":
+        return f"[{_shape(schema.get('items'), root, depth + 1)}, ...]"
+    kind = schema.get("format") or schema.get("type", "any")
+    return kind if isinstance(kind, str) else " | ".join(kind)
+
+
+def rules(tools: Sequence[Tool], thoughts: bool | None) -> str:
+    """How to reply in the text protocol."""
+    think = {
+        True: 'Begin each reply with a "Thought:" line. ',
+        None: 'Begin with a "Thought:" line when you need to plan or work something out. ',
+        False: "",
+    }[thoughts]
+    if not tools:
+        return f'{think}Give the answer after "Answer:".'
+    listing = "\n".join(map(describe, tools))
+    return (
+        f'Tools:\n{listing}\n\n{think}To use tools, write an "Action:" line for each call, with '
+        'JSON in its brackets, and stop: an "Observation:" will follow. When you know the '
+        'answer, give it after "Answer:".'
+    )
+
+
+def reminder(task: str) -> str:
+    """A small model has lost the question by the end of an observation."""
+    return f"Question: {task}"
+
+
+def acted_out(example: Example, tools: Sequence[Tool], *, remind: bool) -> Iterator[Message]:
+    """An example as the conversation that it would have been."""
+
+    def turn(thought: str, line: str) -> Message:
+        return Message("assistant", f"Thought: {thought}\n{line}" if thought else line)
+
+    yield Message("user", example.task)
+    for move in example.moves:
+        yield turn(move.thought, f"Action: {write_call(move.call, tools)}")
+        yield Message("tool", move.observation)
+    if remind and example.moves:
+        yield Message("note", reminder(example.task))
+    yield turn(example.thought, f"Answer: {example.answer}")
+
+
+def transcript(messages: Sequence[Message]) -> str:
+    """A conversation as one running text, in which each message only ever adds to the end."""
+    labels = {"user": "\nQuestion: ", "tool": "Observation: "}
+    return "".join(f"{labels.get(m.role, '')}{m.text}\n" for m in messages)

@@ -1,0 +1,159 @@
+"""The two ways to offer tools, native calls and text, and the choice between them."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from bethink.core.errors import ReplyError, ToolsRefusedError
+from bethink.core.messages import Message, RawCall
+from bethink.core.model import Completion, Prompt, Request, Traits
+from bethink.core.tool import Tool
+from bethink.models import notation
+from bethink.models.replies.values import read_whole
+from bethink.runtime.run import Send, Tell
+
+ProtocolName = Literal["auto", "native", "text"]
+
+
+@dataclass
+class Protocol:
+    """Holds what has been learnt about one model, for all of its runs."""
+
+    chosen: ProtocolName = "auto"
+    learnt: Literal["native", "text"] | None = None
+
+    def fit(self, traits: Traits) -> Traits:
+        """The model's traits, with the user's choice in place of its own."""
+        return traits if self.chosen == "auto" else replace(traits, native=self.chosen == "native")
+
+    async def ask(self, request: Request, traits: Traits, send: Send, tell: Tell) -> Completion:
+        if traits.native is False or self.learnt == "text" or not request.tools:
+            return await send(in_text(request, traits))
+        unsure = traits.native is None
+        prompt, wasted = natively(request, hedge=unsure), Completion(())
+        try:
+            completion = replace(await send(prompt), native=True)
+        except ToolsRefusedError:
+            if not unsure:
+                raise
+            fault = "refuses"
+        else:
+            if any(reply.calls for reply in completion.replies):
+                self.learnt = "native"
+            if not unsure or self.learnt == "native" or not _dropped(prompt, completion):
+                return completion
+            fault, wasted = "drops", completion
+        self.learnt = "text"
+        await tell("protocol", f"the server {fault} native tools, so they are now offered in text")
+        if any("Action:" in reply.text for reply in wasted.replies):
+            return wasted  # it took the hedge's advice
+        completion = await send(in_text(request, traits))
+        return replace(completion, usage=completion.usage + wasted.usage)
+
+
+def natively(request: Request, *, hedge: bool) -> Prompt:
+    """With `hedge`, the prompt still works on a server that drops the tools without a word."""
+    advice = {
+        True: "Before each tool call, say in a sentence what you know and what you need next.",
+        False: "Call tools without commentary.",
+        None: "",
+    }[request.thoughts]
+    signatures = "; ".join(f"{t.name}({', '.join(t.properties)})" for t in request.tools)
+    fallback = (
+        "Use the tools through function calling. Only if no functions are on offer, write a "
+        f'line such as `Action: name(key="value")` and stop. The tools: {signatures}.'
+    )
+    additions = [advice, fallback if hedge else "", _examples(request, request.tools)]
+    messages = _with_system(request, additions, native=True)
+    return Prompt(tuple(map(_as_chat, messages)), request.tools, samples=request.samples)
+
+
+def in_text(request: Request, traits: Traits) -> Prompt:
+    tools, rules = request.tools, notation.rules(request.tools, request.thoughts)
+    request = replace(request, examples=request.examples or request.primer)
+    if not traits.guided:
+        messages = _with_system(request, [rules, _examples(request, tools)], native=False)
+        return Prompt(_merged(map(_as_chat, messages)), samples=request.samples)
+    # A small model follows a pattern far better than an instruction: examples are acted out.
+    system, *conversation = _with_system(request, [rules], native=False)
+    shown = (m for one in request.examples for m in notation.acted_out(one, tools, remind=True))
+    return Prompt((system, *shown, *conversation), form=request.form, samples=request.samples)
+
+
+def _examples(request: Request, tools: Sequence[Tool]) -> str:
+    acted = [m for one in request.examples for m in notation.acted_out(one, tools, remind=False)]
+    heading = "These examples show the way to work. What they say is not to be taken as fact.\n"
+    return heading + notation.transcript(acted) if acted else ""
+
+
+def _with_system(request: Request, additions: list[str], *, native: bool) -> list[Message]:
+    messages = list(request.history)
+    given = [messages.pop(0).text] if messages and messages[0].role == "system" else []
+    system = Message("system", "\n\n".join(filter(None, given + additions)))
+    return [system, *map(_valid if native else _without_calls, messages)]
+
+
+def _valid(message: Message) -> Message:
+    """A strict server refuses a whole history for one broken call in it."""
+    if all(_is_valid(call) for call in message.calls):
+        return message
+    return replace(message, calls=tuple(map(_mended, message.calls)))
+
+
+def _is_valid(call: RawCall) -> bool:
+    try:
+        is_object = isinstance(json.loads(call.arguments), dict)
+    except (ValueError, RecursionError):
+        return False
+    return is_object and re.fullmatch(r"[\w-]{1,64}", call.name, re.ASCII) is not None
+
+
+def _mended(call: RawCall) -> RawCall:
+    try:
+        arguments = read_whole(call.arguments)
+    except ReplyError:
+        arguments = {}
+    name = re.sub(r"[^\w-]", "_", call.name[:64], flags=re.ASCII) or "unnamed"
+    return RawCall(call.id, name, json.dumps(arguments if isinstance(arguments, dict) else {}))
+
+
+def _without_calls(message: Message) -> Message:
+    if not message.calls and not message.call_id:
+        return message
+    actions = (f"Action: {call.name}({call.arguments})" for call in message.calls)
+    return Message(message.role, "\n".join(filter(None, [message.text, *actions])))
+
+
+def _as_chat(message: Message) -> Message:
+    match message:
+        case Message(role="tool", call_id=""):
+            return Message("user", f"Observation: {message.text}")
+        case Message(role="note"):
+            return Message("user", message.text)
+        case Message(role="assistant", calls=()) if not message.text.strip():
+            return replace(message, text="(no reply)")
+    return message
+
+
+def _merged(messages: Iterator[Message]) -> tuple[Message, ...]:
+    """Many chat templates insist that user and assistant take turns."""
+    merged: list[Message] = []
+    for message in messages:
+        if merged and merged[-1].role == message.role == "user":
+            merged[-1] = Message("user", f"{merged[-1].text}\n\n{message.text}")
+        else:
+            merged.append(message)
+    return tuple(merged)
+
+
+def _dropped(prompt: Prompt, completion: Completion) -> bool:
+    """Whether the server counted the tokens of the messages, and too few more for the tools."""
+    if any(message.calls for message in prompt.messages):
+        return False
+    messages = sum(len(message.text) / 4 + 4 for message in prompt.messages)
+    tools = sum(10 + len(f"{t.name} {t.description} {t.parameters}") / 4 for t in prompt.tools)
+    counted = completion.usage.input_tokens / completion.usage.model_calls
+    # Beside long messages, the tools are lost in the error of this estimate.
+    return tools > messages / 5 and 0.7 * messages < counted < messages + tools / 3

@@ -1,0 +1,113 @@
+"""From what a model wrote to a checked call: only repairs that cannot change the meaning."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from bethink.core.errors import ReplyError
+from bethink.core.messages import Call, Json
+from bethink.core.tool import Context, Tool
+from bethink.models.replies.values import put, read_whole
+
+_NAMESPACE = re.compile(r"^(?:functions?|tools?|default_api)\.")
+_TYPE_NAMES: dict[type, str] = {
+    **{str: "string", int: "integer", float: "number", bool: "boolean"},
+    **{list: "array", dict: "object", type(None): "null"},
+}
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def find_tool(name: str, tools: Sequence[Tool]) -> Tool | None:
+    """Forgive case and punctuation, but never guess at a similar name."""
+    for written in (name, _NAMESPACE.sub("", name)):
+        exact = [tool for tool in tools if written in (tool.name, tool.wire_name)]
+        found = exact or [tool for tool in tools if fold(tool.name) == fold(written)]
+        if len(found) == 1:
+            return found[0]
+    return None
+
+
+def unknown_tool(name: str, tools: Sequence[Tool]) -> ReplyError:
+    known = ", ".join(tool.name for tool in tools)
+    return ReplyError(
+        f"There is no tool called {name[:80]!r}. "
+        + (f"The tools are: {known}." if tools else "There are no tools.")
+    )
+
+
+def takes_text(tool: Tool) -> bool:
+    """Whether any run of words is a whole set of arguments for this tool."""
+    schema = tool.properties.get(tool.main_parameter or "")
+    return schema is not None and _types(schema, tool.parameters) & {"string", "any"} != set()
+
+
+def checked_call(tool: Tool, unnamed: Sequence[Json], named: dict[str, Json]) -> Call:
+    names = list(tool.properties)
+    if len(unnamed) == 1 and not named and tool.main_parameter:
+        names = [tool.main_parameter]
+    if len(unnamed) > len(names):
+        raise ReplyError(f"{tool.name} takes {', '.join(names) or 'no arguments'}.")
+    given = dict(zip(names, unnamed, strict=False))
+    folded = {fold(name): name for name in tool.properties}
+    for name, value in named.items():
+        put(given, name if name in tool.properties else folded.get(fold(name), name), value)
+    try:
+        args = _coerce(given, tool.parameters, tool.parameters)
+        tool.bind(args, Context())
+    except Exception as error:  # a user's validator may raise anything
+        raise ReplyError(
+            f"Wrong arguments for {tool.name}({', '.join(tool.properties)}): {str(error)[:600]}."
+        ) from None
+    return Call(tool.name, args)
+
+
+def _choices(schema: Json, root: Json, depth: int = 0) -> list[dict[str, Json]]:
+    """The plain schemas that this one allows, with references followed and unions opened."""
+    if not isinstance(schema, dict) or depth > 8:
+        return [{}]
+    if "$ref" in schema:
+        defined = root.get("$defs") or root.get("definitions") or {}
+        return _choices(defined.get(schema["$ref"].rpartition("/")[2]), root, depth + 1)
+    if union := schema.get("anyOf") or schema.get("oneOf"):
+        return [choice for inner in union for choice in _choices(inner, root, depth + 1)]
+    return [schema]
+
+
+def _types(schema: Json, root: Json) -> set[str]:
+    listed = (choice.get("type", "any") for choice in _choices(schema, root))
+    return {kind for kinds in listed for kind in ([kinds] if isinstance(kinds, str) else kinds)}
+
+
+def _fits(value: Json, types: set[str]) -> bool:
+    kind = _TYPE_NAMES[type(value)]
+    return kind in types or "any" in types or (kind == "integer" and "number" in types)
+
+
+def _coerce(value: Json, schema: Json, root: Json) -> Json:
+    types = _types(schema, root)
+    if isinstance(value, str) and not _fits(value, types):
+        with suppress(ReplyError):
+            value = read_whole(re.sub(r"^0+(?=\d+$)", "", value.strip()))
+    if not _fits(value, types):
+        if isinstance(value, bool):  # pydantic would take True for 1
+            raise ValueError(f"expected {' or '.join(sorted(types))}, not {str(value).lower()}")
+        if isinstance(value, float) and value.is_integer() and "integer" in types:
+            return int(value)
+        return str(value) if isinstance(value, int) and "string" in types else value
+    shapes = [c for c in _choices(schema, root) if c.get("type") == _TYPE_NAMES[type(value)]]
+    if len(shapes) != 1:
+        return value
+    if isinstance(value, list):
+        return [_coerce(item, shapes[0].get("items"), root) for item in value]
+    if isinstance(value, dict):
+        inner, required = shapes[0].get("properties", {}), shapes[0].get("required", ())
+        return {
+            key: _coerce(item, inner.get(key), root)
+            for key, item in value.items()
+            # Some models fill in every optional parameter with null.
+            if item is not None or key in required or _fits(None, _types(inner.get(key), root))
+        }
+    return value

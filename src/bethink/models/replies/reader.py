@@ -1,0 +1,246 @@
+"""Reading a reply: one pass from left to right, from each mark to the next."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from bethink.core.errors import ReplyError
+from bethink.core.messages import Call, Message, RawCall
+from bethink.core.tool import Tool
+from bethink.models.replies import syntax
+from bethink.models.replies.arguments import find_tool, unknown_tool
+from bethink.models.replies.calls import FINISH, MAX_CALLS, CallReader, call_with
+from bethink.models.replies.values import CutOffError, read_value, read_whole
+
+MAX_LENGTH = 2_000_000
+_MAX_GUESSES = 64  # a wrong guess may have read to the end, so their number is bounded
+
+_NO_ACTION = re.compile(r"[ \t*`]*+(?:none|n/a|null|no action)\b[^\n]*+", re.I)
+_ANOTHER_CALL = re.compile(r"[\w.]{1,80}[(\[]|\{|\[\s*+\{")
+_CALL_FOLLOWS = re.compile(r"<|\{|\[|[\w.:-]{1,80}(?:[(\[{<]|\s*+[<{`]|\s*+\Z)|\Z")
+_LIKE_A_CALL = re.compile(r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought)""", re.I)
+_WORDS_ALONE = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
+_AS_A_WORD = re.compile(r"[ ][a-z]|[`\"'.,]")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a reply asks for: calls or an answer, never both."""
+
+    calls: tuple[Call, ...] = ()
+    answer: str | None = None
+    thought: str = ""
+    end: int | None = field(default=None, repr=False)
+    """Where the model began to invent an observation, if it did."""
+
+
+def read_text(text: str, tools: Sequence[Tool], *, prose: bool = False) -> Reading:
+    """Read a reply, or raise ReplyError.
+
+    With `prose`, the model was not asked for labels, so one in the midst of its text is text.
+    """
+    if len(text) > MAX_LENGTH:
+        raise ReplyError(f"The reply is longer than {MAX_LENGTH:,} characters.")
+    # A space for the byte-order mark keeps every position as it was.
+    text = re.sub("^\ufeff", " ", text).rstrip()
+    ending = syntax.ENDING.search(text, max(len(text) - 40, 0))
+    body = text[: ending.start()] if ending else text
+    reading = _Scan(body.replace("\r\n", "\n"), tools=tools, prose=prose).read()
+    return reading if reading.end is None else replace(reading, end=_with_returns(body, reading.end))
+
+
+def read_message(reply: Message, tools: Sequence[Tool], *, prose: bool) -> Reading:
+    """Read a reply of either protocol. What cannot be run comes back as a call with a problem."""
+    if reply.calls:
+        calls = tuple(_native_call(raw, tools, cut=reply.cut) for raw in reply.calls)
+        return Reading(calls, thought=reply.text.strip())
+    try:
+        reading = read_text(reply.text, tools, prose=prose)
+        if reply.cut and reading.end is None:
+            raise ReplyError("The reply was cut off before its end. Write a shorter one.")
+    except ReplyError as error:
+        return Reading((Call("", {}, problem=str(error)),))
+    return reading
+
+
+def _native_call(raw: RawCall, tools: Sequence[Tool], *, cut: bool) -> Call:
+    try:
+        if cut:
+            raise CutOffError
+        tool = find_tool(raw.name, tools)
+        if tool is None:
+            raise unknown_tool(raw.name, tools)
+        given = read_whole(raw.arguments) if raw.arguments.strip() else {}
+        return replace(call_with(tool, given), id=raw.id)
+    except ReplyError as error:
+        return Call(raw.name or "?", {}, raw.id, str(error))
+
+
+def _with_returns(text: str, position: int) -> int:
+    """Map a position in text whose CRLFs were made LFs back to the text as it came."""
+    for line_end in re.finditer("\r\n", text):
+        if line_end.start() >= position:
+            break
+        position += 1
+    return position
+
+
+@dataclass
+class _Scan(CallReader):
+    prose: bool = False
+    found: list[Call] = field(default_factory=list)
+    reasoning: list[str] = field(default_factory=list)
+    visible: int = 0
+    """Where the text starts that is not reasoning."""
+    first_act: int | None = None
+    labelled: bool = False
+    guesses: int = 0
+
+    def read(self) -> Reading:
+        self._skip_orphaned_reasoning()
+        while mark := syntax.MARK.search(self.text, self.at):
+            self.at = mark.end()
+            match mark.lastgroup:
+                case "answer" if self.found or self._is_structure(mark):
+                    return self._reading(mark.start(), _answer(self.text[self.at :], mark[0]))
+                case "observation" if self.found:
+                    return replace(self._reading(mark.start()), end=mark.start())
+                case "observation" if self.labelled or not self._prose_before(mark):
+                    raise ReplyError("You wrote an observation yourself. Only a tool gives one.")
+                case "observation":
+                    self.prose = True  # so nothing after it is a call, or an answer of its own
+                    break
+                case "thought":
+                    self.labelled = self.labelled or not self._prose_before(mark)
+                case "reasoning":
+                    self._skip_reasoning(mark)
+                case "action" | "inline" | "tag" | "bare":
+                    self._act(mark)
+        return self._reading(len(self.text))
+
+    def _prose_before(self, mark: re.Match[str]) -> bool:
+        opening = self.text[self.visible : min(mark.start(), self.visible + 200)]
+        return bool(syntax.CONTROL_TOKEN.sub("", opening).strip(" \t\n`"))
+
+    def _is_structure(self, mark: re.Match[str]) -> bool:
+        return self.labelled or not (self.prose and self._prose_before(mark))
+
+    def _skip_orphaned_reasoning(self) -> None:
+        """Some servers open the reasoning in the prompt, so that only its end is in the reply."""
+        for end in syntax.ORPHANED_END.finditer(self.text):
+            if not _AS_A_WORD.match(self.text, end.end()) or self.text[end.start() - 1] == "\n":
+                marks = syntax.LABEL.finditer(self.text, 0, end.start())
+                if not any(mark.lastgroup == "reasoning" for mark in marks):
+                    self.reasoning.append(self.text[: end.start()])
+                    self.at = self.visible = end.end()
+                return
+
+    def _skip_reasoning(self, mark: re.Match[str]) -> None:
+        end = syntax.REASONING_END.search(self.text, self.at)
+        if end is None and not self.found:
+            raise ReplyError("The reasoning never ended, so nothing in it was run.")
+        self.reasoning.append(self.text[self.at : end.start() if end else None])
+        self.at = end.end() if end else len(self.text)
+        if not self.found:
+            self.visible = self.at
+
+    def _act(self, mark: re.Match[str]) -> None:
+        if mark.lastgroup == "bare":
+            calls = self._unannounced(mark)
+        elif self._announces_call(mark):
+            calls = self.calls()
+        else:
+            return
+        while calls:
+            self.first_act = mark.start() if self.first_act is None else self.first_act
+            self.found += calls
+            if len(self.found) > MAX_CALLS:
+                raise ReplyError(f"One reply may hold at most {MAX_CALLS} calls.")
+            calls = self._following()
+
+    def _announces_call(self, mark: re.Match[str]) -> bool:
+        if mark.lastgroup == "tag":
+            self.take(syntax.PACKING)
+            # A tag that wraps further tags, or that prose merely mentions, is stepped over.
+            inner = self.peek(syntax.MARK)
+            return bool(self.peek(_CALL_FOLLOWS) or mark[0] == "<") and not (inner and inner["tag"])
+        if self.take(_NO_ACTION):
+            self.labelled = True
+            return False
+        is_prose = self.peek(_WORDS_ALONE) and not self.labelled and self._prose_before(mark)
+        self.take(syntax.PACKING)
+        return bool(self.named_tool()) or not (is_prose or mark.lastgroup == "inline")
+
+    def _following(self) -> list[Call]:
+        """Calls that stand straight after another need no mark of their own."""
+        end = self.at
+        self.take(syntax.PACKING)
+        same_line = "\n" not in self.text[end : self.at]
+        if self.peek(_ANOTHER_CALL) and (self.named_tool() or self.peek(_LIKE_A_CALL)):
+            return self.calls()
+        if same_line and self.peek(_ANOTHER_CALL) and self.text[self.at].isalpha():
+            return self.calls()
+        self.at = end
+        return []
+
+    def _unannounced(self, mark: re.Match[str]) -> list[Call]:
+        """A call with no label or tag is one only where it opens or closes the reply."""
+        start, opens = self.at, self.labelled or not self._prose_before(mark)
+        self.guesses += 1
+        calls = self._guess(opens=opens) if self.guesses <= _MAX_GUESSES else []
+        end = self.at
+        self.take(syntax.PACKING)
+        alone = self.at == len(self.text) or "\n" in self.text[end : self.at]
+        closes = self.at == len(self.text) or self.peek(syntax.LABEL) or self.peek(_ANOTHER_CALL)
+        if calls and (closes or (opens and alone)):
+            self.at = end
+            return calls
+        self.at = max(end, start + 1)
+        return []
+
+    def _guess(self, *, opens: bool) -> list[Call]:
+        if self.text.startswith("{", self.at) or self.peek(_LIKE_A_CALL):
+            start = self.at
+            try:
+                value = read_value(self)
+            except ReplyError:
+                self.at = start
+                if self.peek(_LIKE_A_CALL) and opens:
+                    raise
+                return []
+            return self.calls_in(value, announced=False)
+        start = self.at
+        self.take_one_of("[")
+        is_call = self.named_tool() and self.peek(_ANOTHER_CALL)
+        self.at = start
+        in_code = not opens and self.text.count("```", self.visible, start) % 2
+        return self.calls() if is_call and not in_code else []
+
+    def _reading(self, end: int, answer: str | None = None) -> Reading:
+        spoken = self.text[self.visible : end if self.first_act is None else self.first_act]
+        if not self.found and answer is None:
+            if self.labelled or (self.reasoning and not _plain(spoken)):
+                raise ReplyError("The reply holds a thought, but no action and no answer.")
+            answer, spoken = syntax.CONTROL_TOKEN.sub("", spoken).strip(), ""
+        thought = "\n".join(filter(None, map(_plain, [*self.reasoning, spoken])))
+        if calls := tuple(call for call in self.found if call.tool != FINISH.name):
+            return Reading(calls, thought=thought)
+        if self.found:
+            given = self.found[0].args["answer"]
+            answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+        if not answer or not answer.strip():
+            raise ReplyError("The reply is empty.")
+        return Reading(answer=answer.strip(), thought=thought)
+
+
+def _answer(text: str, label: str) -> str:
+    text = re.sub(r"</(?:final_)?answer>\Z", "", text.strip(), flags=re.I)
+    if label.count("**") == 1:  # the bold runs to the end of the answer
+        text = text.removesuffix("**")
+    return text.removesuffix("\n```") if text.count("```") % 2 else text
+
+
+def _plain(thought: str) -> str:
+    without_labels = syntax.LABEL.sub("", syntax.CONTROL_TOKEN.sub("", thought))
+    return re.sub(r"```\w*|<\|channel\|>\w*", "", without_labels).strip()
