@@ -1,0 +1,157 @@
+"""Tools from typed functions and from JSON Schemas."""
+
+import inspect
+import re
+import typing
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, TypedDict, Unpack, overload
+
+import docstring_parser
+import pydantic
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import Json
+from bethink.core.tool import Arguments, Context, Effect, Tool
+from bethink.tools import schemas
+
+Function = Callable[..., Any]
+
+
+class Options(TypedDict, total=False):
+    """See `Tool` for each but `schema`."""
+
+    effect: Effect
+    name: str
+    description: str
+    schema: dict[str, Json]
+    approval: bool
+    once: bool
+    polling: bool
+    bounded: bool
+    idempotent: bool
+    reconcile: Function
+
+
+@overload
+def tool(function: Function, /, **options: Unpack[Options]) -> Tool: ...
+@overload
+def tool(**options: Unpack[Options]) -> Callable[[Function], Tool]: ...
+def tool(
+    function: Function | None = None, /, **options: Unpack[Options]
+) -> Tool | Callable[[Function], Tool]:
+    """Make a tool of a function, sync or async. Works as a decorator, bare or with options.
+
+    The name, description and parameters come from the signature and the docstring. With
+    `schema` they come from that instead: a JSON Schema of the arguments, or a whole definition
+    with `name`, `description` and `parameters`.
+    """
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise SetupError(f"a tool has no option {min(unknown)!r}")
+    schema, effect = options.pop("schema", None), options.pop("effect", "external")
+    overrides: dict[str, Any] = dict(options)
+    if effect not in typing.get_args(Effect):
+        raise SetupError(f"effect must be 'read', 'world' or 'external', not {effect!r}")
+
+    def define(function: Function) -> Tool:
+        if not callable(function):
+            raise SetupError(f"a tool must be a function, not {function!r}")
+        if schema is None:
+            made = _from_signature(function, effect)
+        else:
+            made = _from_schema(function, effect, schema)
+        made = replace(made, **overrides)
+        if not re.fullmatch(r"\w[\w.-]{0,63}", made.name, re.ASCII):
+            raise SetupError(
+                f"{made.name!r} cannot name a tool: pass name=, with at most 64 letters, "
+                "digits, '_', '-' or '.'"
+            )
+        return made
+
+    return define if function is None else define(function)
+
+
+def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
+    """Flatten tools, plain functions and sets of tools, such as `Documents`."""
+    tools: dict[str, Tool] = {}
+    for item in given:
+        is_set = isinstance(item, Iterable) and not isinstance(item, str | dict)
+        for one in gather_tools(item) if is_set else [item]:
+            made = one if isinstance(one, Tool) else tool(one)
+            if tools.setdefault(made.wire_name, made) is not made:
+                raise SetupError(f"two tools are named {made.name!r}; rename one with name=")
+    return tuple(tools.values())
+
+
+def _introduce(function: Function) -> tuple[str, docstring_parser.Docstring]:
+    named = function.func if isinstance(function, partial) else function
+    name = getattr(named, "__name__", type(named).__name__)
+    return name, docstring_parser.parse(inspect.getdoc(named) or "")
+
+
+def _from_signature(function: Function, effect: Effect) -> Tool:
+    name, doc = _introduce(function)
+    try:
+        signature = inspect.signature(function, eval_str=True)
+    except (NameError, ValueError) as error:
+        raise SetupError(f"cannot read the signature of {name}: {error}") from error
+    fixed = function.keywords if isinstance(function, partial) else {}
+    every = [
+        parameter
+        for parameter in signature.parameters.values()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and parameter.name not in fixed
+    ]
+    described = {param.arg_name: param.description for param in doc.params}
+    # Fields go by alias, so that a parameter may be called `schema`, `copy` or `_id`.
+    fields: dict[str, Any] = {
+        f"arg_{parameter.name}": _field(parameter, described.get(parameter.name))
+        for parameter in every
+        if parameter.annotation is not Context
+    }
+    try:
+        arguments = pydantic.create_model(name, __config__={"extra": "forbid"}, **fields)
+        parameters = schemas.standard(arguments.model_json_schema())
+    except pydantic.PydanticUserError as error:
+        cause = error.message.split(". ")[0]
+        raise SetupError(f"{name} has a parameter that JSON cannot express: {cause}") from error
+
+    def bind(args: dict[str, Json], context: Context) -> Arguments:
+        try:
+            checked = arguments.model_validate(args)
+        except pydantic.ValidationError as error:
+            faults = (schemas.fault(found["loc"], found["msg"]) for found in error.errors())
+            raise ValueError("; ".join(faults)) from None
+        values = {p.name: getattr(checked, f"arg_{p.name}", context) for p in every}
+        by_position = [values.pop(p.name) for p in every if p.kind is p.POSITIONAL_ONLY]
+        return by_position, values
+
+    return Tool(name, (doc.description or "").strip(), parameters, effect, function, bind)
+
+
+def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
+    kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+    extra: dict[str, Any] = {"description": description} if description else {}
+    default = ... if parameter.default is parameter.empty else parameter.default
+    return Annotated[kind, pydantic.Field(alias=parameter.name, **extra)], default
+
+
+def _from_schema(function: Function, effect: Effect, schema: dict[str, Json]) -> Tool:
+    name, doc = _introduce(function)
+    definition = schema.get("function", schema)
+    if "name" in definition:
+        keys = ("parameters", "inputSchema", "input_schema")
+        name, schema = definition["name"], next((definition[k] for k in keys if k in definition), {})
+    parameters = schemas.standard({"type": "object", **schema})
+    if parameters.get("properties"):  # a function that is given a stray argument would crash
+        parameters.setdefault("additionalProperties", False)
+    check = schemas.checker(name, parameters)
+
+    def bind(args: dict[str, Json], context: Context) -> Arguments:
+        check(args)
+        return [], deepcopy(args)
+
+    description = definition.get("description") or (doc.description or "").strip()
+    return Tool(name, description, parameters, effect, function, bind)

@@ -1,0 +1,57 @@
+"""Text as the search sees it: terms, names and sentences."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+# Chinese, Japanese and Thai have no spaces, so each of their characters is a word.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_QUALIFIER = re.compile(r"\s+\([^()]*\)$")
+_SENTENCE_END = re.compile(r"(?<=[.!?])[\"')\]”’]*\s+(?=[^\sa-z])|(?<=[。！？])|\n+")
+_ABBREVIATED = re.compile(r"(?:\b[A-Z]|\b(?:Mrs?|Ms|Dr|St|Mt|No|Jr|Sr|Prof|vs|e\.g|i\.e|ca?))\.\s+$")
+_COMMON = frozenset(
+    """a about also an and are as at be been both but by can did do does for from had has have he
+    her him his how i if in into is it its me my of on or s she that the their them there these
+    they this to was we were what when where which who whom whose why will with would you
+    your""".split()  # noqa: SIM905
+)
+_stem = Stemmer.Stemmer("english").stemWord
+
+
+@lru_cache(maxsize=100_000)
+def _term(word: str) -> str:
+    plain = unicodedata.normalize("NFKD", word.casefold())
+    plain = "".join(letter for letter in plain if letter.isalnum())
+    return "" if plain in _COMMON else _stem(plain)
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFC", text))
+
+
+def terms(text: str) -> list[str]:
+    """The words that carry meaning, without case, accents or endings."""
+    return [term for word in _words(text) if (term := _term(word))]
+
+
+def proper_terms(text: str) -> list[str]:
+    """The terms of the capitalised words: mostly parts of names."""
+    return [term for word in _words(text) if word[0].isupper() and (term := _term(word))]
+
+
+def name(title: str) -> str:
+    """How running text would refer to a page: "Mercury (planet)" is "mercuri"."""
+    return " ".join(terms(_QUALIFIER.sub("", title)))
+
+
+def sentences(text: str) -> list[str]:
+    found, start = [], 0
+    for end in _SENTENCE_END.finditer(text):
+        tail = text[max(start, end.start() - 6) : end.end()]
+        if "\n" in end[0] or not _ABBREVIATED.search(tail):
+            found.append(text[start : end.end()])
+            start = end.end()
+    return [" ".join(words) for part in (*found, text[start:]) if (words := part.split())]

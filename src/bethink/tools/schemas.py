@@ -1,0 +1,67 @@
+"""JSON Schemas: bringing them to one standard form, and checking values against them."""
+
+from collections.abc import Callable, Iterable
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import Json
+
+MAX_DEPTH = 32
+
+_PYTHON_TYPES = {
+    **{"dict": "object", "list": "array", "tuple": "array", "set": "array"},
+    **{"float": "number", "int": "integer", "str": "string", "bool": "boolean"},
+}
+_HOLDS_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"}
+_NAMES_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
+
+
+def standard(schema: Json, depth: int = 0) -> Json:
+    """Use JSON's names for Python's types, and drop the titles, which only cost tokens."""
+    if depth > MAX_DEPTH:
+        raise SetupError(f"a tool's schema is nested more than {MAX_DEPTH} deep")
+    if isinstance(schema, list):
+        return [standard(item, depth + 1) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result = {}
+    for key, value in schema.items():
+        if key == "title" or (key, value) == ("type", "any"):
+            continue
+        if key == "type" and isinstance(value, str):
+            result[key] = _PYTHON_TYPES.get(value, value)
+        elif key in _NAMES_SCHEMAS and isinstance(value, dict):
+            result[key] = {name: standard(inner, depth + 1) for name, inner in value.items()}
+        else:
+            result[key] = standard(value, depth + 1) if key in _HOLDS_SCHEMAS else value
+    return result
+
+
+def fault(where: Iterable[str | int], what: str) -> str:
+    path = ".".join(map(str, where))
+    return f"{path}: {what}" if path else what
+
+
+def checker(name: str, schema: dict[str, Json]) -> Callable[[Json], None]:
+    """A function that raises ValueError for a value that does not fit `schema`."""
+    import jsonschema
+    import referencing
+    from referencing.exceptions import Unresolvable
+
+    dialect = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+    try:
+        dialect.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise SetupError(
+            f"the schema of {name} is not valid: {fault(error.path, error.message)}"
+        ) from error
+    validator = dialect(schema, registry=referencing.Registry())  # empty, so no $ref is fetched
+
+    def check(value: Json) -> None:
+        try:
+            faults = [fault(error.path, error.message) for error in validator.iter_errors(value)]
+        except Unresolvable as error:
+            faults = [f"the schema refers to {error.ref}, which it does not hold"]
+        if faults:
+            raise ValueError("; ".join(faults))
+
+    return check
