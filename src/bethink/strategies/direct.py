@@ -1,0 +1,55 @@
+"""Answering with no tools: at once, after a chain of thought, or by a vote among several."""
+
+from collections import Counter
+from dataclasses import replace
+from functools import partial
+
+from bethink.core.events import Replied
+from bethink.core.messages import Message
+from bethink.core.model import Form, Request
+from bethink.core.state import State, Step
+from bethink.core.text import normal_answer
+from bethink.runtime.asking import ask
+from bethink.runtime.calling import act
+from bethink.runtime.run import current
+from bethink.strategies.react import react, request_for
+from bethink.strategies.turn import Kit, read, take, until_answered
+
+
+def io(kit: Kit) -> Step:
+    return react(replace(kit, tools=(), thoughts=False))
+
+
+def cot(kit: Kit) -> Step:
+    return react(replace(kit, tools=(), thoughts=True))
+
+
+def cot_sc(kit: Kit) -> Step:
+    return until_answered(kit.guard(vote(kit, quorum=0)))
+
+
+def vote(kit: Kit, *, quorum: float) -> Step:
+    """One step. If under `quorum` of the samples agree, nothing is added to the history."""
+    kit = replace(kit, tools=(), thoughts=True)
+
+    async def turn(state: State) -> State:
+        request = replace(request_for(state, kit), form=Form(thought=True))
+        samples = await _sample(request, kit.samples, batched=state.traits.grammar)
+        answers = [read(request, *sample).answer for sample in samples]
+        ballots = [answer and (normal_answer(answer) or answer) for answer in answers]
+        [(winner, votes)] = Counter(filter(None, ballots)).most_common(1) or [(None, 0)]
+        await current().tell("vote", f"{votes} of {len(samples)} samples agree")
+        if votes < quorum * len(samples):
+            return replace(state, steps=state.steps + 1)
+        state, reading = await take(state, request, *samples[ballots.index(winner)])
+        return await act(state, reading.calls, ()) if reading.calls else state
+
+    return turn
+
+
+async def _sample(request: Request, count: int, *, batched: bool) -> list[tuple[Replied, Message]]:
+    """Many servers refuse `n`, so each sample is a request. The first warms the prompt cache."""
+    batches = [await ask(replace(request, samples=count if batched else 1))]
+    if not batched and count > 1:
+        batches += await current().gather([partial(ask, request, step=False)] * (count - 1))
+    return [(replied, reply) for replied in batches for reply in replied.replies]

@@ -1,0 +1,31 @@
+"""ReAct: a thought, an action and its raw observation, until there is an answer."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from bethink.core.model import Request
+from bethink.core.state import State, Step
+from bethink.runtime.calling import act
+from bethink.strategies import guide, primer
+from bethink.strategies.turn import Kit, think, until_answered
+
+
+def react(kit: Kit, *, steps: Callable[[], int] | None = None) -> Step:
+    async def turn(state: State) -> State:
+        request = request_for(state, kit)
+        if state.traits.guided:
+            state, request = guide.lead(state, request)
+        state, reading = await think(state, request)
+        return await act(state, reading.calls, kit.tools) if reading.calls else state
+
+    return until_answered(kit.guard(turn), steps=steps)
+
+
+def act_only(kit: Kit) -> Step:
+    return react(replace(kit, thoughts=False))
+
+
+def request_for(state: State, kit: Kit) -> Request:
+    built_in = primer.fitting(kit.tools, kit.thoughts) if kit.examples is None else ()
+    examples = primer.with_thoughts(kit.examples or (), kit.thoughts is not False)
+    return Request(state.history, kit.tools, kit.thoughts, examples, built_in)

@@ -1,0 +1,70 @@
+"""What every strategy is made of: a reply that is read, and steps repeated until an answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from bethink.core.events import Replied, Thought
+from bethink.core.messages import Message
+from bethink.core.model import Example, Request
+from bethink.core.state import State, Step
+from bethink.core.text import estimate_tokens
+from bethink.core.tool import Tool
+from bethink.models.replies.reader import Reading, read_message
+from bethink.runtime.asking import ask
+from bethink.runtime.halt import Halt
+from bethink.runtime.run import current
+
+
+@dataclass(frozen=True)
+class Kit:
+    """What a strategy is built from."""
+
+    tools: tuple[Tool, ...]
+    guard: Callable[[Step], Step]
+    """To be put around each turn."""
+    thoughts: bool | None = True
+    examples: tuple[Example, ...] | None = None
+    """None for the built-in ones, where the model needs them."""
+    samples: int = 5
+
+
+def until_answered(turn: Step, *, steps: Callable[[], int] | None = None) -> Step:
+    """With `steps`, gives up after that many and returns a state with no answer."""
+
+    async def loop(state: State) -> State:
+        last = state.steps + steps() if steps else None
+        try:
+            while state.answer is None and (last is None or state.steps < last):
+                state = await turn(state)
+        except Halt as halt:
+            halt.state = halt.state or state
+            raise
+        return state
+
+    return loop
+
+
+async def think(state: State, request: Request) -> tuple[State, Reading]:
+    """One step's reply. What cannot be read comes back as a call with a problem."""
+    replied = await ask(request)
+    return await take(state, request, replied, replied.replies[0])
+
+
+def read(request: Request, replied: Replied, reply: Message) -> Reading:
+    return read_message(reply, request.tools, prose=replied.native)
+
+
+async def take(
+    state: State, request: Request, replied: Replied, reply: Message
+) -> tuple[State, Reading]:
+    reading = read(request, replied, reply)
+    if reading.thought:
+        await current().mark(Thought(reading.thought))
+    if reading.end is not None:  # the model must not meet its own invention later, as a fact
+        await current().tell("reply", "the model wrote an observation itself, which was dropped")
+        reply = replace(reply, text=reply.text[: reading.end].rstrip())
+    state = state.add(reply)
+    tokens = replied.usage.total_tokens or sum(estimate_tokens(m.text) for m in state.history)
+    thought = reading.thought or state.thought
+    state = replace(state, steps=state.steps + 1, tokens=tokens, thought=thought)
+    return replace(state, answer=reading.answer), reading
