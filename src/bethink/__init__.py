@@ -1,0 +1,76 @@
+"""Language-model agents that survive loops, faults and crashes.
+
+The names here, and those in `bethink.events` and `bethink.testing`, are the public surface.
+"""
+
+from bethink.agent import Agent
+from bethink.core.errors import (
+    BethinkError,
+    DivergenceError,
+    ReplyError,
+    SetupError,
+    StoreError,
+    ToolError,
+)
+from bethink.core.events import Decision
+from bethink.core.messages import Call
+from bethink.core.model import Example, Move, Price
+from bethink.core.state import State, Verdict
+from bethink.core.tool import Context, Observation, Source, Tool
+from bethink.guards import Guards
+from bethink.models.local.model import LocalModel
+from bethink.models.openai import OpenAIModel
+from bethink.parsing import parse_reply
+from bethink.runtime.result import (
+    BudgetError,
+    FailedError,
+    InDoubtError,
+    Result,
+    RunError,
+    StuckError,
+    WaitingError,
+)
+from bethink.store import Store
+from bethink.tools.calculator import calculate
+from bethink.tools.clock import today
+from bethink.tools.define import tool
+from bethink.tools.documents.search import Documents
+from bethink.tools.wikipedia import Wikipedia
+
+__all__ = [
+    "Agent",
+    "BethinkError",
+    "BudgetError",
+    "Call",
+    "Context",
+    "Decision",
+    "DivergenceError",
+    "Documents",
+    "Example",
+    "FailedError",
+    "Guards",
+    "InDoubtError",
+    "LocalModel",
+    "Move",
+    "Observation",
+    "OpenAIModel",
+    "Price",
+    "ReplyError",
+    "Result",
+    "RunError",
+    "SetupError",
+    "Source",
+    "State",
+    "Store",
+    "StoreError",
+    "StuckError",
+    "Tool",
+    "ToolError",
+    "Verdict",
+    "WaitingError",
+    "Wikipedia",
+    "calculate",
+    "parse_reply",
+    "today",
+    "tool",
+]

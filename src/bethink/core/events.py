@@ -42,18 +42,17 @@ class Started:
     strategy: str
     traits: Traits
     max_steps: int
-    after: str | None = None
-    """The run whose conversation this one continues."""
+    after: tuple[str, int] | None = None
+    """The run whose conversation this one continues, and how many entries it had by then."""
     forked_from: str | None = None
     already_done: tuple[str, ...] = ()
     """The keys of external calls that the run it was forked from went on to make."""
-    setup: dict[str, Json] = field(default_factory=dict)
-    """What the command line needs to build the same agent again."""
+    metadata: dict[str, Json] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Resumed:
-    setup: dict[str, Json] = field(default_factory=dict)
+    metadata: dict[str, Json] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Call:
         args = (f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in self.args.items())
         return f"{self.tool}({', '.join(args)})"
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for calls that ask for the same thing."""
         return digest(self.tool, self.args)
@@ -83,6 +83,14 @@ class History:
         for message in messages:
             history = History(message, history, digest(history.digest, message.digest))
         return history
+
+    def without_last(self, count: int) -> tuple["History", list[Message]]:
+        """The history before its last messages, and those."""
+        history, messages = self, []
+        while len(messages) < count and history.last and history.parent is not None:
+            messages.append(history.last)
+            history = history.parent
+        return history, messages[::-1]
 
     def __reversed__(self) -> Iterator[Message]:
         link = self

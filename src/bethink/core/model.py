@@ -76,6 +76,8 @@ class Form:
     calls: tuple[str, ...] = ()
     """May be made exactly as they are written here."""
     answer: bool = True
+    answers: tuple[str, ...] = ()
+    """The only ones that may be given, if there are any."""
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,14 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, get_args
 
 from bethink.core.messages import Call, History, Json, Message
 from bethink.core.model import Traits
+from bethink.core.text import shorten
 from bethink.core.tool import Effect, Observation
+
+Ruling = Literal["continue", "retry", "escalate", "stop"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,10 @@ class Receipt:
     observation: Observation
     effect: Effect
     step: int
+
+    def brief(self, length: int) -> str:
+        call = shorten(str(self.call), length // 2)
+        return f"{call} → {shorten(self.observation.text, length - len(call))}"
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,8 @@ class State:
     thought: str = ""
     """The latest."""
     answer: str | None = None
+    rejected: str | None = field(default=None, repr=False)
+    """The answer that a judge has just sent back."""
 
     @property
     def latest(self) -> tuple[Receipt, ...]:
@@ -54,9 +63,15 @@ class State:
 
 @dataclass(frozen=True)
 class Verdict:
-    score: float = 1.0
+    """What a judge makes of a state. The model is told the feedback, whatever the decision."""
+
+    decision: Ruling = "continue"
     feedback: str = ""
-    decision: Literal["continue", "retry", "escalate", "stop"] = "continue"
+    score: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.decision not in get_args(Ruling):
+            raise ValueError(f"a decision is one of {get_args(Ruling)}, not {self.decision!r}")
 
 
 Step = Callable[[State], Awaitable[State]]

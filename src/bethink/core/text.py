@@ -18,6 +18,12 @@ def shorten(text: str, length: int) -> str:
     return line if len(line) <= length and len(text) <= length * 4 else line[: length - 1] + "…"
 
 
+def ends(text: str, length: int) -> str:
+    """At most about this long, by leaving out the middle."""
+    half = length // 2
+    return text if len(text) <= length else f"{text[:half]} […] {text[len(text) - half :]}"
+
+
 def normal_answer(text: str) -> str:
     """Without case, punctuation or articles, as HotpotQA's own scoring has it."""
     bare = text.lower().translate(str.maketrans("", "", string.punctuation))

@@ -16,7 +16,9 @@ def open_journal(store: Store) -> Journal:
 
     location = os.fspath(store or default_store())
     if "://" in location:
-        raise SetupError(f"a store is the path of a SQLite file, not a {location.split(':')[0]} URL")
+        raise SetupError(
+            f"a store is the path of a SQLite file, not a {location.split(':')[0]} URL"
+        )
     if location == ":memory:":
         return SqliteJournal.temporary()
     return SqliteJournal(Path(location))

@@ -54,6 +54,9 @@ class SqliteJournal:
         self._db: sqlite3.Connection | None = None
         self._lock = threading.Lock()
 
+    def __str__(self) -> str:
+        return str(self.path)
+
     @classmethod
     def temporary(cls) -> "SqliteJournal":
         """One that is gone when nothing refers to it any more."""
@@ -215,8 +218,8 @@ def _insert(db: sqlite3.Connection, run: int, entry: Entry) -> None:
         "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
         [run, entry.at, *stored, _checksum(*stored)],
     )
-    if isinstance(entry.event, Started):
-        db.execute("UPDATE runs SET follows = ? WHERE number = ?", [entry.event.after, run])
+    if isinstance(entry.event, Started) and entry.event.after:
+        db.execute("UPDATE runs SET follows = ? WHERE number = ?", [entry.event.after[0], run])
 
 
 def _checksum(*columns: object) -> int:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import Example
+from bethink.core.text import shorten
 from bethink.core.tool import Tool
 
 
@@ -75,7 +77,7 @@ def rules(tools: Sequence[Tool], thoughts: bool | None) -> str:
 
 def reminder(task: str) -> str:
     """A small model has lost the question by the end of an observation."""
-    return f"Question: {task}"
+    return f"Question: {shorten(task, 500)}"
 
 
 def acted_out(example: Example, tools: Sequence[Tool], *, remind: bool) -> Iterator[Message]:
@@ -85,11 +87,11 @@ def acted_out(example: Example, tools: Sequence[Tool], *, remind: bool) -> Itera
         return Message("assistant", f"Thought: {thought}\n{line}" if thought else line)
 
     yield Message("user", example.task)
-    for move in example.moves:
+    for move, following in zip_longest(example.moves, example.moves[1:]):
         yield turn(move.thought, f"Action: {write_call(move.call, tools)}")
         yield Message("tool", move.observation)
-    if remind and example.moves:
-        yield Message("note", reminder(example.task))
+        if remind and (following is None or following.thought):
+            yield Message("note", reminder(example.task))
     yield turn(example.thought, f"Answer: {example.answer}")
 
 

@@ -60,7 +60,8 @@ async def _observe(state: State, call: Call, tool: Tool | None) -> Observed:
 
 async def _with_leave(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     repeats = call.key in run.started.already_done or (
-        tool.once and any(r.call.key == call.key and not r.observation.error for r in state.receipts)
+        tool.once
+        and any(r.call.key == call.key and not r.observation.error for r in state.receipts)
     )
     # Once asked, a question stands, even if the tool has since lost its mark.
     if not (tool.approval or repeats or run.log.recall(f"{run.path}/question")):
@@ -96,7 +97,9 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
         return Observed(call, settled)
 
     run.budget.check_time()
-    await run.log.write(Called(call, tool.effect), f"{run.path}/try{tries + 1}", durable=is_external)
+    await run.log.write(
+        Called(call, tool.effect), f"{run.path}/try{tries + 1}", durable=is_external
+    )
     inside, started = Budget(Limits(), run.budget), time.monotonic()
     try:
         with run.within(run.path, inside):
@@ -117,7 +120,9 @@ async def _execute(run: Run, call: Call, tool: Tool, context: Context) -> Observ
         return await execute(tool, call, context, run.tool_timeout)
 
 
-async def _after_timeout(run: Run, call: Call, tool: Tool, context: Context, why: str) -> Observation:
+async def _after_timeout(
+    run: Run, call: Call, tool: Tool, context: Context, why: str
+) -> Observation:
     await run.tell("timeout", f"{call.tool} {why}")
     if tool.effect != "external":
         return Observation(f"Error: {call.tool} {why}. Try another way.", error=True)

@@ -75,7 +75,11 @@ def _text(result: Any) -> str:
     if result is None or isinstance(result, str):
         return result or ""
     if isinstance(result, bytes):
-        return f"({len(result):,} bytes of data)" if b"\0" in result else result.decode(errors="replace")
+        return (
+            f"({len(result):,} bytes of data)"
+            if b"\0" in result
+            else result.decode(errors="replace")
+        )
     try:
         return pydantic_core.to_json(result, fallback=str).decode()
     except ValueError:  # a cycle, or text that is not Unicode: the call itself still succeeded

@@ -11,10 +11,15 @@ from bethink.runtime.people import in_order
 from bethink.runtime.result import by_step
 
 
-def forked(source: str, entries: Sequence[Entry], steps: int, observation: str | None) -> list[Entry]:
-    """The first `steps` steps, with the last one's first observation replaced if one is given."""
+def forked(
+    source: str, entries: Sequence[Entry], step: int, observation: str | None, thought: str | None
+) -> list[Entry]:
+    """The steps up to this one, which is left out if it is to start from another thought."""
     before, *recorded = by_step(entries)
-    if not 0 <= steps <= len(recorded):
+    if thought and observation is not None:
+        raise SetupError("a fork changes a step's thought or its observation, but not both")
+    steps = step - bool(thought)
+    if steps < 0 or step > len(recorded):
         raise SetupError(f"run {source!r} has steps 1 to {len(recorded)}")
     kept = [before[0]]
     if steps:

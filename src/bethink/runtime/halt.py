@@ -1,5 +1,8 @@
 """How a run stops short of an answer."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from bethink.core.events import Status
 from bethink.core.state import State
 
@@ -15,3 +18,13 @@ class Halt(Exception):
         """One more model call, for a best-effort answer, is worth making."""
         self.state: State | None = None
         """The last whole one, set by the innermost code that has it."""
+
+
+@contextmanager
+def keeping(state: State) -> Iterator[None]:
+    """A halt from inside this keeps `state`, unless it has a later one."""
+    try:
+        yield
+    except Halt as halt:
+        halt.state = halt.state or state
+        raise

@@ -1,11 +1,14 @@
 """Questions for a person. The run stops at one, and a later resume finds the decision."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from bethink.core.errors import SetupError
 from bethink.core.events import Called, Decision, Entry, Observed, Question
-from bethink.core.messages import Call
+from bethink.core.messages import Call, Json, encodable
+from bethink.core.tool import Context, Tool
 from bethink.runtime.halt import Halt
+from bethink.runtime.log import Log
 from bethink.runtime.run import Run
 
 _ANSWERS = {
@@ -50,14 +53,30 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
     return dict(by_scope[scope] for scope in sorted(by_scope, key=in_order))
 
 
-def question_for(decision: Decision, entries: Iterable[Entry]) -> tuple[str, Question]:
-    """The first open question, which is the one that the result showed, and its path."""
-    for path, question in open_questions(entries).items():
-        if decision.kind not in _ANSWERS[question.kind]:
-            wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
-            raise SetupError(f"the decision must be {wanted}: {question.text}")
-        return path, question
-    raise SetupError("the run has no open question, so there is nothing to decide")
+async def record(decision: Decision, log: Log, tools: Iterable[Tool]) -> None:
+    """Answer the first open question, which is the one that the result showed."""
+    if not isinstance(decision, Decision):
+        raise SetupError(f"a decision is made as Decision.approve() is, and is not {decision!r}")
+    if not (questions := open_questions(log.entries)):
+        raise SetupError("the run has no open question, so there is nothing to decide")
+    path, question = next(iter(questions.items()))
+    if decision.kind not in _ANSWERS[question.kind]:
+        wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
+        raise SetupError(f"the decision must be {wanted}: {question.text}")
+    if decision.args is not None:
+        _check_edit(question.call, decision.args, tools)
+    decision = replace(decision, text=encodable(decision.text))
+    await log.write(decision, f"{path}=", durable=True)
+
+
+def _check_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool]) -> None:
+    tool = next((tool for tool in tools if call and tool.name == call.tool), None)
+    if call is None or tool is None:
+        raise SetupError("there is no call to edit")
+    try:
+        tool.bind({**call.args, **args}, Context())
+    except ValueError as error:
+        raise SetupError(f"the edit does not fit {tool.name}: {error}") from None
 
 
 def in_order(path: str) -> list[str]:

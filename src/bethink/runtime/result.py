@@ -20,6 +20,8 @@ from bethink.core.events import (
 )
 from bethink.core.messages import Call
 from bethink.core.model import Usage
+from bethink.core.state import State
+from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
 from bethink.runtime.people import in_order, open_questions
 
@@ -123,7 +125,9 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
     trace = tuple(entry.event for entry in entries)
     started, last = trace[0], trace[-1]
     assert isinstance(started, Started)
-    end = last if isinstance(last, Ended) else Ended("failed", reason="it is running, or was cut off")
+    end = (
+        last if isinstance(last, Ended) else Ended("failed", reason="it is running, or was cut off")
+    )
     return Result(
         run_id,
         started.task,
@@ -137,6 +141,16 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
         end.claims,
         trace,
     )
+
+
+def unresolved(state: State, entries: Sequence[Entry]) -> str:
+    """The step at which a run stopped, for a person."""
+    for question in open_questions(entries).values():
+        return f"step {len(by_step(entries)) - 1}: {question.call or question.text}"
+    if state.answer is not None:
+        return f"step {state.steps}: the answer {shorten(state.answer, 200)!r}"
+    after = "; ".join(receipt.brief(300) for receipt in state.latest[:5])
+    return f"step {state.steps + 1}" + (after and f", after {after}")
 
 
 def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:

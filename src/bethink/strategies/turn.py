@@ -11,7 +11,7 @@ from bethink.core.text import estimate_tokens
 from bethink.core.tool import Tool
 from bethink.models.replies.reader import Reading, read_message
 from bethink.runtime.asking import ask
-from bethink.runtime.halt import Halt
+from bethink.runtime.halt import keeping
 from bethink.runtime.run import current
 
 
@@ -20,9 +20,9 @@ class Kit:
     """What a strategy is built from."""
 
     tools: tuple[Tool, ...]
-    guard: Callable[[Step], Step]
+    guard: Callable[[Step], Step] = lambda turn: turn
     """To be put around each turn."""
-    thoughts: bool | None = True
+    thoughts: bool | None = None
     examples: tuple[Example, ...] | None = None
     """None for the built-in ones, where the model needs them."""
     samples: int = 5
@@ -33,12 +33,9 @@ def until_answered(turn: Step, *, steps: Callable[[], int] | None = None) -> Ste
 
     async def loop(state: State) -> State:
         last = state.steps + steps() if steps else None
-        try:
-            while state.answer is None and (last is None or state.steps < last):
+        while state.answer is None and (last is None or state.steps < last):
+            with keeping(state):
                 state = await turn(state)
-        except Halt as halt:
-            halt.state = halt.state or state
-            raise
         return state
 
     return loop
@@ -67,4 +64,4 @@ async def take(
     tokens = replied.usage.total_tokens or sum(estimate_tokens(m.text) for m in state.history)
     thought = reading.thought or state.thought
     state = replace(state, steps=state.steps + 1, tokens=tokens, thought=thought)
-    return replace(state, answer=reading.answer), reading
+    return replace(state, answer=reading.answer, rejected=None), reading

@@ -143,7 +143,10 @@ def _from_schema(function: Function, effect: Effect, schema: dict[str, Json]) ->
     definition = schema.get("function", schema)
     if "name" in definition:
         keys = ("parameters", "inputSchema", "input_schema")
-        name, schema = definition["name"], next((definition[k] for k in keys if k in definition), {})
+        name, schema = (
+            definition["name"],
+            next((definition[k] for k in keys if k in definition), {}),
+        )
     parameters = schemas.standard({"type": "object", **schema})
     if parameters.get("properties"):  # a function that is given a stray argument would crash
         parameters.setdefault("additionalProperties", False)

@@ -45,7 +45,9 @@ class Engine:
 
         def work() -> Json:
             server = self._server
-            handle = server.handle_completions if "prompt" in body else server.handle_chat_completions
+            handle = (
+                server.handle_completions if "prompt" in body else server.handle_chat_completions
+            )
             with self._turn:
                 return None if abandoned.is_set() else handle(body)
 

@@ -94,7 +94,9 @@ def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
             return download([first.replace("-00001-of-", "-*-of-")]) / first
         weights = [name for name in files if name.endswith(".safetensors") and "/" not in name]
         if wanted or not weights:
-            raise SetupError(f"{repository} holds no GGUF{'' if wanted else ' or safetensors'} file")
+            raise SetupError(
+                f"{repository} holds no GGUF{'' if wanted else ' or safetensors'} file"
+            )
         check_convertible(download(_SMALL_FILES))
         folder = download(weights)
     return _convert(folder, scratch)
@@ -130,5 +132,7 @@ def _convert(folder: Path, target: Path) -> Path:
 
     with Progress(console=Console(stderr=True), redirect_stdout=False) as progress:
         bar = progress.add_task("Converting to GGUF, once")
-        convert(folder, target, lambda done, total: progress.update(bar, completed=done, total=total))
+        convert(
+            folder, target, lambda done, total: progress.update(bar, completed=done, total=total)
+        )
     return target

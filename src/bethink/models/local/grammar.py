@@ -24,7 +24,8 @@ def grammar(form: Form) -> str:
     for number, tool in enumerate(form.tools):
         calls.append(f'{_literal(tool.name + "(")} tool{number}-root ")"')
         rules.append(_arguments(tool, f"tool{number}-"))
-    endings = [r'"Answer: " [^ \n] ([^\n] | "\n" [^\n])* "\n\n"?'] if form.answer else []
+    answer = " | ".join(map(_literal, form.answers)) or r'[^ \n] ([^\n] | "\n" [^\n])* "\n\n"?'
+    endings = [f'"Answer: " ({answer})'] if form.answer else []
     if calls:
         rules.append(rf'action ::= "Action: " ({" | ".join(calls)}) "\n"')
         endings.append(f"action{{1,{_MAX_CALLS if form.tools else 1}}}")

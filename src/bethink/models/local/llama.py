@@ -15,7 +15,9 @@ from bethink.core.settings import missing_extra, setting
 def load_llama() -> Any:
     # OpenMP's threads wait for one another by spinning. When another program takes a core, they
     # spin through whole time slices, so they are told to sleep soon. It is read once, on loading.
-    spin = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & {*os.environ} else {"GOMP_SPINCOUNT": "3000"}
+    spin = (
+        {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & {*os.environ} else {"GOMP_SPINCOUNT": "3000"}
+    )
     os.environ.update(spin)
     try:
         import gguf  # noqa: F401

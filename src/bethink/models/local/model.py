@@ -88,9 +88,13 @@ class LocalModel:
     async def _loaded(self) -> Engine:
         if self._engine is None:
             if self._window < 256:
-                raise SetupError(f"a window of {self._window} tokens is too small; give 256 or more")
+                raise SetupError(
+                    f"a window of {self._window} tokens is too small; give 256 or more"
+                )
             load_llama()
-            self._engine = await in_thread(lambda: engine_for(find_gguf(self._source), self._window))
+            self._engine = await in_thread(
+                lambda: engine_for(find_gguf(self._source), self._window)
+            )
         return self._engine
 
 

@@ -32,7 +32,15 @@ FINISH = Tool(
 _FINISH_NAMES = {"finish", "finalanswer", "answer"}
 _NAME_KEYS = ("name", "tool", "toolname", "action", "function", "functionname", "recipientname")
 _ARGUMENT_KEYS = ("arguments", "args", "parameters", "params", "input", "actioninput", "toolinput")
-_WRAPPER_KEYS = ("function", "toolcall", "toolcalls", "functioncall", "tooluse", "action", "actions")
+_WRAPPER_KEYS = (
+    "function",
+    "toolcall",
+    "toolcalls",
+    "functioncall",
+    "tooluse",
+    "action",
+    "actions",
+)
 
 _NAME = re.compile(
     r"""(?:call:|(?P<printed>print\()
@@ -54,7 +62,9 @@ _PARAMETER_END = re.compile(r"</(?:[^<>\s]{0,12}parameter|arg_value)>")
 _CLOSING_TAG = re.compile(r"\s*+</[^<>\s]{1,40}>")
 _TEXT_FOLLOWS = re.compile(r"[ ]?[:：][ \t]*+|[ ](?=[\"'“])")
 _LINE_END = re.compile(r"[ \t.*]*+(?:\n|\Z)")
-_NOTHING = re.compile(r"|n/?a|none|null|\(?no(?:ne| input| arguments?)?\)?|-|\"\"|''|\(\)|\[\]", re.I)
+_NOTHING = re.compile(
+    r"|n/?a|none|null|\(?no(?:ne| input| arguments?)?\)?|-|\"\"|''|\(\)|\[\]", re.I
+)
 _FENCED = re.compile(r"```(?:[\w+-]*+\n)?(.*?)\n?```", re.S)
 _CHATTER = re.compile(r"([^\n]++)\n\n(?:I |I'll |Let me |Let's |Once |Waiting |\()[^\n]*+")
 _NAMED = re.compile(r"\s*+(\w++)\s*+[=:]")
@@ -99,7 +109,9 @@ class CallReader(Cursor):
             return []
         if tool is None:
             raise unknown_tool(name, self.tools)
-        beside = {k: v for k, v in value.items() if fold(k) not in (name_key, "thought", "type", "id")}
+        beside = {
+            k: v for k, v in value.items() if fold(k) not in (name_key, "thought", "type", "id")
+        }
         return [call_with(tool, given[0] if given else beside)]
 
     def named_tool(self) -> Tool | None:

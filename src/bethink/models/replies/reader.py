@@ -19,7 +19,9 @@ _MAX_GUESSES = 64  # a wrong guess may have read to the end, so their number is 
 _NO_ACTION = re.compile(r"[ \t*`]*+(?:none|n/a|null|no action)\b[^\n]*+", re.I)
 _ANOTHER_CALL = re.compile(r"[\w.]{1,80}[(\[]|\{|\[\s*+\{")
 _CALL_FOLLOWS = re.compile(r"<|\{|\[|[\w.:-]{1,80}(?:[(\[{<]|\s*+[<{`]|\s*+\Z)|\Z")
-_LIKE_A_CALL = re.compile(r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought)""", re.I)
+_LIKE_A_CALL = re.compile(
+    r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought)""", re.I
+)
 _WORDS_ALONE = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
 _AS_A_WORD = re.compile(r"[ ][a-z]|[`\"'.,]")
 
@@ -47,7 +49,9 @@ def read_text(text: str, tools: Sequence[Tool], *, prose: bool = False) -> Readi
     ending = syntax.ENDING.search(text, max(len(text) - 40, 0))
     body = text[: ending.start()] if ending else text
     reading = _Scan(body.replace("\r\n", "\n"), tools=tools, prose=prose).read()
-    return reading if reading.end is None else replace(reading, end=_with_returns(body, reading.end))
+    return (
+        reading if reading.end is None else replace(reading, end=_with_returns(body, reading.end))
+    )
 
 
 def read_message(reply: Message, tools: Sequence[Tool], *, prose: bool) -> Reading:

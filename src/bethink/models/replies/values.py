@@ -16,7 +16,9 @@ _QUOTES = {'<|"|>': '<|"|>', '"""': '"""', "'''": "'''", '"': '"', "'": "'", "�
 _OPENING_QUOTE = re.compile("|".join(map(re.escape, _QUOTES)))
 # A quote closes its string only before punctuation, so "it's" needs no escape.
 _CLOSING_QUOTE = {
-    opening: re.compile(rf"\\.|({re.escape(closing)})(?=\s*+(?:[,:，：}}\])）］】]|//|\#\ |\Z))", re.S)
+    opening: re.compile(
+        rf"\\.|({re.escape(closing)})(?=\s*+(?:[,:，：}}\])）］】]|//|\#\ |\Z))", re.S
+    )
     for opening, closing in _QUOTES.items()
 }
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.S)

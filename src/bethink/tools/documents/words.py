@@ -11,7 +11,9 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _QUALIFIER = re.compile(r"\s+\([^()]*\)$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"')\]”’]*\s+(?=[^\sa-z])|(?<=[。！？])|\n+")
-_ABBREVIATED = re.compile(r"(?:\b[A-Z]|\b(?:Mrs?|Ms|Dr|St|Mt|No|Jr|Sr|Prof|vs|e\.g|i\.e|ca?))\.\s+$")
+_ABBREVIATED = re.compile(
+    r"(?:\b[A-Z]|\b(?:Mrs?|Ms|Dr|St|Mt|No|Jr|Sr|Prof|vs|e\.g|i\.e|ca?))\.\s+$"
+)
 _COMMON = frozenset(
     """a about also an and are as at be been both but by can did do does for from had has have he
     her him his how i if in into is it its me my of on or s she that the their them there these
@@ -28,18 +30,18 @@ def _term(word: str) -> str:
     return "" if plain in _COMMON else _stem(plain)
 
 
-def _words(text: str) -> list[str]:
+def split(text: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFC", text))
 
 
 def terms(text: str) -> list[str]:
     """The words that carry meaning, without case, accents or endings."""
-    return [term for word in _words(text) if (term := _term(word))]
+    return [term for word in split(text) if (term := _term(word))]
 
 
 def proper_terms(text: str) -> list[str]:
     """The terms of the capitalised words: mostly parts of names."""
-    return [term for word in _words(text) if word[0].isupper() and (term := _term(word))]
+    return [term for word in split(text) if word[0].isupper() and (term := _term(word))]
 
 
 def name(title: str) -> str:

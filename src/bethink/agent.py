@@ -1,0 +1,200 @@
+"""The front door: a model, tools and a strategy, with the guards around them."""
+
+import logging
+import math
+import os
+import secrets
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from bethink.core.errors import SetupError
+from bethink.core.events import Decision, Event
+from bethink.core.messages import Json, encodable
+from bethink.core.model import Example, Model
+from bethink.driver import Driver
+from bethink.guards import Guards, tools_of
+from bethink.journal import open_journal
+from bethink.judges.own import Check, Rule
+from bethink.models import open_model
+from bethink.models.protocols import ProtocolName, Voice
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.budget import Limits
+from bethink.runtime.log import Listener
+from bethink.runtime.result import Result
+from bethink.runtime.stream import Stream
+from bethink.strategies import STRATEGIES
+from bethink.strategies.turn import Kit
+from bethink.tools.define import gather_tools
+
+MAX_TASK = 2_000_000  # characters
+
+log = logging.getLogger("bethink")
+
+
+class Agent:
+    """It holds no state of a run, so one agent may serve any number of them at once.
+
+    Args:
+        model: A name such as "local" or "openai:NAME", or a model object. By default
+            `BETHINK_MODEL`, else "local".
+        tools: Functions, tools, and sets of tools such as `Documents`.
+        strategy: "react", "act", "io", "cot", "cot-sc", "react-then-cot-sc" or
+            "cot-sc-then-react".
+        protocol: How tools are offered: as "native" calls, in "text", or "auto".
+        store: The journal's SQLite file. By default `BETHINK_STORE`, else one for this user.
+        instructions: The start of the system prompt.
+        examples: Worked examples. None for the built-in ones, where the model needs them; an
+            empty list for none at all.
+        thoughts: At every step ("dense"), or where the model wants one ("sparse").
+        samples: How many chains of thought vote in "cot-sc".
+        max_steps, max_tokens, max_cost: Limits on a whole run, resumes and nested agents included.
+        max_seconds: A limit on each call of `run` or `resume`.
+        tool_timeout: Seconds that one tool call may take.
+        check: Given the answer; returns True to accept it, else False or feedback.
+        critic: Looks at each step: a function from State to a Verdict or None, or a model.
+        guards: Settings for loops, context, grounding and retries.
+        metadata: JSON to keep with each run.
+        on_event: Called with each event as it is journaled. It must not block.
+    """
+
+    def __init__(
+        self,
+        model: str | Model | None = None,
+        tools: Iterable[Any] = (),
+        *,
+        strategy: str = "react",
+        protocol: ProtocolName = "auto",
+        store: str | os.PathLike[str] | None = None,
+        instructions: str = "",
+        examples: Sequence[Example] | None = None,
+        thoughts: Literal["dense", "sparse"] = "sparse",
+        samples: int = 5,
+        max_steps: int = 30,
+        max_tokens: int | None = None,
+        max_cost: float | None = None,
+        max_seconds: float | None = None,
+        tool_timeout: float | None = 60,
+        check: Check | None = None,
+        critic: Rule | str | Model | None = None,
+        guards: Guards | None = None,
+        metadata: Mapping[str, Json] | None = None,
+        on_event: Callable[[Event], None] | None = None,
+    ) -> None:
+        _one_of("strategy", strategy, STRATEGIES)
+        _one_of("protocol", protocol, ("auto", "native", "text"))
+        _one_of("thoughts", thoughts, ("dense", "sparse"))
+        _positive(samples=samples, max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
+        _positive(max_seconds=max_seconds, tool_timeout=tool_timeout)
+        guards = guards or Guards()
+        given = gather_tools([tools])
+        kit = Kit(
+            gather_tools([given, tools_of(guards, given)]),
+            thoughts=True if thoughts == "dense" else None,
+            examples=None if examples is None else tuple(examples),
+            samples=samples,
+        )
+        self._driver = Driver(
+            journal=open_journal(store),
+            voice=Voice(open_model(model), protocol),
+            strategy=strategy,
+            kit=kit,
+            instructions=encodable(instructions),
+            limits=Limits(max_steps, max_tokens, max_cost, max_seconds),
+            tool_timeout=tool_timeout,
+            guards=guards,
+            check=check,
+            critic=critic if critic is None or callable(critic) else Voice(open_model(critic)),
+            metadata=dict(metadata or {}),
+            listener=_harmless(on_event) if on_event else None,
+        )
+
+    def run(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
+        """Work on a task. `after` is the id of a run whose conversation this one continues.
+
+        With the id of a run of the same task, that run is resumed and no second one is made.
+        """
+        return wait_for(self.arun(task, id=id, after=after))
+
+    async def arun(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
+        return await self._driver.start(_run_id(id), _task(task), after)
+
+    def stream(self, task: str, *, id: str | None = None, after: str | None = None) -> Stream:
+        """As `run`, giving each event as it happens."""
+        run_id, task, driver = _run_id(id), _task(task), self._driver
+
+        async def drive(put: Listener) -> Result:
+            def both(event: Event) -> None:
+                put(event)
+                if driver.listener:
+                    driver.listener(event)
+
+            return await replace(driver, listener=both).start(run_id, task, after)
+
+        return Stream(run_id, drive)
+
+    def resume(self, id: str, decision: Decision | None = None) -> Result:
+        """Go on from where a run stopped. `decision` answers its `result.question`."""
+        return wait_for(self.aresume(id, decision))
+
+    async def aresume(self, id: str, decision: Decision | None = None) -> Result:
+        return await self._driver.resume(_run_id(id or ""), decision)
+
+    def replay(self, id: str) -> Result:
+        """Run it again from the journal alone. Raises DivergenceError where the code differs."""
+        return wait_for(self._driver.replay(id))
+
+    def fork(
+        self,
+        source: str,
+        step: int,
+        *,
+        observation: str | None = None,
+        thought: str | None = None,
+        id: str | None = None,
+    ) -> Result:
+        """A new run that has the source's steps up to `step`, and goes on with this agent.
+
+        `observation` takes the place of that step's. With `thought`, that step is taken afresh.
+        """
+        thought = thought and encodable(thought)
+        return wait_for(self._driver.fork(source, _run_id(id), step, observation, thought))
+
+
+def _task(task: str) -> str:
+    if not isinstance(task, str) or not task.strip():
+        raise SetupError("the task must be some text")
+    if len(task) > MAX_TASK:
+        raise SetupError(f"the task is longer than {MAX_TASK:,} characters; offer it as a document")
+    return encodable(task)
+
+
+def _run_id(given: str | None) -> str:
+    if given is None:
+        return secrets.token_hex(6)
+    if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
+        raise SetupError(f"a run's id is 1 to 200 printable characters, not {given!r:.80}")
+    return given
+
+
+def _one_of(name: str, value: str, choices: Iterable[str]) -> None:
+    if value not in choices:
+        raise SetupError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
+
+
+def _positive(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None and not (isinstance(value, int | float) and 0 < value <= math.inf):
+            raise SetupError(f"{name} must be a number above 0, not {value!r}")
+
+
+def _harmless(listener: Listener) -> Listener:
+    """A fault in showing an intent must not leave in doubt a call that was never made."""
+
+    def listen(event: Event) -> None:
+        try:
+            listener(event)
+        except Exception:
+            log.exception("on_event raised")
+
+    return listen

@@ -1,0 +1,201 @@
+"""Driving a strategy against the journal: starting a run, resuming, forking and replaying it."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from bethink.core.errors import ContextOverflowError, SetupError
+from bethink.core.events import (
+    Decision,
+    Ended,
+    Entry,
+    Journal,
+    Judged,
+    Observed,
+    Replied,
+    Resumed,
+    Started,
+    Steered,
+    Writer,
+)
+from bethink.core.messages import Json
+from bethink.core.model import Traits
+from bethink.core.state import State, Step
+from bethink.guards import Guards, guarded, steering, wrap_up
+from bethink.judges import grounding, own
+from bethink.judges.critic import critic
+from bethink.models.protocols import Voice
+from bethink.runtime import conversation, people
+from bethink.runtime.budget import Budget, Limits
+from bethink.runtime.fork import forked
+from bethink.runtime.halt import Halt
+from bethink.runtime.log import Listener, Log
+from bethink.runtime.result import Result, by_step, result_of, spent, unresolved
+from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
+from bethink.store import recorded
+from bethink.strategies import STRATEGIES
+from bethink.strategies.turn import Kit
+
+
+@dataclass(frozen=True)
+class Driver:
+    journal: Journal
+    voice: Voice
+    strategy: str
+    kit: Kit
+    instructions: str
+    limits: Limits
+    tool_timeout: float | None
+    guards: Guards
+    check: own.Check | None
+    critic: own.Rule | Voice | None
+    metadata: dict[str, Json]
+    listener: Listener | None
+
+    async def start(self, run_id: str, task: str, after: str | None) -> Result:
+        """An id that is already there is resumed, so a job that is retried does its work once."""
+        if entries := await self.journal.read(run_id):
+            if (known := _started(entries).task) != task:
+                raise SetupError(f"run {run_id!r} already exists, for another task: {known!r:.80}")
+            return await self.resume(run_id, None)
+        follows = await conversation.end_of(self.journal, after) if after else None
+        speakers = await self._speakers()
+        model, steps = speakers[0], self.limits.steps or 0
+        started = Started(task, model.model.name, self.strategy, model.traits, steps, follows)
+        first = Entry(replace(started, metadata=self.metadata), time.time())
+        return await self._begin(run_id, [first], speakers)
+
+    async def resume(self, run_id: str, decision: Decision | None) -> Result:
+        result = result_of(run_id, await recorded(self.journal, run_id))
+        if result.status == "done" and not decision:
+            return result
+        speakers = await self._speakers()
+        async with self.journal.drive(run_id) as writer:
+            entries = await recorded(self.journal, run_id)
+            log, state = await self._open(entries, writer)
+            log.preface = [Entry(Resumed(self.metadata), time.time())]
+            if decision:
+                await people.record(decision, log, self.kit.tools)
+            return await self._drive(run_id, log, state, speakers)
+
+    async def fork(
+        self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
+    ) -> Result:
+        entries = forked(source, await recorded(self.journal, source), step, observation, thought)
+        entries[0] = replace(entries[0], event=replace(_started(entries), metadata=self.metadata))
+        return await self._begin(run_id, entries, await self._speakers(), thought)
+
+    async def replay(self, run_id: str) -> Result:
+        result = result_of(run_id, entries := await recorded(self.journal, run_id))
+        if result.status == "unfinished":
+            raise SetupError(f"run {run_id!r} has not ended; resume it before replaying it")
+        log, state = await self._open(entries, None)
+        speakers = [voice.silent(_started(entries).traits) for voice in self._voices]
+        with self._run(run_id, log, speakers).within("") as run:
+            state, halt = await _attempt(self._strategy(speakers), state)
+        for entry in entries:
+            is_effect = isinstance(entry.event, Replied | Observed | Judged)
+            if is_effect and entry.path not in log.recalled and wrap_up.PATH not in entry.path:
+                raise run.divergence(f"it now ends where the journal has {describe(entry.event)}")
+        was = result.answer if result.status == "done" else result.status
+        if (now := halt.status if halt else state.answer) != was:
+            raise run.divergence(f"it ended with {was!r:.200} and now ends with {now!r:.200}")
+        return result
+
+    @property
+    def _voices(self) -> list[Voice]:
+        """The agent's, then the critic's if that is a model."""
+        return [self.voice, *([self.critic] if isinstance(self.critic, Voice) else [])]
+
+    async def _speakers(self) -> list[Speaker]:
+        """All that can be wrong with the set-up is found here, before anything is written."""
+        speakers = [await voice.speaker() for voice in self._voices]
+        for one in speakers:
+            Budget(self.limits, enclosing_budget()).check_price(one.model.name, one.traits.price)
+        return speakers
+
+    async def _begin(
+        self, run_id: str, entries: list[Entry], speakers: list[Speaker], thought: str | None = None
+    ) -> Result:
+        async with self.journal.drive(run_id) as writer:
+            if await self.journal.read(run_id):
+                raise SetupError(f"run {run_id!r} already exists")
+            log, state = await self._open(entries, writer)
+            await writer(*entries)
+            if self.listener:
+                self.listener(entries[0].event)
+            return await self._drive(run_id, log, state, speakers, thought)
+
+    async def _open(self, entries: list[Entry], writer: Writer | None) -> tuple[Log, State]:
+        started = _started(entries)
+        earlier = await conversation.entries_before(self.journal, started)
+        log = Log(entries, earlier, writer, self.listener)
+        return log, conversation.first_state(started, self.instructions, log, earlier)
+
+    async def _drive(
+        self,
+        run_id: str,
+        log: Log,
+        state: State,
+        speakers: list[Speaker],
+        thought: str | None = None,
+    ) -> Result:
+        await _steer(log, speakers[0].model.name, speakers[0].traits, thought)
+        with self._run(run_id, log, speakers).within(""):
+            ended = await self._ending(*await _attempt(self._strategy(speakers), state))
+        last = log.entries[-1].event
+        if not (isinstance(last, Ended) and replace(last, history=ended.history) == ended):
+            await log.write(ended, durable=True)
+        return result_of(run_id, log.entries)
+
+    def _run(self, run_id: str, log: Log, speakers: list[Speaker]) -> Run:
+        budget = Budget(self.limits, enclosing_budget())
+        budget.usage, budget.steps = spent(log.entries)
+        started, retries = _started(log.entries), self.guards.retries
+        return Run(run_id, started, log, budget, speakers[0], retries, self.tool_timeout)
+
+    def _strategy(self, speakers: list[Speaker]) -> Step:
+        judges = {"check": own.check(self.check)} if self.check else {}
+        if self.critic:
+            is_model = isinstance(self.critic, Voice)
+            judges["critic"] = critic(speakers[1]) if is_model else own.rule(self.critic)  # type: ignore[arg-type]
+        guard: Callable[[Step], Step]
+        guard = partial(guarded, guards=self.guards, tools=self.kit.tools, judges=judges)
+        return STRATEGIES[self.strategy](replace(self.kit, guard=guard))
+
+    async def _ending(self, state: State, halt: Halt | None) -> Ended:
+        run = current()
+        ended = Ended("done", state.answer)
+        if halt:
+            answer = await wrap_up.best_effort(halt, state, self.kit)
+            ended = Ended(halt.status, answer, halt.reason, unresolved(state, run.log.entries))
+        if ended.answer and self.kit.tools and self.guards.grounding != "off":
+            ended = replace(ended, claims=grounding.claims(replace(state, answer=ended.answer)))
+            if complaint := grounding.complaint(ended.claims):
+                await run.tell("grounding", complaint)
+        return replace(ended, history=run.log.link(state.history))
+
+
+async def _attempt(strategy: Step, state: State) -> tuple[State, Halt | None]:
+    try:
+        return await strategy(state), None
+    except Halt as halt:
+        return halt.state or state, halt
+    except ContextOverflowError as error:  # only with compaction turned off
+        return state, Halt("failed", str(error))
+
+
+async def _steer(log: Log, model: str, traits: Traits, thought: str | None) -> None:
+    """The journal must say where the model changed, since the guards depend on its traits."""
+    last = next(e.event for e in reversed(log.entries) if isinstance(e.event, Started | Steered))
+    if thought or (last.model, last.traits) != (model, traits):
+        path = steering.path_after(len(by_step(log.entries)) - 1)
+        if not thought and (entry := log.recall(path)) and isinstance(entry.event, Steered):
+            thought = entry.event.thought
+        await log.write(Steered(model, traits, thought), path)
+
+
+def _started(entries: list[Entry]) -> Started:
+    assert isinstance(entries[0].event, Started)
+    return entries[0].event

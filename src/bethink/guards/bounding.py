@@ -1,0 +1,93 @@
+"""Keeping an observation that is too large out of the window, but within the model's reach."""
+
+import math
+from dataclasses import replace
+
+from bethink.core.errors import ToolError
+from bethink.core.messages import digest
+from bethink.core.state import Receipt, State, Step
+from bethink.core.text import estimate_tokens
+from bethink.core.tool import Context, Tool
+from bethink.guards import passages
+from bethink.runtime.run import current
+from bethink.tools.define import tool
+
+READ_MORE = "read_more"
+LEAST = 600  # characters; less would leave no room beside the notice
+_NOTICE = 250
+
+
+def bounded(turn: Step, limit: int, *, pageable: bool) -> Step:
+    """It goes straight around a turn, whose observations are then the end of the history."""
+
+    async def step(state: State) -> State:
+        state = await turn(state)
+        texts = [await _fitted(receipt, state, limit, pageable) for receipt in state.latest]
+        if not any(texts):
+            return state
+        history, messages = state.history.without_last(len(texts))
+        fitted = (replace(m, text=text or m.text) for m, text in zip(messages, texts, strict=True))
+        return replace(state, history=history.add(*fitted))
+
+    return step
+
+
+async def _fitted(receipt: Receipt, state: State, limit: int, pageable: bool) -> str | None:
+    """None for one that fits as it is."""
+    text, call = receipt.observation.text, receipt.call
+    if len(text) <= LEAST or call.tool == READ_MORE:
+        return None
+    room = max(min(limit, _share_of_window(text, state)), LEAST)
+    if len(text) <= room:
+        return None
+    await current().tell("bound", f"{call.tool} gave {len(text):,} characters; {room:,} are shown")
+    notice = (
+        f"[This is only part of {len(text):,} characters: the ends, and what bears on the task."
+    )
+    if pageable:
+        notice += f' To page or search it, call {READ_MORE} with the handle "{handle(text)}".'
+    about = f"{state.task[:2000]} {' '.join(map(str, call.args.values()))[:500]} {state.thought}"
+    return f"{extract(text, about, room - _NOTICE)}\n{notice}]"
+
+
+def _share_of_window(text: str, state: State) -> int:
+    """In characters of this text. One step's observations may fill a third of the window."""
+    if state.traits.guided:
+        return 2 * state.traits.room
+    if state.traits.window is None:
+        return len(text)
+    per_token = len(text[:5000]) / estimate_tokens(text[:5000])
+    return int(state.traits.window / 3 / len(state.latest) * per_token)
+
+
+def extract(text: str, about: str, room: int) -> str:
+    found = passages.bearing_on(about, text, room * 2 // 3)
+    left = room - sum(end - start + 8 for start, end in found)
+    return passages.show(text, [(0, left * 2 // 3), *found, (len(text) - left // 3, len(text))])
+
+
+def handle(text: str) -> str:
+    return digest(text)[:6]
+
+
+def reader(limit: int) -> Tool:
+    def read_more(context: Context, handle: str = "", query: str = "", page: int = 1) -> str:
+        """Read an observation that was cut short: a page of it, or what matches a query."""
+        text, size = _whole(handle, context), min(limit, context.room) - 50
+        if query.strip():
+            found = passages.bearing_on(query, text, size * 9 // 10)
+            return passages.show(text, found) if found else "Nothing in it matches those words."
+        pages = math.ceil(len(text) / size)
+        if not 1 <= page <= pages:
+            raise ToolError(f"It has pages 1 to {pages}.")
+        return f"{text[(page - 1) * size : page * size]}\n[Page {page} of {pages}]"
+
+    return tool(read_more, effect="read", bounded=True)
+
+
+def _whole(wanted: str, context: Context) -> str:
+    """With no handle, all that has been observed."""
+    texts = [observation.text for observation in context.observations]
+    if text := next((t for t in texts if handle(t) == wanted), "") if wanted else "\n".join(texts):
+        return text
+    raise ToolError("No observation of this task has that handle.")

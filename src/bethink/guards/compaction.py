@@ -1,0 +1,136 @@
+"""Starting a new context when the old one nears the end of the window.
+
+The new one is put together by rule from the receipts. A model's summary would cost a call, and
+could drop a payment or invent a result.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from bethink.core.errors import ContextOverflowError
+from bethink.core.messages import History, Message
+from bethink.core.state import Receipt, State, Step
+from bethink.core.text import ends, estimate_tokens, shorten
+from bethink.guards import bounding, passages
+from bethink.runtime.halt import Halt
+from bethink.runtime.run import current
+
+_TRIES = 3
+_SMALLEST_GUESS = 2048  # tokens
+_LINE = 200  # characters for one earlier call
+_HEADING = "The work so far no longer fits. This is a record of it"
+
+
+def compacting(turn: Step, threshold: float, *, pageable: bool) -> Step:
+    async def step(state: State) -> State:
+        window = state.traits.window
+        if window and _tokens(state) > threshold * window:
+            smaller = _compacted(state, window // 2, pageable)
+            if _size(smaller.history) < 0.7 * _size(state.history):  # or it would be every step
+                await current().tell("compact", f"the window of {window:,} tokens was nearly full")
+                state = smaller
+        for attempt in range(_TRIES):
+            try:
+                return await turn(state)
+            except ContextOverflowError as error:
+                await current().tell("compact", str(error))
+                window = error.window or max(_tokens(state) * 3 // 4, _SMALLEST_GUESS)
+                state = replace(state, traits=replace(state.traits, window=window))
+                state = _compacted(
+                    state, min(window, _tokens(state) + 1000) // 2 >> attempt, pageable
+                )
+        try:
+            return await turn(state)
+        except ContextOverflowError as error:
+            reason = f"the task and the tools alone do not fit the window: {error}"
+            raise Halt("failed", reason) from error
+
+    return step
+
+
+def _tokens(state: State) -> int:
+    """What the server counted at the last reply, and a guess for what has been added since."""
+    return state.tokens + _size(_since_reply(state))
+
+
+def _since_reply(state: State) -> list[Message]:
+    return list(takewhile(lambda message: message.role != "assistant", reversed(state.history)))[
+        ::-1
+    ]
+
+
+def _size(messages: Iterable[Message]) -> int:
+    parts = (part for m in messages for part in (m.text, *(call.arguments for call in m.calls)))
+    return sum(estimate_tokens(part) + 4 for part in parts)
+
+
+def _compacted(state: State, room: int, pageable: bool) -> State:
+    """`room` is in characters, so the record takes from an eighth to half of the window."""
+    room = min(max(room, 400), 40_000)
+    older = state.receipts[: len(state.receipts) - len(state.latest)]
+    feedback = [m.text for m in _since_reply(state) if m.role == "note" and _HEADING not in m.text]
+    sections = {
+        "Earlier in the conversation": _conversation(state, room // 4),
+        "Calls that have taken effect, and must not be repeated": _listed(
+            [r for r in older if r.effect == "external" and not r.observation.error], room // 3
+        ),
+        "Other calls": _listed(
+            [r for r in older if r.effect != "external" or r.observation.error], room // 5
+        ),
+        "From their results": _bearing_on(state.task, older, room // 4),
+        "Your last thought": shorten(state.thought, room // 8),
+        "Your last answer": shorten(state.rejected or "", room // 8),
+        "The latest step": "\n".join(
+            _in_full(r, state.task, room // 2 // len(state.latest), pageable) for r in state.latest
+        ),
+    }
+    reach = f" {bounding.READ_MORE} with no handle searches all the results." if pageable else ""
+    record = [f"{_HEADING}, of {state.steps} steps.{reach}"]
+    record += (f"{heading}:\n{text}" for heading, text in sections.items() if text)
+    system = [message for message in state.history if message.role == "system"]
+    history = History().add(
+        *system, Message("user", state.task), Message("note", "\n".join(record))
+    )
+    history = history.add(*(Message("note", ends(text, room // 4)) for text in feedback))
+    return replace(state, history=history, tokens=0)
+
+
+def _conversation(state: State, room: int) -> str:
+    """Each earlier question, and the last thing said before the next."""
+    lines, before = [], None
+    for message in state.history:
+        if message.role == "user":
+            if before and before.role == "assistant":
+                lines.append(f"You: {shorten(before.text, _LINE)}")
+            lines.append(f"User: {shorten(message.text, _LINE)}")
+        before = message
+    return "\n".join(lines[:-1])[-room:]
+
+
+def _listed(receipts: Sequence[Receipt], room: int) -> str:
+    """The newest that fit, and a count of the rest."""
+    lines: list[str] = []
+    length = max(room // max(len(receipts), 1), _LINE // 2)
+    for receipt in reversed(receipts):
+        line = receipt.brief(min(length, _LINE))
+        if (room := room - len(line)) < 0:
+            names = ", ".join(sorted({r.call.tool for r in receipts[: len(receipts) - len(lines)]}))
+            lines.append(f"({len(receipts) - len(lines)} earlier calls of {names})")
+            break
+        lines.append(line)
+    return "\n".join(reversed(lines))
+
+
+def _bearing_on(task: str, receipts: Sequence[Receipt], room: int) -> str:
+    text = "\n".join(receipt.observation.text for receipt in receipts)
+    found = passages.bearing_on(task[:2000], text, room)
+    return passages.show(text, found) if found else ""
+
+
+def _in_full(receipt: Receipt, task: str, room: int, pageable: bool) -> str:
+    text = whole = receipt.observation.text
+    if len(whole) > room:
+        text = bounding.extract(whole, task[:2000], room)
+        text += f'\n[Cut short. Its handle is "{bounding.handle(whole)}".]' if pageable else ""
+    return f"{shorten(str(receipt.call), _LINE)}\nObservation: {text}"

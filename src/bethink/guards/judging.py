@@ -1,0 +1,49 @@
+"""Doing as a judge says, after each step."""
+
+from dataclasses import replace
+
+from bethink.core.events import Question
+from bethink.core.state import Judge, State, Step, Verdict
+from bethink.runtime import people
+from bethink.runtime.halt import Halt, keeping
+from bethink.runtime.run import current
+
+
+def judged(turn: Step, name: str, judge: Judge, rejections: int, *, answers_only: bool) -> Step:
+    async def step(state: State) -> State:
+        state = await turn(state)
+        if answers_only and state.answer is None:
+            return state
+        with keeping(state):
+            [verdict] = await judge([state])
+            return await _obey(state, name, verdict, rejections)
+
+    return step
+
+
+async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> State:
+    feedback = verdict.feedback
+    if verdict.decision != "continue":
+        feedback = feedback or "That step was not good enough. Try another way."
+    if feedback:
+        await current().tell(name, feedback)
+    sent_back = state.retries.get(name, 0) + 1 if verdict.decision == "retry" else 0
+    state = replace(state, retries={**state.retries, name: sent_back})
+    match verdict.decision:
+        case "stop":
+            raise Halt("stuck", feedback, may_wrap_up=True)
+        case "retry" if sent_back > rejections:
+            raise Halt("failed", f"the {name} refused the work, try {sent_back}: {feedback}")
+        case "retry":
+            return replace(state.note(feedback), answer=None, rejected=state.answer)
+        case "escalate":
+            feedback = await _ask_a_person(feedback)
+    return state.note(feedback) if feedback and state.answer is None else state
+
+
+async def _ask_a_person(concern: str) -> str:
+    with current().within(current().next_path()) as scope:
+        decision = await people.decide(scope, Question("escalation", concern))
+    if decision.kind == "deny":
+        raise Halt("failed", f"a person stopped the run. {decision.text}".strip())
+    return decision.text and f"A person has looked at this and says: {decision.text}"

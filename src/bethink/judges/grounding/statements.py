@@ -1,0 +1,82 @@
+"""Picking out of a text the things that could be looked up: quotes, addresses, names, numbers."""
+
+import re
+from collections.abc import Iterator
+
+from bethink.core.events import Claim
+
+LONGEST = 20_000  # characters of an answer that are looked at
+
+_CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
+_LIST_MARK = re.compile(r"^[ \t>]*(?:\d{1,2}[.)]|[-*•]|#+)[ \t]+", re.M)
+_WHOLES = re.compile(
+    r"""(?P<url>(?:https?://|www\.)[^\s<>"'`\]]+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+)
+    |(?P<citation>\b10\.\d{4,9}/[^\s"]+|\barXiv:\s?\d{4}\.\d{4,5}
+        |\b[A-Z][\w-]+\ et\ al\.,?\ \(?\d{4}\)?|\([A-Z][\w-]+(?:\ (?:&|and)\ [A-Z][\w-]+)?,\ \d{4}\)
+        |\[\d{1,3}\])
+    |(?<!\w)["“«](?P<quote>[^"“”«»\n]{3,600})["”»]""",
+    re.X,
+)
+NUMBER = re.compile(
+    r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d{1,30}(?:\.\d{1,30})?)"
+    r"(?:[ -]?(?P<scale>thousand|million|billion|trillion)\b)?"
+)
+_WORD = re.compile(r"[^\W\d_]+(?:[-'’][^\W\d_]+)*")
+_JOINS = re.compile(r"[ ](?:(?:of|the|de|del|der|van|von|la|le|da|di|du|bin|al)[ ])*")
+_SENTENCE_START = re.compile(r"(?:\A|[.!?:|]|\n)[\s*_(\"“]*\Z")
+_NO_NAME = frozenset(
+    """a about according after all also although an and answer are as at based because before
+    both but by can could did do does done during error false for from had has have he hello her
+    here hi his how however i if in is it its let my neither no none not note nothing ok okay on
+    once only or our please result she since so sorry source sources success sure thank thanks
+    that the their then there therefore these they this those to today true unable unfortunately
+    unknown was we were what when where which while who why will with would yes you
+    your""".split()  # noqa: SIM905
+)
+
+
+def statements(answer: str) -> list[Claim]:
+    """Each once. What is part of an address, a citation or a quote is not listed again."""
+    text = _LIST_MARK.sub("\n", _CODE.sub("\n", answer[:LONGEST]))
+    found = [_whole(match) for match in _WHOLES.finditer(text)]
+    rest = _WHOLES.sub(" ~ ", text)
+    found += (Claim("name", name) for name in names(rest))
+    found += (Claim("number", number[0]) for number in NUMBER.finditer(rest))
+    return list(dict.fromkeys(found))
+
+
+def _whole(match: re.Match[str]) -> Claim:
+    if match["quote"]:
+        return Claim("quote", match["quote"])
+    text = match[0].rstrip(".,;:!?*")
+    if text.count(")") > text.count("("):
+        text = text.removesuffix(")")
+    return Claim("url" if match["url"] else "citation", text)
+
+
+def names(text: str) -> Iterator[str]:
+    """Runs of capitalised words. One that only opens a sentence is not taken for a name."""
+    is_phrase = len(text.split(maxsplit=4)) <= 3
+    for run in _capitalised_runs(text):
+        opens = _SENTENCE_START.search(text, max(run[0].start() - 8, 0), run[0].start())
+        while run and re.split("['’]", run[0][0].lower())[0] in _NO_NAME:
+            run, opens = run[1:], None
+        if opens and len(run) == 1 and (not is_phrase or run[0][0].endswith("ed")):
+            continue
+        if run and len(name := text[run[0].start() : run[-1].end()]) > 1:
+            yield re.sub(r"['’]s$", "", name)
+
+
+def _capitalised_runs(text: str) -> Iterator[list[re.Match[str]]]:
+    run: list[re.Match[str]] = []
+    for word in _WORD.finditer(text):
+        if word[0][0].isupper():
+            after_initial = run and len(run[-1][0]) == 1 and text[run[-1].end()] == "."
+            if run and not _JOINS.fullmatch(
+                text, run[-1].end() + bool(after_initial), word.start()
+            ):
+                yield run
+                run = []
+            run.append(word)
+    if run:
+        yield run

@@ -1,0 +1,64 @@
+"""Judges made of the user's own code: a rule for each step, and a check of the end state."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+from bethink.core import threads
+from bethink.core.events import Event, Judged
+from bethink.core.messages import digest, encodable
+from bethink.core.state import Judge, State, Verdict
+from bethink.core.text import ends
+from bethink.judges import each
+from bethink.runtime.halt import Halt
+from bethink.runtime.run import Run, current, describe
+
+Rule = Callable[[State], Verdict | Awaitable[Verdict | None] | None]
+Check = Callable[[str], bool | str | Awaitable[bool | str]]
+
+_LONGEST_FEEDBACK = 2000  # characters
+
+
+def rule(function: Rule) -> Judge:
+    async def rate(state: State) -> Verdict:
+        verdict = await threads.call(function, state)
+        if not isinstance(verdict, Verdict | None):
+            raise TypeError(f"it must return a Verdict or None, not {verdict!r:.80}")
+        return verdict or Verdict()
+
+    return _recorded("critic", rate)
+
+
+def check(function: Check) -> Judge:
+    async def rate(state: State) -> Verdict:
+        outcome: Any = await threads.call(function, state.answer)
+        if not isinstance(outcome, bool | str):  # a forgotten `return` must not pass for a yes
+            raise TypeError(f"it must return True, False or feedback, not {outcome!r:.80}")
+        if outcome is True:
+            return Verdict()
+        return Verdict("retry", f"The answer did not pass its check. {outcome or ''}".strip(), 0)
+
+    return _recorded("check", rate)
+
+
+def _recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
+    """The user's code may look at the real world, so a resume reads its verdict back."""
+
+    def difference(recorded: Event | None) -> str:
+        return f"the {name} now has work to judge that differs from {describe(recorded)}"
+
+    async def once(state: State) -> Verdict:
+        async def perform(run: Run) -> Judged:
+            async with run.budget.in_time():
+                try:
+                    verdict = await rate(state)
+                except Exception as error:
+                    cause = encodable(f"{type(error).__name__}: {error}")
+                    raise Halt("failed", f"the {name} raised {cause}") from error
+            feedback = encodable(ends(verdict.feedback, _LONGEST_FEEDBACK))
+            return Judged(replace(verdict, feedback=feedback))
+
+        request = digest(name, state.history.digest)
+        return (await current().once(request, perform, difference)).verdict
+
+    return each(once)

@@ -1,0 +1,51 @@
+"""A run's events as they happen."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import suppress
+
+from bethink.core.errors import SetupError
+from bethink.core.events import Event
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.log import Listener
+from bethink.runtime.result import Result
+
+
+class Stream:
+    """Iterate over it, with `for` or `async for`. Leaving early leaves a run that resumes."""
+
+    def __init__(self, id: str, drive: Callable[[Listener], Awaitable[Result]]) -> None:
+        self.id = id
+        self._drive = drive
+        self._result: Result | None = None
+
+    @property
+    def result(self) -> Result:
+        if self._result is None:
+            raise SetupError("a stream has a result only when it has been read to its end")
+        return self._result
+
+    async def __aiter__(self) -> AsyncGenerator[Event]:
+        events: asyncio.Queue[Event | None] = asyncio.Queue()
+        task = asyncio.ensure_future(self._drive(events.put_nowait))
+        task.add_done_callback(lambda _: events.put_nowait(None))
+        try:
+            while event := await events.get():
+                yield event
+            self._result = task.result()
+        finally:
+            if task.cancel():
+                with suppress(asyncio.CancelledError):
+                    await task
+
+    def __iter__(self) -> Iterator[Event]:
+        events = self.__aiter__()
+
+        async def following() -> Event | None:
+            return await anext(events, None)
+
+        try:
+            while event := wait_for(following()):
+                yield event
+        finally:
+            wait_for(events.aclose())

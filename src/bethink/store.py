@@ -1,0 +1,33 @@
+"""Reading runs back, and deleting them, with no agent."""
+
+import os
+
+from bethink.core.errors import SetupError
+from bethink.core.events import Entry, Journal, Summary
+from bethink.journal import open_journal
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.result import Result, result_of
+
+
+class Store:
+    """The runs at a location, which is given as an Agent's `store` is."""
+
+    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
+        self._journal = open_journal(location)
+
+    def runs(self, limit: int | None = None) -> list[Summary]:
+        """The newest first."""
+        return wait_for(self._journal.runs(limit))
+
+    def result(self, id: str) -> Result:
+        return result_of(id, wait_for(recorded(self._journal, id)))
+
+    def delete(self, *ids: str) -> None:
+        """All of them or none."""
+        wait_for(self._journal.delete(list(dict.fromkeys(ids))))
+
+
+async def recorded(journal: Journal, run_id: str) -> list[Entry]:
+    if entries := await journal.read(run_id):
+        return entries
+    raise SetupError(f"there is no run {run_id!r} in {journal}")

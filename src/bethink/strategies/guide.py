@@ -1,0 +1,45 @@
+"""Leading a small model, which stops after one hop and repeats itself if left alone.
+
+It decodes under a grammar, so it is led by narrowing what its next reply may be. Nothing here
+knows any tool: what to try next comes from the `leads` that a tool puts in its observation.
+"""
+
+from dataclasses import replace
+
+from bethink.core.messages import Call
+from bethink.core.model import Form, Request
+from bethink.core.state import State
+from bethink.core.tool import Tool
+from bethink.models import notation
+
+_MOST_LEADS = 2  # for one task; each page more costs seconds, and distracts
+
+
+def lead(state: State, request: Request) -> tuple[State, Request]:
+    if call := _next_lead(state, request.tools):
+        written = notation.write_call(call, request.tools)
+        form = Form(bool(request.thoughts), calls=(written,), answer=False)
+        return state, replace(request, form=form)
+    plans = request.thoughts is None and not state.receipts
+    tools = tuple(tool for tool in request.tools if not _worn_out(tool, state))
+    if state.latest:
+        state = state.note(notation.reminder(state.task))
+    form = Form(plans or request.thoughts, tools)
+    return state, replace(request, history=state.history, form=form)
+
+
+def _next_lead(state: State, tools: tuple[Tool, ...]) -> Call | None:
+    """An observation can only lead to a call that changes nothing outside the run."""
+    harmless = {tool.name for tool in tools if tool.effect != "external"}
+    made = {receipt.call.key for receipt in state.receipts}
+    offered = {call.key for receipt in state.receipts for call in receipt.observation.leads}
+    if len(made & offered) >= _MOST_LEADS:
+        return None
+    leads = (call for receipt in state.latest for call in receipt.observation.leads)
+    return next((call for call in leads if call.tool in harmless and call.key not in made), None)
+
+
+def _worn_out(tool: Tool, state: State) -> bool:
+    """Once it has made the same call twice, it would go on making it for ever."""
+    keys = [receipt.call.key for receipt in state.receipts if receipt.call.tool == tool.name]
+    return not tool.polling and len(set(keys)) < len(keys)

@@ -1,0 +1,142 @@
+"""`search` and `lookup` over Wikipedia, or any MediaWiki with the TextExtracts extension."""
+
+import json
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from urllib.parse import urlencode
+
+from bethink.core.errors import SetupError, ToolError
+from bethink.core.http import retry_after
+from bethink.core.messages import Call, Json
+from bethink.core.settings import setting
+from bethink.core.text import shorten
+from bethink.core.tool import Context, Observation, Source, Tool
+from bethink.tools import reading
+from bethink.tools.define import tool
+from bethink.tools.documents import words
+
+_CURSOR = "wikipedia"
+_TRIES = 4
+_LONGEST_WAIT = 15  # seconds; all the tries must fit in a tool's time-out
+_LARGEST_REPLY = 10 * 2**20
+
+
+@dataclass(frozen=True)
+class _Page:
+    source: Source
+    sentences: list[str]
+    is_ambiguous: bool
+
+
+class Wikipedia:
+    """A pair of tools: `Agent(model, tools=[Wikipedia("you@example.org")])`.
+
+    Wikimedia wants each operator's own contact in the User-Agent, and counts requests by it.
+    `contact` is an e-mail or web address, by default `BETHINK_CONTACT`.
+    """
+
+    def __init__(self, contact: str | None = None, *, api: str | None = None) -> None:
+        contact = (contact or setting("BETHINK_CONTACT") or "").strip()
+        if not (contact and contact.isascii() and contact.isprintable()):
+            raise SetupError(
+                "Wikipedia asks who is calling: put your e-mail or web address in BETHINK_CONTACT"
+            )
+        self._api = api or setting("BETHINK_WIKIPEDIA") or "https://en.wikipedia.org/w/api.php"
+        if not self._api.startswith(("http://", "https://")):
+            raise SetupError(f"a wiki's API is an http or https address, not {self._api!r}")
+        self._user_agent = f"bethink ({contact})"
+        self._one_at_a_time = threading.Lock()
+        self._page = lru_cache(maxsize=64)(self._fetch)
+        self._tools = [
+            tool(method, name=method.__name__[1:], effect="world", bounded=True)
+            for method in (self._search, self._lookup)
+        ]
+
+    def __iter__(self) -> Iterator[Tool]:
+        return iter(self._tools)
+
+    def _search(self, query: str, context: Context) -> Observation:
+        """Open the Wikipedia article with this title."""
+        page = self._page(query.strip())
+        if page is None or page.is_ambiguous:
+            titles = [t for t in self._similar(query) if not page or t != page.source.title]
+            text = reading.miss(titles).text
+            if page:
+                meanings = "; ".join(titles or page.sentences[1:])
+                text = f"{page.source.title} has several meanings. Search for one: {meanings}"
+            leads = tuple(Call("search", {"query": title}) for title in titles[:1])
+            return Observation(shorten(text, context.room), leads=leads)
+        reading.open_page(context, _CURSOR, page.source.title)
+        heading = f"[{page.source.title}] "
+        text = reading.excerpt(page.sentences, context.task, context.room - len(heading))
+        return Observation(heading + text, (page.source,))
+
+    def _lookup(self, keyword: str, context: Context) -> Observation:
+        """Give the next sentence with this keyword in the article that was opened last."""
+        page = self._page(reading.current_page(context, _CURSOR))
+        if page is None:
+            raise ToolError("That article is gone. Search again.")
+        sentences = ((sentence, page.source) for sentence in page.sentences)
+        return reading.next_matches(keyword, sentences, context, _CURSOR)
+
+    def _fetch(self, title: str) -> _Page | None:
+        if not title or "|" in title or len(title) > 255:  # a bar would ask for several
+            return None
+        found = self._query(
+            titles=title,
+            redirects=1,
+            prop="extracts|pageprops|info",
+            ppprop="disambiguation",
+            inprop="url",
+            explaintext=1,
+            exsectionformat="plain",
+        )
+        for page in found.get("pages", ()):
+            is_ambiguous = "disambiguation" in page.get("pageprops", {})
+            if (sentences := words.sentences(page.get("extract", ""))) or is_ambiguous:
+                return _Page(
+                    Source(page["title"], page.get("fullurl", "")), sentences, is_ambiguous
+                )
+        return None
+
+    def _similar(self, query: str) -> list[str]:
+        if not query.strip():
+            return []
+        found = self._query(list="search", srsearch=query[:300], srlimit=6, srprop="")
+        return [hit["title"] for hit in found.get("search", ())]
+
+    def _query(self, **parameters: object) -> Json:
+        fixed = {"action": "query", "format": "json", "formatversion": 2}
+        with self._one_at_a_time:
+            content = self._get(f"{self._api}?{urlencode(fixed | parameters)}")
+        try:
+            body = json.loads(content)
+        except ValueError:
+            raise ToolError("Wikipedia's reply could not be read.") from None
+        if "error" in body:
+            raise ToolError(f"Wikipedia says: {body['error'].get('info', 'an error')}")
+        return body.get("query", {})
+
+    def _get(self, url: str) -> bytes:
+        from urllib.error import HTTPError
+        from urllib.request import Request, urlopen
+
+        request = Request(url, headers={"User-Agent": self._user_agent})
+        for attempt in range(1, _TRIES + 1):
+            try:
+                with urlopen(request, timeout=20) as response:
+                    return bytes(response.read(_LARGEST_REPLY))
+            except HTTPError as error:
+                with error:
+                    said = shorten(error.read(500).decode(errors="replace"), 200)
+                wait = retry_after({key.lower(): value for key, value in error.headers.items()})
+                wait = attempt if wait is None else wait
+                if error.code not in (429, 503) or wait > _LONGEST_WAIT or attempt == _TRIES:
+                    raise ToolError(f"Wikipedia answered {error.code}: {said}") from None
+                time.sleep(wait)
+            except OSError as error:
+                raise ToolError(f"Wikipedia cannot be reached: {error}") from None
+        raise AssertionError
