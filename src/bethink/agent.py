@@ -3,14 +3,13 @@
 import logging
 import math
 import os
-import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
-from bethink.core.messages import Json, encodable
+from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Example, Model
 from bethink.driver import Driver
 from bethink.guards import Guards, tools_of
@@ -171,7 +170,7 @@ def _task(task: str) -> str:
 
 def _run_id(given: str | None) -> str:
     if given is None:
-        return secrets.token_hex(6)
+        return new_id()
     if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
         raise SetupError(f"a run's id is 1 to 200 printable characters, not {given!r:.80}")
     return given

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +15,10 @@ def digest(*values: Json) -> str:
     """A short fingerprint of JSON values that does not depend on the order of keys."""
     text = json.dumps(values, sort_keys=True)
     return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+
+
+def new_id() -> str:
+    return os.urandom(6).hex()
 
 
 def encodable(text: str) -> str:

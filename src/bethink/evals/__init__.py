@@ -1,0 +1,1 @@
+"""Measuring an agent on a benchmark."""

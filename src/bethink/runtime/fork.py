@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Called, Entry, Observed, Started, Thought
+from bethink.core.events import Called, Entry, Observed, Resumed, Started, Thought
 from bethink.runtime.execution import observation_of
 from bethink.runtime.people import in_order
 from bethink.runtime.result import by_step
@@ -40,7 +40,7 @@ def forked(
     started = before[0].event
     assert isinstance(started, Started)
     started = replace(started, forked_from=source, already_done=(*started.already_done, *done))
-    return [Entry(started, time.time()), *kept[1:]]
+    return [Entry(started, time.time()), *(e for e in kept[1:] if not isinstance(e.event, Resumed))]
 
 
 def _up_to_its_observations(step: list[Entry]) -> list[Entry]:

@@ -50,7 +50,7 @@ _WITH_TOOLS = (
             ),
         ),
         "Northern Kiln",
-        "Tidewater: 1984. Northern Kiln: 1962. The earlier year is 1962.",
+        "I found that Tidewater dates from 1984 and Northern Kiln from 1962. The earlier year is 1962.",
     ),
     Example(
         "The singer who wrote the music for Salt Road belongs to what band?",
@@ -69,7 +69,7 @@ _WITH_TOOLS = (
             ),
         ),
         "The Low Tides",
-        "Tom Keel, who wrote the music for Salt Road, belongs to the band The Low Tides.",
+        "I found that Tom Keel wrote the music, and his band is The Low Tides.",
     ),
     Example(
         "Who founded the company that owns Cobalt Mills?",
@@ -100,7 +100,7 @@ _WITH_TOOLS = (
             _search("", "Omar Hale", "[Omar Hale] Omar Hale is a Canadian novelist."),
         ),
         "no",
-        "Lena Voss is a painter. Omar Hale is a novelist.",
+        "I found that Lena Voss is a painter and Omar Hale is a novelist.",
     ),
 )
 

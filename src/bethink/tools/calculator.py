@@ -51,7 +51,12 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
 _FROM_MATH = "sqrt exp log log2 log10 sin cos tan asin acos atan floor ceil gcd"
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in _FROM_MATH.split()},
-    "abs": abs, "min": min, "max": max, "round": _round, "pow": _power, "factorial": _factorial,
+    "abs": abs,
+    "min": min,
+    "max": max,
+    "round": _round,
+    "pow": _power,
+    "factorial": _factorial,
 }
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 _SIGNS = str.maketrans({"^": "**", "×": "*", "÷": "/", "−": "-"})

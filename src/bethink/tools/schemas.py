@@ -8,8 +8,14 @@ from bethink.core.messages import Json
 MAX_DEPTH = 32
 
 _PYTHON_TYPES = {
-    "dict": "object", "list": "array", "tuple": "array", "set": "array",
-    "float": "number", "int": "integer", "str": "string", "bool": "boolean",
+    "dict": "object",
+    "list": "array",
+    "tuple": "array",
+    "set": "array",
+    "float": "number",
+    "int": "integer",
+    "str": "string",
+    "bool": "boolean",
 }
 _HOLDS_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"}
 _NAMES_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}

@@ -10,7 +10,6 @@ from bethink.core.tool import Tool
 from bethink.models import notation
 from bethink.models.local.llama import load_llama
 
-_MAX_CALLS = 4
 _MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
 
 _TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|\{[\d,]*\}|([A-Za-z0-9-]+)')
@@ -18,7 +17,7 @@ _STRING = r'''string ::= "\"" ([^"\\\x00-\x1f] | "\\" ["\\/bfnrt])+ "\""'''
 
 
 def grammar(form: Form) -> str:
-    """A reply ends with a line break, after which only more calls or the end can come."""
+    """One call to a reply: allowed several, a small model fills every place with guesses."""
     calls = [_literal(call) for call in form.calls]
     rules = [_STRING]
     for number, tool in enumerate(form.tools):
@@ -28,7 +27,7 @@ def grammar(form: Form) -> str:
     endings = [f'"Answer: " ({answer})'] if form.answer else []
     if calls:
         rules.append(rf'action ::= "Action: " ({" | ".join(calls)}) "\n"')
-        endings.append(f"action{{1,{_MAX_CALLS if form.tools else 1}}}")
+        endings.append("action")
     thought = rf'("Thought: " [^\n]{{1,{_MAX_THOUGHT}}} "\n")'
     opening = {True: thought, None: f"{thought}?", False: ""}[form.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])

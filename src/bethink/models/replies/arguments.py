@@ -11,8 +11,13 @@ from bethink.models.replies.values import put, read_whole
 
 _NAMESPACE = re.compile(r"^(?:functions?|tools?|default_api)\.")
 _TYPE_NAMES: dict[type, str] = {
-    str: "string", int: "integer", float: "number", bool: "boolean",
-    list: "array", dict: "object", type(None): "null",
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
 }
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from bethink.core.errors import ReplyError
@@ -239,7 +239,7 @@ def _call_with_text(tool: Tool, text: str, *, closed: bool) -> Call:
         return _call(tool, [], {})
     if _names_parameter(tool, text, 0) or not takes_text(tool):
         cursor = Cursor(re.sub(r"\n(?=[ \t]*+\w++[ \t]*+[=:])", ",", _unwrapped(text)))
-        with suppress(ReplyError) if closed and takes_text(tool) else suppress():
+        with suppress(ReplyError) if closed and takes_text(tool) else nullcontext():
             unnamed, named = read_arguments(cursor, "")
             if cursor.at < len(cursor.text):
                 raise cursor.unexpected("arguments as a JSON object")

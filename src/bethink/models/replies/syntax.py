@@ -57,7 +57,8 @@ PACKING = re.compile(
     r"""(?: [\s,;] | ```(?:json5?|tool_code|tool_call|python|xml)? | \[(?:TOOL_CALLS|ARGS)\]
           | </(?!think)[^<>\s]{1,40}> | <tool_call\|> | <\|constrain\|>\w{1,8} | json(?=<\|)
           | <\|channel\|>commentary | function(?=<[|｜])
-          | <[|｜](?!tool[_▁](?:response|output)|im_start|start|channel|observation)[\w▁]{1,40}[|｜]>
+          | <[|｜](?!tool[_▁](?:response|output)|im_start|start|channel|observation)
+            [\w▁]{1,40}[|｜]>
         )*+""",
     _FLAGS,
 )

@@ -180,10 +180,8 @@ class Index:
         terms = "id, title_terms, text_terms FROM passages WHERE file = ?"
         with self._db as db:
             db.execute("BEGIN IMMEDIATE")
-            db.execute(
-                f"INSERT INTO words (words, rowid, title_terms, text_terms) SELECT 'delete', {terms}",
-                [file],
-            )
+            forget = "INSERT INTO words (words, rowid, title_terms, text_terms) SELECT 'delete',"
+            db.execute(f"{forget} {terms}", [file])
             db.execute("DELETE FROM passages WHERE file = ?", [file])
             db.execute("DELETE FROM files WHERE path = ?", [file])
             db.executemany(f"INSERT INTO passages ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)", rows)

@@ -1,0 +1,119 @@
+"""From flags to an agent, and from a recorded run back to its flags."""
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from bethink.agent import Agent
+from bethink.cli.flags import Recipe
+from bethink.cli.user_code import command_check, tools_in
+from bethink.core.errors import SetupError
+from bethink.core.events import Event, Resumed, Started
+from bethink.core.model import Model, Price
+from bethink.core.settings import default_store, setting
+from bethink.guards import Guards
+from bethink.models import open_model
+from bethink.models.openai import OpenAIModel
+from bethink.runtime.result import Result
+from bethink.store import Store
+from bethink.tools.calculator import calculate
+from bethink.tools.clock import today
+from bethink.tools.define import gather_tools
+from bethink.tools.documents.search import Documents
+from bethink.tools.wikipedia import Wikipedia
+
+_KEY = "command_line"
+_AS_THEY_ARE = (
+    *("strategy", "protocol", "thoughts", "instructions", "critic"),
+    *("max_steps", "max_tokens", "max_cost", "max_seconds", "tool_timeout"),
+)
+
+
+def agent_for(
+    recipe: Recipe,
+    store: str | None,
+    on_event: Callable[[Event], None] | None,
+    *,
+    everyday_tools: bool = True,
+) -> Agent:
+    model = _model(recipe)
+    options: dict[str, Any] = {k: v for k in _AS_THEY_ARE if (v := getattr(recipe, k)) is not None}
+    grounding: Any = recipe.grounding or "flag"
+    kept = {
+        "flags": asdict(replace(recipe, model=model.name)),
+        "folder": str(Path.cwd()),
+        "server": _without_secrets(setting("OPENAI_BASE_URL") or ""),
+    }
+    return Agent(
+        model,
+        _tools(recipe, everyday_tools),
+        store=store,
+        check=command_check(recipe.check) if recipe.check else None,
+        guards=Guards(grounding=grounding),
+        metadata={_KEY: kept} if everyday_tools else {},
+        on_event=on_event,
+        **options,
+    )
+
+
+def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recipe, str]:
+    """A run, its flags under those now given, and its store. Moves to the folder it began in."""
+    store = str(Path(store or default_store()).expanduser().absolute())
+    result = Store(store).result(run_id)
+    *_, last = (event for event in result.trace if isinstance(event, Started | Resumed))
+    if not (kept := last.metadata.get(_KEY)):
+        raise SetupError(
+            f"run {run_id!r} was not begun by `bethink ask`, so its tools are not known here: "
+            "go on with it from the program or the eval that began it"
+        )
+    given = replace(
+        given,
+        docs=given.docs and _absolute(given.docs),
+        tools=given.tools and [_absolute(file) for file in given.tools],
+    )
+    server, key = setting("OPENAI_BASE_URL"), setting("OPENAI_API_KEY")
+    with suppress(OSError):  # if it is gone, whatever needs it will say so
+        os.chdir(kept["folder"])
+    # A run that began on the user's own server must not go on at OpenAI's, at a price.
+    server = server or setting("OPENAI_BASE_URL") or (not given.model and kept["server"])
+    found = {"OPENAI_BASE_URL": server, "OPENAI_API_KEY": key}
+    os.environ.update({name: value for name, value in found.items() if value})
+    changed = {k: v for k, v in asdict(given).items() if v is not None and v is not False}
+    forgotten = {"price": None} if given.model else {}
+    return result, Recipe(**kept["flags"] | forgotten | changed), store
+
+
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _without_secrets(url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+    return ""
+
+
+def _model(recipe: Recipe) -> Model:
+    model = open_model(recipe.model)
+    if recipe.price is None or not isinstance(model, OpenAIModel):
+        return model
+    with suppress(TypeError, ValueError):
+        price = Price(*map(float, recipe.price.split(",")))
+        if 0 <= price.input < math.inf and 0 <= price.output < math.inf:
+            return OpenAIModel(model.name.removeprefix("openai:"), price=price)
+    raise SetupError(f"--price is two numbers, such as 0.15,0.60, and not {recipe.price!r}")
+
+
+def _tools(recipe: Recipe, everyday: bool) -> list[Any]:
+    if recipe.docs and recipe.wikipedia:
+        raise SetupError("--docs and --wikipedia each give a tool named search: choose one")
+    pages = [Documents(recipe.docs)] if recipe.docs else [Wikipedia()] if recipe.wikipedia else []
+    own = gather_tools([*pages, *(tools_in(Path(file)) for file in recipe.tools or ())])
+    taken = {tool.name for tool in own}
+    return [*own, *(tool for tool in (calculate, today) if everyday and tool.name not in taken)]

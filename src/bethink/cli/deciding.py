@@ -1,0 +1,66 @@
+"""A person's decision, from flags or from the keyboard."""
+
+import json
+import sys
+
+from bethink.cli.terminal import console, say
+from bethink.core.errors import SetupError
+from bethink.core.events import Decision, Question
+from bethink.core.messages import Json
+
+_CHOICES = {
+    "approval": ("approve", "edit", "deny"),
+    "escalation": ("approve", "deny"),
+    "in_doubt": ("happened", "not happened"),
+}
+
+
+def from_flags(note: str, edit: str | None, **flags: bool) -> Decision | None:
+    """`flags` has one for each kind of decision."""
+    flags["approve"] |= edit is not None
+    chosen = [kind for kind, given in flags.items() if given]
+    if len(chosen) > 1 or (note and not chosen):
+        raise SetupError("give one of --approve, --edit, --deny, --happened and --not-happened")
+    args = None if edit is None else _arguments(edit)
+    return Decision(chosen[0], note, args) if chosen else None  # type: ignore[arg-type]
+
+
+def from_keyboard(question: Question) -> Decision | None:
+    """None if nobody is there, or they leave it for later."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return None
+    say(question.text, "bold magenta", label="Question")
+    choices = (*_CHOICES[question.kind], "later")
+    menu = ", ".join(f"({choice[0]}){choice[1:]}" for choice in choices)
+    try:
+        while True:
+            typed = read_line(f"{menu}? ").lower()
+            match next((choice for choice in choices if typed and choice.startswith(typed)), None):
+                case "approve":
+                    return Decision.approve()
+                case "edit":
+                    return Decision.edit(_arguments(read_line("Arguments to change, as JSON: ")))
+                case "deny":
+                    return Decision.deny(read_line("Why, if you care to say: "))
+                case "happened":
+                    return Decision.happened(read_line("Its result, if you know: "))
+                case "not happened":
+                    return Decision.not_happened()
+                case "later":
+                    return None
+    except EOFError:
+        return None
+
+
+def read_line(prompt: str) -> str:
+    console(stderr=True).print(prompt, end="", markup=False, style="bold")
+    return input().strip()
+
+
+def _arguments(text: str) -> dict[str, Json]:
+    try:
+        if isinstance(arguments := json.loads(text), dict):
+            return arguments
+    except (ValueError, RecursionError):
+        pass
+    raise SetupError(f'an edit is a JSON object, such as {{"amount": 20}}, and not {text!r:.80}')

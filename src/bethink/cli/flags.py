@@ -1,0 +1,80 @@
+"""The flags that commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+RunId = Annotated[str, Argument(metavar="ID", help="A run's id, as `bethink runs` lists it.")]
+NewId = Annotated[
+    str | None, Option("--id", help="A name for it. The same name again goes on with it.")
+]
+StorePath = Annotated[
+    str | None,
+    Option("--store", metavar="FILE", help="The journal. By default BETHINK_STORE, or the user's."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+
+
+def _flag(panel: str, metavar: str | None, help: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The flags that make an agent. A run keeps them, so that a resume needs none."""
+
+    model: Annotated[
+        str | None, _flag("Agent", "NAME", "local, local:HUB_NAME_OR_PATH or openai:NAME.")
+    ] = None
+    strategy: Annotated[
+        str | None, _flag("Agent", "NAME", "react (the default), act, io, cot, cot-sc and more.")
+    ] = None
+    protocol: Annotated[str | None, _flag("Agent", "NAME", "auto, native or text.")] = None
+    thoughts: Annotated[str | None, _flag("Agent", "KIND", "sparse or dense.")] = None
+    instructions: Annotated[str | None, _flag("Agent", "TEXT", "For the system prompt.")] = None
+    docs: Annotated[str | None, _flag("Tools", "PATH", "A folder or file to search.")] = None
+    wikipedia: Annotated[bool, _flag("Tools", None, "Search Wikipedia.", "--wikipedia")] = False
+    tools: Annotated[
+        list[str] | None, _flag("Tools", "FILE.py", "Offer its decorated tools. May be repeated.")
+    ] = None
+    check: Annotated[
+        str | None,
+        _flag(
+            "Guards", "COMMAND", "Reads the answer; exit 0 accepts, else its output is feedback."
+        ),
+    ] = None
+    critic: Annotated[str | None, _flag("Guards", "MODEL", "Reviews each step.")] = None
+    grounding: Annotated[str | None, _flag("Guards", "MODE", "off, flag or strict.")] = None
+    max_steps: Annotated[int | None, _flag("Limits", "N", "30 by default.")] = None
+    max_tokens: Annotated[int | None, _flag("Limits", "N", "In and out together.")] = None
+    max_cost: Annotated[float | None, _flag("Limits", "DOLLARS", "Needs a price.")] = None
+    price: Annotated[
+        str | None, _flag("Limits", "IN,OUT", "The model's, in dollars a million tokens.")
+    ] = None
+    max_seconds: Annotated[float | None, _flag("Limits", "N", "For this command.")] = None
+    tool_timeout: Annotated[float | None, _flag("Limits", "SECONDS", "60 by default.")] = None
+
+
+def with_recipe(*, without: tuple[str, ...] = ()) -> Callable[[Any], Callable[..., None]]:
+    """Spread a command's `recipe` parameter into one flag for each field."""
+    spread = [field for field in fields(Recipe) if field.name not in without]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def wrapped(**given: Any) -> None:
+            command(Recipe(**{field.name: given.pop(field.name) for field in spread}), **given)
+
+        _, *own = inspect.signature(command).parameters.values()
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        added = [
+            inspect.Parameter(f.name, keyword, default=f.default, annotation=f.type) for f in spread
+        ]
+        wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        wrapped.__annotations__ = {one.name: one.annotation for one in (*own, *added)}
+        return wrapped
+
+    return decorate

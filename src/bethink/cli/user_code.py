@@ -1,0 +1,70 @@
+"""The user's own code, as flags name it: a file of tools, and a command that checks."""
+
+import asyncio
+import importlib.util
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+
+from bethink.core.errors import SetupError
+from bethink.core.tool import Tool
+from bethink.judges.own import Check
+from bethink.tools.define import gather_tools
+from bethink.tools.documents.search import Documents
+from bethink.tools.wikipedia import Wikipedia
+
+_CANNOT_RUN = (126, 127)  # a shell's exit codes for a command that it cannot find or start
+
+
+def tools_in(path: Path) -> tuple[Tool, ...]:
+    file = path.expanduser().absolute()
+    spec = importlib.util.spec_from_file_location(f"bethink_tools_{file.stem}", file)
+    if not file.is_file() or spec is None or spec.loader is None:
+        raise SetupError(f"there is no Python file {path}")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(file.parent))  # so that it can import its neighbours
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
+        raise SetupError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
+    found = [one for one in vars(module).values() if isinstance(one, Tool | Documents | Wikipedia)]
+    if not found:
+        raise SetupError(f"{path} has no tool: put @bethink.tool above each function to offer")
+    return gather_tools(found)
+
+
+def command_check(command: str) -> Check:
+    async def check(answer: str) -> bool | str:
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_shell(
+            command,
+            stdin=pipe,
+            stdout=pipe,
+            stderr=asyncio.subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            output, _ = await process.communicate(answer.encode())
+        except asyncio.CancelledError:
+            _stop(process)
+            await process.wait()
+            raise
+        feedback = output.decode(errors="replace").strip()
+        if process.returncode in _CANNOT_RUN:  # the model cannot put that right
+            raise OSError(feedback or f"cannot run {command}")
+        return process.returncode == 0 or feedback
+
+    return check
+
+
+def _stop(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,125 @@
+"""A run for a person, as it happens or afterwards, and a run as JSON."""
+
+import shlex
+from dataclasses import asdict, dataclass
+
+from bethink.cli.terminal import say
+from bethink.core.events import (
+    Called,
+    Decision,
+    Event,
+    Guarded,
+    Observed,
+    Replied,
+    Resumed,
+    Started,
+    Steered,
+    Thought,
+)
+from bethink.core.messages import Json
+from bethink.core.model import Usage
+from bethink.core.text import shorten
+from bethink.runtime.result import Result
+
+_NEXT = {
+    "waiting": "--approve, --edit JSON or --deny",
+    "in_doubt": "--happened or --not-happened",
+    "budget": "with a higher limit",
+    "unfinished": "",
+    "failed": "once the cause is gone",
+}
+
+
+@dataclass
+class Narrator:
+    """Call it with each event."""
+
+    steps: int = 0
+    whole: bool = False
+    stderr: bool = True
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Started():
+                self._say("", f"{event.model} · {event.strategy}", "dim")
+                self._say("Task", event.task, "bold")
+            case Replied(step=True):
+                self.steps += 1
+                cost = f"{tokens(event.usage)} · {event.seconds:.1f} s"
+                self._say("", f"Step {self.steps} · {cost}", "bold blue")
+            case Thought():
+                self._say("Thought", event.text, "italic")
+            case Called():
+                self._say("Action", str(event.call), "cyan")
+            case Observed(observation=seen):
+                self._say("Observation", seen.text, "red" if seen.error else "")
+            case Guarded():
+                self._say("Guard", f"{event.guard}: {event.text}", "yellow")
+            case Decision():
+                self._say("Decision", f"{event.kind} {event.args or ''} {event.text}", "magenta")
+            case Steered():
+                self._say("Steered", f"{event.model} {event.thought or ''}", "magenta")
+            case Resumed():
+                self._say("", "Resumed", "dim")
+
+    def _say(self, label: str, text: str, style: str) -> None:
+        say(text if self.whole else shorten(text, 400), style, label=label, stderr=self.stderr)
+
+
+def tokens(usage: Usage) -> str:
+    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+    cost = f" · ${usage.cost:.4f}" if usage.cost else ""
+    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{cost}"
+
+
+def conclude(result: Result, store: str | None, *, stderr: bool = True) -> None:
+    """All about how a run ended, but its answer."""
+    for source in _sources(result):
+        say(source, label="Source", stderr=stderr)
+    if result.status != "done":
+        say(result.reason, "red", label=result.status.capitalize(), stderr=stderr)
+    if result.unresolved:
+        say(result.unresolved, label="Unresolved", stderr=stderr)
+    if result.status in _NEXT:
+        hint = f"{resume_command(result.id, store)} {_NEXT[result.status]}"
+        say(hint, label="To go on", stderr=stderr)
+    steps, seconds = len(result.steps), sum(step.seconds for step in result.steps)
+    totals = f"{steps} step{'s' * (steps != 1)} · {tokens(result.usage)} · {seconds:.1f} s"
+    say(f"{result.status} · run {result.id} · {totals}", "dim", stderr=stderr)
+    if result.best_effort:
+        say("This answer is only a best effort:", "yellow", stderr=stderr)
+
+
+def resume_command(run_id: str, store: str | None) -> str:
+    return shlex.join(["bethink", "resume", run_id, *(["--store", store] if store else [])])
+
+
+def _sources(result: Result) -> list[str]:
+    steps = {number for claim in result.claims for number in claim.steps}
+    seen = (one for step in result.steps if step.number in steps for one in step.observations)
+    supporting = {source for observation in seen for source in observation.sources}
+    return [
+        f"{source.title} ({source.location})" + " · holds the answer" * (source in supporting)
+        for source in result.sources
+    ]
+
+
+def as_json(result: Result) -> dict[str, Json]:
+    return {
+        "id": result.id,
+        "task": result.task,
+        "status": result.status,
+        "answer": result.answer,
+        "best_effort": result.best_effort,
+        "reason": result.reason,
+        "unresolved": result.unresolved,
+        "question": result.question and asdict(result.question),
+        "steps": [asdict(step) for step in result.steps],
+        "usage": usage_json(result.usage),
+        "sources": [asdict(source) for source in result.sources],
+        "claims": [asdict(claim) for claim in result.claims],
+    }
+
+
+def usage_json(usage: Usage) -> dict[str, Json]:
+    return {**asdict(usage), "total_tokens": usage.total_tokens}

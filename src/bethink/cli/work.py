@@ -1,0 +1,181 @@
+"""The commands that drive a run."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from bethink.agent import Agent
+from bethink.cli import deciding, views
+from bethink.cli.assembly import agent_for, reopen
+from bethink.cli.flags import AsJson, NewId, Recipe, RunId, StorePath, with_recipe
+from bethink.cli.terminal import emit, say
+from bethink.core.errors import SetupError
+from bethink.core.messages import new_id
+from bethink.runtime.result import Result
+
+After = Annotated[
+    str | None, Option(metavar="ID", help="Continue that run's conversation, with its flags.")
+]
+Step = Annotated[int, Option("--step", metavar="N", help="The last step to keep.")]
+
+
+@with_recipe()
+def ask(
+    recipe: Recipe,
+    task: Annotated[
+        str, Argument(help="What to find out or do; - to read it from standard input.")
+    ],
+    id: NewId = None,
+    after: After = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give an agent a task, and watch it work."""
+    task = sys.stdin.read() if task == "-" else task
+    desk = _Desk.open(recipe, store, after)
+    run_id = new_id() if id is None else id
+    _finish(desk.attend(run_id, lambda: desk.agent.run(task, id=run_id, after=after)), as_json)
+
+
+@with_recipe()
+def chat(
+    recipe: Recipe, after: After = None, store: StorePath = None, as_json: AsJson = False
+) -> None:
+    """Hold a conversation. Ctrl-D ends it."""
+    desk, results = _Desk.open(recipe, store, after), []
+    for task in _typed_lines():
+        desk.narrator.steps, run_id = 0, new_id()
+        result = desk.attend(run_id, partial(desk.agent.run, task, id=run_id, after=after))
+        results.append(result)
+        if result.answer is not None:
+            say(result.answer, "bold green", stderr=as_json)
+        if result.question:
+            break
+        after = result.id
+    if as_json:
+        runs = [views.as_json(result) for result in results]
+        emit({**(runs[-1] if runs else {}), "runs": runs})
+    raise typer.Exit(any(result.status != "done" for result in results[-1:]))
+
+
+@with_recipe()
+def resume(
+    recipe: Recipe,
+    id: RunId,
+    approve: Annotated[bool, Option("--approve", help="Allow what the run waits for.")] = False,
+    edit: Annotated[
+        str | None, Option(metavar="JSON", help="Allow the call, with these arguments changed.")
+    ] = None,
+    deny: Annotated[bool, Option("--deny", help="Refuse what the run waits for.")] = False,
+    happened: Annotated[bool, Option("--happened", help="The call in doubt took effect.")] = False,
+    not_happened: Annotated[
+        bool, Option("--not-happened", help="It took no effect: make it now.")
+    ] = False,
+    note: Annotated[str, Option(metavar="TEXT", help="For the model, with the decision.")] = "",
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with a run that stopped, paying for nothing twice."""
+    decision = deciding.from_flags(
+        note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
+    )
+    desk = _Desk.open(recipe, store, id)
+    desk.narrator.steps = desk.steps_so_far
+    _finish(desk.attend(id, lambda: desk.agent.resume(id, decision)), as_json)
+
+
+@with_recipe()
+def fork(
+    recipe: Recipe,
+    source: RunId,
+    step: Step,
+    observation: Annotated[
+        str | None, Option(metavar="TEXT", help="In place of that step's observation.")
+    ] = None,
+    thought: Annotated[
+        str | None, Option(metavar="TEXT", help="Take that step afresh, from this thought.")
+    ] = None,
+    id: Annotated[str | None, Option(help="A name for the new run.")] = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Start a new run from a step of an old one, with another observation, thought or model."""
+    desk, run_id = _Desk.open(recipe, store, source), id or new_id()
+    desk.narrator.steps = step - bool(thought)
+    go = partial(desk.agent.fork, source, step, observation=observation, thought=thought, id=run_id)
+    _finish(desk.attend(run_id, go), as_json)
+
+
+@with_recipe()
+def replay(recipe: Recipe, id: RunId, store: StorePath = None, as_json: AsJson = False) -> None:
+    """Run today's code against a recorded run, with no model or tool, and show where it differs."""
+    desk = _Desk.open(recipe, store, id)
+    result = desk.agent.replay(id)
+    say(f"All {len(result.steps)} steps replay as they were recorded.", "green")
+    views.conclude(result, store)
+    _finish(result, as_json)
+
+
+@dataclass(frozen=True)
+class _Desk:
+    """An agent, and the person who watches it."""
+
+    agent: Agent
+    narrator: views.Narrator
+    store: str | None
+    steps_so_far: int
+
+    @classmethod
+    def open(cls, recipe: Recipe, store: str | None, like: str | None) -> "_Desk":
+        """With `like`, the agent is the one that made that run, but for the flags now given."""
+        narrator, steps, location = views.Narrator(), 0, store
+        if like:
+            result, recipe, location = reopen(like, recipe, store)
+            steps = len(result.steps)
+        with redirect_stdout(sys.stderr):
+            return cls(agent_for(recipe, location, narrator), narrator, store, steps)
+
+    def attend(self, run_id: str, go: Callable[[], Result]) -> Result:
+        """At a terminal, the run's questions are asked there and then."""
+        try:
+            with redirect_stdout(sys.stderr):  # what a tool prints is not part of the answer
+                result = go()
+                while result.question and (decided := self._decided(result)):
+                    result = decided
+        except KeyboardInterrupt:
+            say(f"\nStopped. To go on: {views.resume_command(run_id, self.store)}", "yellow")
+            raise typer.Exit(130) from None
+        views.conclude(result, self.store)
+        return result
+
+    def _decided(self, result: Result) -> Result | None:
+        assert result.question
+        try:
+            decision = deciding.from_keyboard(result.question)
+            return decision and self.agent.resume(result.id, decision)
+        except SetupError as error:  # a slip of the keys: ask again
+            say(str(error), "red")
+            return result
+
+
+def _typed_lines() -> Iterator[str]:
+    try:
+        while True:
+            if line := deciding.read_line("> "):
+                yield line
+    except EOFError:
+        say("")
+
+
+def _finish(result: Result, as_json: bool) -> None:
+    if as_json:
+        emit(views.as_json(result))
+    elif result.answer is not None:
+        say(result.answer, "bold green", stderr=False)
+    raise typer.Exit(result.status != "done")

@@ -1,0 +1,63 @@
+"""HotpotQA (Yang et al., 2018): questions that take two Wikipedia pages to answer."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import digest, new_id
+from bethink.core.settings import cache_folder
+from bethink.core.text import normal_answer
+from bethink.evals.records import read_records
+from bethink.evals.runner import Case, Score
+
+INSTRUCTIONS = "The answer is a name, a short phrase, or yes or no."
+
+
+def exact_match(answer: str, expected: str) -> float:
+    return float(bool(answer) and normal_answer(answer) == normal_answer(expected))
+
+
+def f1(answer: str, expected: str) -> float:
+    given, right = normal_answer(answer), normal_answer(expected)
+    if given != right and {given, right} & {"yes", "no", "noanswer"}:
+        return 0.0
+    shared = (Counter(given.split()) & Counter(right.split())).total()
+    return 2 * shared / (len(given.split()) + len(right.split())) if shared else 0.0
+
+
+SCORES: dict[str, Score] = {"exact_match": exact_match, "f1": f1}
+
+
+def cases(path: Path) -> list[Case]:
+    found: dict[str, Case] = {}
+    for number, record in enumerate(read_records(path), 1):
+        fields = [record.get("_id", record.get("id")), record.get("question"), record.get("answer")]
+        for name, value in zip(("_id", "question", "answer"), fields, strict=True):
+            if not isinstance(value, str | int | float) or not str(value).strip():
+                raise SetupError(f"{path}: record {number} has no {name}")
+        case = Case(*map(str, fields))
+        if found.setdefault(case.id, case) is not case:
+            raise SetupError(f"{path}: record {number} has the same _id as an earlier one")
+    return list(found.values())
+
+
+def pooled_corpus(path: Path) -> Path:
+    """The paragraphs that come with all of the file's questions, as one file of documents."""
+    pages = {}
+    try:
+        for record in read_records(path):
+            context = record["context"]
+            if isinstance(context, dict):  # as the Hugging Face copy has it
+                context = zip(context["title"], context["sentences"], strict=True)
+            pages.update(context)
+    except (KeyError, TypeError, ValueError):
+        raise SetupError(f"{path} has no paragraphs with its questions: give --corpus") from None
+    text = "\n".join(json.dumps({"title": title, "sentences": s}) for title, s in pages.items())
+    corpus = cache_folder() / "corpora" / f"{digest(text)}.jsonl"
+    if not corpus.exists():
+        corpus.parent.mkdir(parents=True, exist_ok=True)
+        scratch = corpus.with_suffix(f".{new_id()}")
+        scratch.write_text(text)
+        scratch.replace(corpus)
+    return corpus

@@ -1,0 +1,85 @@
+"""Running an agent over cases. Each is a run in the journal, so an eval resumes as a run does."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from bethink.agent import Agent
+from bethink.core.errors import ModelError
+from bethink.core.events import Halted, Observed, Replied
+from bethink.core.model import Usage
+from bethink.evals.intervals import Estimate, mean, share
+from bethink.runtime.result import Result
+
+Score = Callable[[str, str], float]
+"""From an answer and the right one, to between 0 and 1."""
+
+_OUTAGE = 3  # cases in a row for which the model gave no reply
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    task: str
+    expected: str
+    """Only the scores see it, and only after the run has ended."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    case: Case
+    result: Result
+    scores: dict[str, float]
+
+    @property
+    def seconds(self) -> float:
+        """In the model and the tools."""
+        return sum(e.seconds for e in self.result.trace if isinstance(e, Replied | Observed))
+
+
+@dataclass(frozen=True)
+class Figures:
+    scores: dict[str, Estimate]
+    seconds: Estimate
+    steps: float
+    malformed_calls: int
+    evaluated_twice: float
+    """The share of the prompt tokens evaluated that an earlier step of the run had in hand."""
+    usage: Usage
+
+
+def evaluate(
+    agent: Agent, name: str, cases: Sequence[Case], scores: dict[str, Score]
+) -> Iterator[Outcome]:
+    unanswered = 0
+    for case in cases:
+        result = agent.run(case.task, id=f"{name}/{case.id}")
+        is_outage = result.status == "failed" and isinstance(result.trace[-2], Halted)
+        unanswered = unanswered + 1 if is_outage and not result.steps else 0
+        if unanswered == min(_OUTAGE, len(cases)):  # a score of 0 would say nothing of the agent
+            raise ModelError(f"eval {name} stopped, and can be resumed: {result.reason}")
+        answer = result.answer or ""
+        yield Outcome(case, result, {n: rate(answer, case.expected) for n, rate in scores.items()})
+
+
+def figures(outcomes: Sequence[Outcome]) -> Figures:
+    results = [outcome.result for outcome in outcomes]
+    steps = [step for result in results for step in result.steps]
+    usage = sum((result.usage for result in results), Usage())
+    twice = sum(
+        max(min(before.usage.total_tokens, now.usage.input_tokens) - now.usage.cached_tokens, 0)
+        for result in results
+        for before, now in pairwise(result.steps)
+    )
+    return Figures(
+        {name: _estimate([o.scores[name] for o in outcomes]) for name in outcomes[0].scores},
+        mean([outcome.seconds for outcome in outcomes]),
+        len(steps) / len(results),
+        sum(bool(call.problem) for step in steps for call in step.calls),
+        twice / max(usage.input_tokens - usage.cached_tokens, 1),
+        usage,
+    )
+
+
+def _estimate(scores: list[float]) -> Estimate:
+    return share(sum(scores), len(scores)) if {*scores} <= {0, 1} else mean(scores, high=1)
