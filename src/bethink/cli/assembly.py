@@ -80,7 +80,7 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
     with suppress(OSError):  # if it is gone, whatever needs it will say so
         os.chdir(kept["folder"])
     # A run that began on the user's own server must not go on at OpenAI's, at a price.
-    server = server or setting("OPENAI_BASE_URL") or (not given.model and kept["server"])
+    server = server or setting("OPENAI_BASE_URL") or (None if given.model else kept["server"])
     found = {"OPENAI_BASE_URL": server, "OPENAI_API_KEY": key}
     os.environ.update({name: value for name, value in found.items() if value})
     changed = {k: v for k, v in asdict(given).items() if v is not None and v is not False}

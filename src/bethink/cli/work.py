@@ -158,7 +158,7 @@ class _Desk:
         assert result.question
         try:
             decision = deciding.from_keyboard(result.question)
-            return decision and self.agent.resume(result.id, decision)
+            return self.agent.resume(result.id, decision) if decision else None
         except SetupError as error:  # a slip of the keys: ask again
             say(str(error), "red")
             return result

@@ -91,7 +91,7 @@ class History:
 
     def without_last(self, count: int) -> tuple["History", list[Message]]:
         """The history before its last messages, and those."""
-        history, messages = self, []
+        history, messages = self, list[Message]()
         while len(messages) < count and history.last and history.parent is not None:
             messages.append(history.last)
             history = history.parent

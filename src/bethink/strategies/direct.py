@@ -36,8 +36,8 @@ def vote(kit: Kit, *, quorum: float) -> Step:
         request = replace(request_for(state, kit), form=Form(thought=True))
         samples = await _sample(request, kit.samples, batched=state.traits.grammar)
         answers = [read(request, *sample).answer for sample in samples]
-        ballots = [answer and (normal_answer(answer) or answer) for answer in answers]
-        [(winner, votes)] = Counter(filter(None, ballots)).most_common(1) or [(None, 0)]
+        ballots = [normal_answer(answer) or answer if answer else "" for answer in answers]
+        [(winner, votes)] = Counter(filter(None, ballots)).most_common(1) or [("", 0)]
         await current().tell("vote", f"{votes} of {len(samples)} samples agree")
         if votes < quorum * len(samples):
             return replace(state, steps=state.steps + 1)

@@ -29,7 +29,7 @@ def standard(schema: Json, depth: int = 0) -> Json:
         return [standard(item, depth + 1) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    result = {}
+    result: dict[str, Json] = {}
     for key, value in schema.items():
         if key == "title" or (key, value) == ("type", "any"):
             continue

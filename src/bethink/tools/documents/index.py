@@ -69,6 +69,7 @@ class Index:
         self._skipped: dict[str, tuple[str, str]] = {}
         self._version: object = None
         self.rarity = lru_cache(maxsize=100_000)(self._rarity)
+        self._match = lru_cache(maxsize=64)(self._best)  # each search asks about the same task
         path = cache / f"{digest(FORMAT, str(root))}.db"
         try:
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -156,7 +157,7 @@ class Index:
         row = self._db.execute("SELECT doc FROM vocabulary WHERE term = ?", [term]).fetchone()
         return math.log((self.size + 1) / ((row[0] if row else 0) + 0.5))
 
-    def _match(self, query: str, limit: int) -> list[Passage]:
+    def _best(self, query: str, limit: int) -> list[Passage]:
         best = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words, 3, 1) LIMIT ?"
         return self._select(f"WHERE id IN ({best})", query, limit)
 
@@ -196,6 +197,7 @@ class Index:
             query = "SELECT count(*), coalesce(avg(length(text_terms)), 0) + 1 FROM passages"
             self.size, self.mean_length = self._db.execute(query).fetchone()
             self.rarity.cache_clear()
+            self._match.cache_clear()
 
 
 def _connect(path: Path) -> sqlite3.Connection:

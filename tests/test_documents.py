@@ -1,0 +1,122 @@
+import gzip
+import json
+
+import pytest
+
+from bethink import Agent, Call, Context, Documents, SetupError
+from bethink.testing import ScriptedModel
+
+FACT = "Zoë’s café on the quay sells crème brûlée for £4."
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "docs"
+    folder.mkdir()
+    (folder / "ferry.md").write_text(
+        "# Kestrel Ferry\n\nThe Kestrel Ferry was built by Brandt Yard. The fare is 3 crowns. "
+        "A dog's fare is 1 crown."
+    )
+    (folder / "yard.txt").write_text("Brandt Yard was founded in Oster in 1902.")
+    (folder / "mill.txt").write_text("The mill grinds rye.")
+    return folder
+
+
+def search(documents, query, task=""):
+    return next(iter(documents))(query, Context(task, room=650))
+
+
+def pdf(text):
+    stream = f"BT /F1 12 Tf 20 50 Td ({text}) Tj ET"
+    return (
+        "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
+        "2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+        "3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 400 99]/Contents 4 0 R/Resources"
+        "<</Font<</F1<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>endobj\n"
+        f"4 0 obj<</Length {len(stream)}>>stream\n{stream}\nendstream endobj\n"
+        "trailer<</Root 1 0 R>>"
+    ).encode()
+
+
+RECORD = json.dumps({"title": "Quay", "sentences": [FACT]})
+FILES = {
+    **{f"{code}.txt": FACT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
+    "page.html": f"<title>Quay</title><script>quay()</script><p>{FACT}".encode(),
+    "commas.csv": f'name,note\r\nQuay,"{FACT}"\r\n'.encode("utf-8-sig"),
+    "semicolons.csv": f"name;note\r\nQuay;{FACT}\r\n".encode("cp1252"),
+    "records.jsonl": json.dumps({"title": "Quay", "text": FACT}).encode(),
+    "records.jsonl.gz": gzip.compress(RECORD.encode()),
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_formats_and_encodings(folder, name):
+    (folder / name).write_bytes(FILES[name])
+    found = search(Documents(folder), "cafe quay")
+    assert FACT in found.text
+    assert "quay()" not in found.text
+    assert found.sources[0].location.startswith(name)
+
+
+def test_pdf(folder):
+    (folder / "tides.pdf").write_bytes(pdf("High tide is at noon."))
+    assert "High tide is at noon." in search(Documents(folder), "tide").text
+
+
+@pytest.mark.parametrize("name", ["broken.pdf", "broken.jsonl.gz", "binary.txt", "photo.png"])
+def test_an_unreadable_file_is_named_and_skipped(folder, name, caplog):
+    (folder / name).write_bytes(b"\x89\x00\x00\x01\xff\x07\x00")
+    documents = Documents(folder)
+    assert list(documents.skipped) == [name]
+    assert name in caplog.text
+    assert "rye" in search(documents, "mill").text
+
+
+def test_the_index_follows_changes(folder):
+    assert "rye" in search(Documents(folder), "mill").text
+    (folder / "mill.txt").write_text("The mill grinds oats.")
+    (folder / "yard.txt").unlink()
+    (folder / "inn.txt").write_text("The inn has six beds.")
+    documents = Documents(folder)
+    assert "oats" in search(documents, "mill").text
+    assert "six beds" in search(documents, "inn").text
+    assert "1902" not in search(documents, "Oster").text
+
+
+def test_an_unchanged_file_is_not_read_again(folder, monkeypatch):
+    Documents(folder)
+    monkeypatch.setattr("bethink.tools.documents.index.read_pages", None)
+    assert "rye" in search(Documents(folder), "mill").text
+
+
+def test_a_miss_gives_similar_titles(folder):
+    assert "Similar titles: Kestrel Ferry" in search(Documents(folder), "Kestral Fery").text
+
+
+@pytest.mark.parametrize("query", ['"', "a AND (b", "title_terms: *", "'; DROP TABLE files", ""])
+def test_a_query_is_only_text(folder, query):
+    assert search(Documents(folder), query).text.startswith("Nothing matches")
+
+
+def test_a_page_leads_to_the_next_hop(folder):
+    task = "Where was the builder of the Kestrel Ferry founded?"
+    found = search(Documents(folder), "Kestrel Ferry", task)
+    assert found.leads[0] == Call("search", {"query": "yard"})
+
+
+def test_lookup_walks_the_open_page_and_its_place_survives_a_resume(folder):
+    fare = Call("lookup", {"keyword": "fare"})
+    model = ScriptedModel([fare, Call("search", {"query": "ferry"}), fare, fare, "3"], window=2000)
+    Agent(model, [Documents(folder)], max_steps=3).run("?", id="r")
+    result = Agent(ScriptedModel([fare, "3"], window=2000), [Documents(folder)]).resume("r")
+    seen = [step.observations[0].text for step in result.steps[:4]]
+    assert "No page is open" in seen[0]
+    assert seen[2:] == ["(1 of 2) The fare is 3 crowns.", "(2 of 2) A dog's fare is 1 crown."]
+
+
+def test_a_missing_or_empty_folder_is_refused(tmp_path):
+    with pytest.raises(SetupError, match="no file or folder"):
+        Documents("nowhere")
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(SetupError, match="no readable document"):
+        Documents("empty")
