@@ -32,7 +32,7 @@ class Call:
 
     tool: str
     args: dict[str, Json]
-    id: str = ""
+    id: str = field(default="", compare=False)
     problem: str = ""
     """Why it cannot be run. A reply that could not be read at all is a call of no tool."""
 

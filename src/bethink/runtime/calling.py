@@ -31,7 +31,8 @@ async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> Sta
     async def lane(numbers: list[int]) -> None:
         for number in numbers:
             view = replace(state, world=world) if number in on_world else state
-            seen[number] = await _observe(view, calls[number], named.get(calls[number].tool))
+            call = calls[number]
+            seen[number] = await _observe(view, call, named.get(call.tool), calls[:number])
             world.update(seen[number].world)
 
     await current().gather(partial(lane, numbers) for numbers in sorted(lanes))
@@ -44,12 +45,16 @@ async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> Sta
     return replace(state, world=world, receipts=(*state.receipts, *receipts))
 
 
-async def _observe(state: State, call: Call, tool: Tool | None) -> Observed:
+async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence[Call]) -> Observed:
+    """`beside` are the calls that come before it in the same reply."""
+
     async def perform(run: Run) -> Observed:
         if call.problem or tool is None:
             await run.tell("reply", call.problem)
             return Observed(call, Observation(f"Error: {call.problem}", error=True))
-        return await _with_leave(run, state, call, tool)
+        made = (receipt.call for receipt in state.receipts if not receipt.observation.error)
+        repeats = call.key in run.started.already_done or (tool.once and call in [*made, *beside])
+        return await _with_leave(run, state, call, tool, repeats)
 
     def difference(recorded: Event | None) -> str:
         return f"{call} is now called where the journal has {describe(recorded)}"
@@ -58,11 +63,7 @@ async def _observe(state: State, call: Call, tool: Tool | None) -> Observed:
     return await current().once(call.key, perform, difference, durable=is_external)
 
 
-async def _with_leave(run: Run, state: State, call: Call, tool: Tool) -> Observed:
-    repeats = call.key in run.started.already_done or (
-        tool.once
-        and any(r.call.key == call.key and not r.observation.error for r in state.receipts)
-    )
+async def _with_leave(run: Run, state: State, call: Call, tool: Tool, repeats: bool) -> Observed:
     # Once asked, a question stands, even if the tool has since lost its mark.
     if not (tool.approval or repeats or run.log.recall(f"{run.path}/question")):
         return await _attempt(run, state, call, tool)

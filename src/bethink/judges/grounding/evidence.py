@@ -17,13 +17,14 @@ _SPELT = [
     "none first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth",
 ]
 _IN_WORDS = {word: Decimal(value) for row in _SPELT for value, word in enumerate(row.split())}
+_STROKED = str.maketrans("øØłŁđĐı", "oOlLdDi")  # Unicode does not part these from their marks
 _ISO_MONTH = re.compile(r"\b\d{4}-(0[1-9]|1[0-2])-\d\d")
 
 
 def folded(text: str) -> str:
     """Its words alone, without case or accents, and with a space on each side of each."""
     if not text.isascii():
-        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text))
+        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).translate(_STROKED)
     words = re.findall(r"[^\W\d_]+|\d+", text.casefold())
     return f" {' '.join(words)} "
 
@@ -50,7 +51,8 @@ class Evidence:
                 return re.search(rf"{address}(?![\w-]|\.\w)", self.text, re.I) is not None
             case "citation" if claim.text.startswith("["):
                 return claim.text in self.text
-        return all(folded(part) in self._words for part in re.split(r"\.\.\.|…", claim.text))
+        parts = map(folded, re.split(r"\.\.\.|…", claim.text))
+        return all(part in self._words for part in parts if part.strip())
 
     def _holds_name(self, words: list[str]) -> bool:
         """Middle names may stand between its words, and a register puts the last one first."""

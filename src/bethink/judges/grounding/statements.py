@@ -56,7 +56,7 @@ def _whole(match: re.Match[str]) -> Claim:
 
 def names(text: str) -> Iterator[str]:
     """Runs of capitalised words. One that only opens a sentence is not taken for a name."""
-    is_phrase = len(text.split(maxsplit=4)) <= 3
+    is_phrase = len(text.split(maxsplit=4)) <= 3 and not re.search("[:~\n]", text)
     for run in _capitalised_runs(text):
         opens = _SENTENCE_START.search(text, max(run[0].start() - 8, 0), run[0].start())
         while run and re.split("['’]", run[0][0].lower())[0] in _NO_NAME:

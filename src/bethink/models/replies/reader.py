@@ -132,7 +132,7 @@ class _Scan(CallReader):
 
     def _skip_orphaned_reasoning(self) -> None:
         """Some servers open the reasoning in the prompt, so that only its end is in the reply."""
-        for end in syntax.ORPHANED_END.finditer(self.text):
+        for end in (found for found in syntax.ORPHANED_END.finditer(self.text) if found["end"]):
             if not _AS_A_WORD.match(self.text, end.end()) or self.text[end.start() - 1] == "\n":
                 marks = syntax.LABEL.finditer(self.text, 0, end.start())
                 if not any(mark.lastgroup == "reasoning" for mark in marks):

@@ -21,7 +21,12 @@ _REASONING = r"think|thinking|thought|reasoning|scratchpad|seed:think"
 REASONING_END = re.compile(
     rf"</(?:{_REASONING})> | \[/THINK\] | <channel\|> | ◁/think▷ | <\|end\|>", _FLAGS
 )
-ORPHANED_END = re.compile(rf"</(?:{_REASONING})> | \[/THINK\]", _FLAGS)
+# A quoted argument is matched too, only to be stepped over: a tag inside it is its text.
+ORPHANED_END = re.compile(
+    rf"""(?P<end> </(?:{_REASONING})> | \[/THINK\] )
+       | [:=(,\[{{] [ ]?+ (?: "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' ) (?=[ ]?[,)\]}}\n]|\Z)""",
+    _FLAGS,
+)
 
 _LABELS = rf"""
     (?P<answer>      {_LINE}{_label(_ANSWER + "|answer")} | {_SENTENCE}{_label(_ANSWER)}
