@@ -1,0 +1,116 @@
+"""The embedded model, for real: SmolLM2-135M, fetched and converted once into the user's cache."""
+
+import asyncio
+import os
+import subprocess
+import sys
+import time
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+import psutil
+import pytest
+
+from bethink import Agent, Documents, LocalModel, SetupError, tool
+from bethink.core.messages import Message
+from bethink.core.model import Form, Prompt
+from bethink.models.local import files
+from bethink.models.replies.reader import read_message
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DEMO = Path(__file__).parents[1] / "demo"
+
+
+@pytest.fixture(scope="module")
+def model():
+    model = LocalModel(SMALL)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BETHINK_CACHE", platformdirs.user_cache_dir("bethink"))
+        asyncio.run(model.prepare())
+    return model
+
+
+def test_it_is_led_through_two_hops_and_reads_no_token_twice(model):
+    agent = Agent(model, [Documents(DEMO)], max_steps=6)
+    result = agent.run("In which town was the designer of the Harrowgate Light born?")
+    assert {"Harrowgate Light", "Marit Ellefsen"} <= {source.title for source in result.sources}
+    assert not any(call.problem for step in result.steps for call in step.calls)
+    for before, after in pairwise(result.steps):
+        assert after.usage.cached_tokens >= before.usage.input_tokens
+    following = agent.run("Who founded the builder of the Petrel?").steps[0].usage
+    assert following.input_tokens - following.cached_tokens < 20
+    assert agent.replay(result.id) == result
+
+
+def test_sampled_calls_are_all_well_formed(model):
+    @tool
+    def book(room: Literal["small", "large"], nights: int, pets: bool = False): ...
+
+    form = Form(thought=False, tools=(book,), answer=False)
+    prompt = Prompt((Message("user", "Write a poem."),), form=form, samples=8)
+    replies = asyncio.run(model.complete(prompt)).replies
+    calls = [read_message(reply, [book], prose=False).calls[0] for reply in replies]
+    assert [(call.tool, call.problem) for call in calls] == [("book", "")] * 8
+
+
+def test_samples_are_one_batch(model):
+    result = Agent(model, strategy="cot-sc", samples=4).run("What is the capital of France?")
+    assert len(result.trace[1].replies) == 4
+    assert result.trace[1].usage.model_calls == 1
+
+
+def test_label_probabilities(model):
+    chances = asyncio.run(model.label_probabilities("The capital of France is", ["Paris", "Oslo"]))
+    assert sum(chances.values()) == pytest.approx(1)
+    assert chances["Paris"] > 0.9
+
+
+def test_it_listens_where_nobody_can_reach(model):
+    listening = [c for c in psutil.Process().net_connections("inet") if c.status == "LISTEN"]
+    sockets = [c.laddr for c in psutil.Process().net_connections("unix") if c.laddr]
+    assert listening == []
+    assert not any(Path(path).exists() for path in sockets if path.endswith("s.sock"))
+
+
+def test_a_prompt_that_is_too_long_fails_clearly(model):
+    result = Agent(model).run("many words " * 5000)
+    assert (result.status, "do not fit the window" in result.reason) == ("failed", True)
+
+
+def test_a_file_that_is_no_model_is_named():
+    Path("notes.gguf").write_text("Not a model.")
+    with pytest.raises(SetupError, match=r"notes\.gguf is not a GGUF"):
+        Agent("local:notes.gguf").run("?")
+
+
+def test_an_interrupted_conversion_leaves_no_model():
+    def interrupted(scratch):
+        scratch.write_text("half")
+        raise KeyboardInterrupt
+
+    def whole(scratch):
+        scratch.write_text("whole")
+        return scratch
+
+    with pytest.raises(KeyboardInterrupt):
+        files._cached("model", interrupted)
+    assert files._cached("model", whole).read_text() == "whole"
+
+
+def test_two_processes_convert_once():
+    program = (
+        "import time; from bethink.models.local.files import _cached\n"
+        "def make(path): print('made'); time.sleep(1); path.write_text('whole'); return path\n"
+        "print(_cached('model', make).read_text())"
+    )
+    both = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in "ab"]
+    assert sorted(b"".join(p.communicate()[0] for p in both).split()) == [b"made", b"whole", b"whole"]
+
+
+def test_a_missing_extra_says_how_to_get_it():
+    program = "import sys; sys.modules['gguf'] = None; from bethink.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, "ask", "?"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert 'pip install ".[local]"' in done.stderr
