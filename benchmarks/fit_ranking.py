@@ -61,7 +61,7 @@ def follow(documents, records):
     search = next(iter(documents))
     both, pages, seconds = 0, 0, []
     for record in records:
-        context, query, read = Context(record["question"], room=650), record["question"], set()
+        context, query, read = Context(record["question"], room=560), record["question"], set()
         for _ in range(3):
             started = time.perf_counter()
             observation = search(query, context)

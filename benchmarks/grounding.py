@@ -41,7 +41,10 @@ def corruptions(one, others, chance):
     words = one.steps[0][1].split()[4:12]
     if len(words) == 8:
         words[chance.randrange(8)] = chance.choice(["never", "twice", "famous"])
-        yield "a quote", answering(f'{one.answer}, as it says "{" ".join(words).replace(chr(34), "")}"')
+        yield (
+            "a quote",
+            answering(f'{one.answer}, as it says "{" ".join(words).replace(chr(34), "")}"'),
+        )
     yield "a URL", answering(f"{one.answer} (https://example.org/{chance.randrange(999)})")
     yield "a citation", answering(f"{one.answer}, by {stranger.split()[1]} et al. (2019)")
     for action, observation in one.steps:

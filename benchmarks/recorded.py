@@ -46,7 +46,10 @@ def hotpotqa(data):
 
 
 def fever(data):
-    return [_trajectory(r["claim"], r, r["em"] == 1) for r in _records(data / "replay" / "react_fever.jsonl")]
+    return [
+        _trajectory(r["claim"], r, r["em"] == 1)
+        for r in _records(data / "replay" / "react_fever.jsonl")
+    ]
 
 
 def webshop(data):

@@ -14,7 +14,9 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page)], ids=lambda page: page.name
+)
 def test_examples_run(page, server, monkeypatch):
     monkeypatch.setenv("BETHINK_MODEL", "openai:test")
     shutil.copytree(ROOT / "demo", "demo")

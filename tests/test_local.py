@@ -1,10 +1,8 @@
 """The embedded model, for real: SmolLM2-135M, fetched and converted once into the user's cache."""
 
 import asyncio
-import os
 import subprocess
 import sys
-import time
 from itertools import pairwise
 from pathlib import Path
 from typing import Literal
@@ -106,11 +104,17 @@ def test_two_processes_convert_once():
         "print(_cached('model', make).read_text())"
     )
     both = [subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE) for _ in "ab"]
-    assert sorted(b"".join(p.communicate()[0] for p in both).split()) == [b"made", b"whole", b"whole"]
+    assert sorted(b"".join(p.communicate()[0] for p in both).split()) == [
+        b"made",
+        b"whole",
+        b"whole",
+    ]
 
 
 def test_a_missing_extra_says_how_to_get_it():
     program = "import sys; sys.modules['gguf'] = None; from bethink.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", program, "ask", "?"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-c", program, "ask", "?"], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert 'pip install ".[local]"' in done.stderr

@@ -138,4 +138,4 @@ def test_the_calculator_refuses(expression):
 
 def test_today():
     before = date.today()
-    assert date.fromisoformat(today()[-10:]) in (before, date.today())
+    assert date.fromisoformat(today()[:10]) in (before, date.today())

@@ -62,7 +62,7 @@ class Traits:
     @property
     def room(self) -> int:
         """How many characters of an observation it reads well."""
-        return min(650 if self.guided else 4000, (self.window or 8000) // 2)
+        return min(560 if self.guided else 4000, (self.window or 8000) // 2)
 
 
 @dataclass(frozen=True)

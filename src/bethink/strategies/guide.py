@@ -11,6 +11,7 @@ from bethink.core.model import Form, Request
 from bethink.core.state import State
 from bethink.core.tool import Tool
 from bethink.models import notation
+from bethink.tools.documents import words
 
 _MOST_LEADS = 2  # for one task; each page more costs seconds, and distracts
 
@@ -33,10 +34,18 @@ def _next_lead(state: State, tools: tuple[Tool, ...]) -> Call | None:
     harmless = {tool.name for tool in tools if tool.effect != "external"}
     made = {receipt.call.key for receipt in state.receipts}
     offered = {call.key for receipt in state.receipts for call in receipt.observation.leads}
+    leads = [call for receipt in state.latest for call in receipt.observation.leads]
     if len(made & offered) >= _MOST_LEADS:
-        return None
-    leads = (call for receipt in state.latest for call in receipt.observation.leads)
+        leads = []
+    leads += _glances(state.task, tools) if state.latest else []
     return next((call for call in leads if call.tool in harmless and call.key not in made), None)
+
+
+def _glances(task: str, tools: tuple[Tool, ...]) -> list[Call]:
+    """Calls that need no argument and bear on the task. It would sooner guess the date than ask."""
+    asked = set(words.terms(task[:2000]))
+    free = (tool for tool in tools if tool.effect == "read" and not tool.properties)
+    return [Call(t.name, {}) for t in free if asked.intersection(words.terms(t.description))]
 
 
 def _worn_out(tool: Tool, state: State) -> bool:

@@ -1,4 +1,8 @@
-"""The built-in examples. All that they tell of is made up, so none can leak a fact."""
+"""The built-in examples. What they look up is made up, so that none can leak a fact.
+
+They are few and plain, because a small model reads its own task worse after each one more. Their
+first thoughts only say where to begin: it would hold to a wrong plan against the evidence.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,111 +13,118 @@ from bethink.core.model import Example, Move
 from bethink.core.tool import Tool
 
 
-def _search(thought: str, query: str, observation: str) -> Move:
+def _search(query: str, observation: str, thought: str = "") -> Move:
     return Move(thought, Call("search", {"query": query}), observation)
+
+
+def _begin(query: str, observation: str) -> Move:
+    return _search(query, observation, f"I will look up {query} first.")
 
 
 def _calculate(thought: str, expression: str, observation: str) -> Move:
     return Move(thought, Call("calculate", {"expression": expression}), observation)
 
 
-_WITH_TOOLS = (
-    Example(
-        "In which town was the designer of the Orlen Viaduct born?",
-        (
-            _search(
-                "I need the viaduct's designer, then the birthplace.",
-                "Orlen Viaduct",
-                "[Orlen Viaduct] The Orlen Viaduct is a railway bridge near Carse, designed by "
-                "Ida Marsh.\nSee also: Ida Marsh",
-            ),
-            _search(
-                "",
-                "Ida Marsh",
-                "[Ida Marsh] Ida Marsh (1871–1950) was an English engineer. Born in Whitby, she "
-                "worked in Leeds.",
-            ),
-        ),
-        "Whitby",
-    ),
-    Example(
-        "Which magazine was founded first, Tidewater or Northern Kiln?",
-        (
-            _search(
-                "I need the year of each.",
-                "Tidewater",
-                "[Tidewater] Tidewater is a sailing magazine founded in 1984.\n"
-                "See also: Northern Kiln",
-            ),
-            _search(
-                "", "Northern Kiln", "[Northern Kiln] Northern Kiln is a monthly, begun in 1962."
-            ),
-        ),
-        "Northern Kiln",
-        "I found that Tidewater dates from 1984 and Northern Kiln from 1962. The earlier year is 1962.",
-    ),
-    Example(
-        "The singer who wrote the music for Salt Road belongs to what band?",
-        (
-            _search("I need who wrote the music.", "Salt Road music", "Nothing matches."),
-            _search(
-                "That found nothing, so I will try other words.",
-                "Salt Road film",
-                "[Salt Road] Salt Road is a 2004 film by Ana Reyes, with music by Tom Keel.\n"
-                "See also: Tom Keel",
-            ),
-            _search(
-                "",
-                "Tom Keel",
-                "[Tom Keel] Tom Keel is a Welsh musician, the singer of The Low Tides.",
-            ),
-        ),
-        "The Low Tides",
-        "I found that Tom Keel wrote the music, and his band is The Low Tides.",
-    ),
-    Example(
-        "Who founded the company that owns Cobalt Mills?",
-        (
-            _search(
-                "I need the owner, then its founder.",
-                "Cobalt Mills",
-                "[Cobalt Mills] Cobalt Mills is a paper maker owned by the Veld Group.\n"
-                "See also: Veld Group",
-            ),
-            _search(
-                "",
-                "Veld Group",
-                "[Veld Group] The Veld Group is a Dutch firm, founded in 1921 by Jan Pieter Smit "
-                "and led by Eva Roos.",
-            ),
-        ),
-        "Jan Pieter Smit",
-    ),
+_EXAMPLES = (
     Example(
         "Are Lena Voss and Omar Hale both painters?",
         (
-            _search(
-                "I need the work of each.",
-                "Lena Voss",
-                "[Lena Voss] Lena Voss is a German painter.\nSee also: Omar Hale",
-            ),
-            _search("", "Omar Hale", "[Omar Hale] Omar Hale is a Canadian novelist."),
+            _begin("Lena Voss", "Lena Voss is a German painter."),
+            _search("Omar Hale", "Omar Hale is a Canadian painter and poet."),
         ),
-        "no",
-        "I found that Lena Voss is a painter and Omar Hale is a novelist.",
+        "yes",
     ),
+    Example(
+        "What year was the owner of the Cobalt paper works founded?",
+        (
+            _begin("paper works", "Nothing matches. Similar titles: Cobalt Mills"),
+            _search(
+                "Cobalt Mills",
+                "Cobalt Mills is a paper maker, opened in 1958 and owned by the Veld Group.",
+                "That found nothing, so I will try the similar title.",
+            ),
+            _search("Veld Group", "The Veld Group is a Dutch firm, founded in 1921 by Jan Smit."),
+        ),
+        "1921",
+    ),
+    Example(
+        "What do 12 crates weigh, at 35 kg each?",
+        (_calculate("I need 12 times 35.", "12 * 35", "420"),),
+        "420",
+    ),
+    Example(
+        "How many years ago was Carse College opened?",
+        (
+            _begin("Carse College", "Carse College is a school of art, opened in 1904."),
+            Move("", Call("today", {}), "2019-03-04, Monday"),
+            _calculate("I need the current year 2019 minus 1904.", "2019 - 1904", "115"),
+        ),
+        "115",
+    ),
+    Example(
+        "Which architect, who taught at Carse College, designed the Orlen Viaduct?",
+        (
+            _begin(
+                "Orlen Viaduct",
+                "The Orlen Viaduct is a railway bridge over the Tarn, designed by Ida Marsh.",
+            ),
+            _search(
+                "Ida Marsh",
+                "Ida Louise Marsh (1871–1950) was an English architect. She taught at Carse "
+                "College under Paul Renn.",
+            ),
+        ),
+        "Ida Louise Marsh",
+    ),
+    Example(
+        "How many seats do Tarn Hall and the Regent have together?",
+        (
+            _begin("Tarn Hall", "Tarn Hall was built in 1930. It has 640 seats."),
+            _search("Regent", "The Regent is a theatre with 275 seats."),
+            _calculate("I need 640 seats plus 275 seats.", "640 + 275", "915"),
+        ),
+        "915",
+    ),
+    Example(
+        "The man who scored the film Salt Road plays in what Welsh band?",
+        (
+            _begin("Salt Road", "Salt Road is a 2004 film with music by Huw Parry."),
+            _search(
+                "Huw Parry", "Huw Parry is a musician from Bangor, the bassist of The Low Tides."
+            ),
+        ),
+        "The Low Tides",
+    ),
+)
+_FROM_MEMORY = (
+    Example("Is a whale a fish?", (), "no", "A whale breathes air and suckles its young."),
+    Example(
+        "On which continent is the longest river of Peru?",
+        (),
+        "South America",
+        "The river is in Peru, and Peru is in South America.",
+    ),
+)
+_ANY_TOOL = Example(
+    "Where is parcel 5820 now?",
+    (Move("I will track it.", Call("track", {"parcel": 5820}), '{"town":"Whitby","late":false}'),),
+    "Whitby",
 )
 
 
 @lru_cache(maxsize=64)
-def fitting(tools: tuple[Tool, ...], thoughts: bool | None) -> tuple[Example, ...]:
+def fitting(tools: tuple[Tool, ...], thoughts: bool | None, guided: bool) -> tuple[Example, ...]:
     """Those that call only tools which are on offer."""
     offered = {tool.name: tool.properties.keys() for tool in tools}
 
     def fits(call: Call) -> bool:
         return call.tool in offered and call.args.keys() <= offered[call.tool]
 
-    examples = [one for one in _WITH_TOOLS if all(fits(move.call) for move in one.moves)]
+    examples = [one for one in _EXAMPLES if all(fits(move.call) for move in one.moves)]
+    if offered.keys() <= {"calculate", "today"}:
+        examples += _FROM_MEMORY
+    elif guided and not fits(Call("search", {"query": ""})):
+        examples.append(_ANY_TOOL)  # the grammar keeps it from calling the example's tool
     return with_thoughts(examples, thoughts is not False)
 
 

@@ -26,6 +26,7 @@ def act_only(kit: Kit) -> Step:
 
 
 def request_for(state: State, kit: Kit) -> Request:
-    built_in = primer.fitting(kit.tools, kit.thoughts) if kit.examples is None else ()
-    examples = primer.with_thoughts(kit.examples or (), kit.thoughts is not False)
-    return Request(state.history, kit.tools, kit.thoughts, examples, built_in)
+    request = Request(state.history, kit.tools, kit.thoughts)
+    if kit.examples is None:
+        return replace(request, primer=primer.fitting(kit.tools, kit.thoughts, state.traits.guided))
+    return replace(request, examples=primer.with_thoughts(kit.examples, kit.thoughts is not False))

@@ -7,5 +7,5 @@ from bethink.tools.define import tool
 
 @tool(effect="read", bounded=True)
 def today() -> str:
-    """Give today's date."""
-    return f"{date.today():%A, %Y-%m-%d}"
+    """Today's date: for "now", "current", "ago" or "since"."""
+    return f"{date.today():%Y-%m-%d, %A}"

@@ -24,7 +24,9 @@ _ISO_MONTH = re.compile(r"\b\d{4}-(0[1-9]|1[0-2])-\d\d")
 def folded(text: str) -> str:
     """Its words alone, without case or accents, and with a space on each side of each."""
     if not text.isascii():
-        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).translate(_STROKED)
+        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).translate(
+            _STROKED
+        )
     words = re.findall(r"[^\W\d_]+|\d+", text.casefold())
     return f" {' '.join(words)} "
 

@@ -60,6 +60,16 @@ class Ranking:
         total = sum(scores.values()) + math.exp(NO_LEAD[len(shown) > 1])
         return sorted(((p, score / total) for p, score in scores.items()), key=lambda x: -x[1])
 
+    def unread_subjects(self, shown: Sequence[Passage]) -> list[Passage]:
+        """Pages that the task names only in part, as "Beethoven", where just one page fits."""
+        seen = {term for passage in shown for term in passage.counts}
+        found = []
+        for term in sorted(self.task.proper - seen)[:8]:
+            holders = [p for p in self.index.matching([term], 5) if term in p.name.split()]
+            if len({passage.title for passage in holders}) == 1 and holders[0].name.endswith(term):
+                found.append(holders[0])
+        return found
+
     def lead_signs(self, shown: Sequence[Passage]) -> dict[Passage, tuple[float, ...]]:
         task, seen = self.task, Text(self.index, "\n".join(p.text for p in shown))
         subjects = {term for passage in shown for term in passage.title_terms.split()}

@@ -14,6 +14,7 @@ from bethink.core.settings import cache_folder
 from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.tools import reading
 from bethink.tools.define import tool
+from bethink.tools.documents import words
 from bethink.tools.documents.index import PASSAGE_LENGTH, Index, Passage
 from bethink.tools.documents.ranking import Ranking, Text
 
@@ -53,14 +54,6 @@ class Documents:
         """The files that could not be read, and why."""
         return self._index.skipped
 
-    def retrieve(self, query: str, count: int = 3) -> Observation:
-        """The passages that best match a query, for a pipeline with no agent in it."""
-        with self._lock:
-            self._refresh()
-            found = Ranking(self._index, Text(self._index, query)).answers(query, ())[:count]
-        lines = (_quote(passage, query, PASSAGE_LENGTH) for passage in found)
-        return Observation("\n".join(lines), tuple(map(self._source, found)))
-
     def _search(self, query: str, context: Context) -> Observation:
         """Find a passage in the documents, by title or by keywords."""
         with self._lock:
@@ -76,17 +69,17 @@ class Documents:
             if not found:
                 return reading.miss(self._index.similar_titles(query))
             found = found[: max(1, min(4, context.room // (PASSAGE_LENGTH + 200)))]
-            likely = ranking.leads([*self._index.keyed(before), *found])[:3]
+            read = [*self._index.keyed(before), *found]
+            likely = [p for p, chance in ranking.leads(read)[:3] if chance >= _WORTH_A_LEAD]
+            titles = [self._short_title(p) for p in likely or ranking.unread_subjects(read)]
 
         context.world.update({_SHOWN + passage.key: ranking.task.digest for passage in found})
         reading.open_page(context, _CURSOR, [found[0].file, found[0].title])
-        titles = list(dict.fromkeys(p.title for p, chance in likely if chance >= _WORTH_A_LEAD))
-        see_also = [f"See also: {'; '.join(titles)}"[: context.room // 4]] if titles else []
-        room = (context.room - len("".join(see_also))) // len(found) - 1
+        room = context.room // len(found) - 1
         return Observation(
-            "\n".join([*(_quote(p, f"{query} {context.task}", room) for p in found), *see_also]),
+            "\n".join(_quote(passage, f"{query} {context.task}", room) for passage in found),
             sources=tuple(dict.fromkeys(map(self._source, found))),
-            leads=tuple(Call("search", {"query": title}) for title in titles),
+            leads=tuple(Call("search", {"query": title}) for title in dict.fromkeys(titles)),
         )
 
     def _lookup(self, keyword: str, context: Context) -> Observation:
@@ -108,11 +101,18 @@ class Documents:
         for name, why in sorted(self.skipped.items() - known.items()):
             log.warning("skipped %s: it %s", name, why)
 
+    def _short_title(self, passage: Passage) -> str:
+        """Without its "(film)", if no other page has that name."""
+        is_unique = all(p.title == passage.title for p in self._index.named(passage.name))
+        return words.unqualified(passage.title) if is_unique else passage.title
+
     @staticmethod
     def _source(passage: Passage) -> Source:
         return Source(passage.title, ", ".join(filter(None, (passage.file, passage.place))))
 
 
 def _quote(passage: Passage, about: str, room: int) -> str:
-    heading = f"[{passage.title[: room // 4]}] "
+    """Headed by its title unless it opens with it: a small model answers with what it sees most."""
+    is_named = set(passage.name.split()) <= set(words.terms(passage.text[:150]))
+    heading = "" if is_named else f"[{passage.title[: room // 4]}] "
     return heading + reading.excerpt(passage.text.split("\n"), about, room - len(heading))

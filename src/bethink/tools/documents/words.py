@@ -46,7 +46,11 @@ def proper_terms(text: str) -> list[str]:
 
 def name(title: str) -> str:
     """How running text would refer to a page: "Mercury (planet)" is "mercuri"."""
-    return " ".join(terms(_QUALIFIER.sub("", title)))
+    return " ".join(terms(unqualified(title)))
+
+
+def unqualified(title: str) -> str:
+    return _QUALIFIER.sub("", title)
 
 
 def sentences(text: str) -> list[str]:

@@ -1,0 +1,53 @@
+"""The baseline for HotpotQA: retrieve three passages for the question, then answer.
+
+    python benchmarks/one_shot.py DATA_FOLDER STORE
+
+It has the agent's model, index, excerpts, instructions and examples, and the same questions as
+the figures in docs/figures.md. It resumes from STORE.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from bethink import Agent, Documents, Example
+from bethink.evals import hotpotqa, runner
+from bethink.strategies import primer
+from bethink.tools.documents.ranking import Ranking, Text
+from bethink.tools.documents.search import _quote
+
+ROOM = 560  # characters for each passage, as the agent has
+
+
+def laid_out(question, passages):
+    return "\n".join([question, *(f"Observation: {p}" for p in passages), f"Question: {question}"])
+
+
+def retrieve(index, question):
+    found = Ranking(index, Text(index, question)).answers(question, ())[:3]
+    return [_quote(passage, question, ROOM) for passage in found]
+
+
+def main(folder, store):
+    documents = Documents(folder / "corpus.jsonl.gz")
+    examples = [
+        Example(laid_out(one.task, [m.observation for m in one.moves[-2:]]), (), one.answer)
+        for one in primer.fitting(tuple(documents), None, True)
+    ]
+    cases = [
+        replace(case, task=laid_out(case.task, retrieve(documents._index, case.task)))
+        for case in hotpotqa.cases(folder / "dev_distractor.jsonl.gz")[441:641]
+    ]
+    agent = Agent(
+        "local", strategy="io", instructions=hotpotqa.INSTRUCTIONS, examples=examples, store=store
+    )
+    outcomes = []
+    for outcome in runner.evaluate(agent, "one-shot", cases, hotpotqa.SCORES):
+        outcomes.append(outcome)
+        print(len(outcomes), outcome.scores, repr(outcome.result.answer), flush=True)
+    for name, score in runner.figures(outcomes).scores.items():
+        print(name, score.percent())
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1], "hotpotqa"), sys.argv[2])
