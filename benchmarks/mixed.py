@@ -16,12 +16,16 @@ from bethink import Agent, Documents, calculate, today
 from bethink.evals import runner
 
 PAGES = {
-    "Wolfgang Amadeus Mozart": "Mozart was a composer from Salzburg. He was born in 1756 and died in 1791.",
-    "Ludwig van Beethoven": "Beethoven was a composer from Bonn. He was born in 1770 and died in 1827.",
+    "Wolfgang Amadeus Mozart": "Mozart was a composer from Salzburg. He was born "
+    "in 1756 and died in 1791.",
+    "Ludwig van Beethoven": "Beethoven was a composer from Bonn. He was born "
+    "in 1770 and died in 1827.",
     "Mary Shelley": "Mary Shelley was an English novelist. She was born in 1797 and died in 1851.",
     "Frankenstein": "Frankenstein is a novel by Mary Shelley, first published in 1818.",
-    "Eiffel Tower": "The Eiffel Tower is an iron tower in Paris. It opened in 1889 and is 330 metres tall.",
-    "The Shard": "The Shard is a glass tower in London. It was finished in 2012 and is 310 metres tall.",
+    "Eiffel Tower": "The Eiffel Tower is an iron tower in Paris. It opened "
+    "in 1889 and is 330 metres tall.",
+    "The Shard": "The Shard is a glass tower in London. It was finished "
+    "in 2012 and is 310 metres tall.",
     "Mount Everest": "Mount Everest is 8849 metres high. It was first climbed in 1953.",
     "Ben Nevis": "Ben Nevis is a mountain in Scotland. It is 1345 metres high.",
     "Danube": "The Danube is a river that flows into the Black Sea. It is 2850 km long.",

@@ -120,3 +120,12 @@ def test_a_missing_or_empty_folder_is_refused(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(SetupError, match="no readable document"):
         Documents("empty")
+
+
+def test_a_page_that_the_task_names_in_part_is_a_lead(folder):
+    (folder / "painters.jsonl").write_text(
+        '{"title": "Lena Voss", "text": "She painted ships."}\n'
+        '{"title": "Omar Tariq Hale", "text": "He painted birds."}'
+    )
+    found = search(Documents(folder), "Lena Voss", "Had Voss lived as long as Hale, what then?")
+    assert found.leads == (Call("search", {"query": "Omar Tariq Hale"}),)

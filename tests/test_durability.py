@@ -121,6 +121,14 @@ def test_a_replay_shows_where_changed_code_diverges(shop, change, shown):
         Agent(ScriptedModel([]), **{"tools": shop.tools, **change}).replay("r")
 
 
+def test_a_resume_with_code_of_another_shape_repeats_nothing():
+    shop = Shop()
+    Agent(ScriptedModel([FIND, REFUND, "?"]), shop.tools, max_steps=2).run("Refund it", id="r")
+    with pytest.raises(DivergenceError, match="the critic is now asked"):
+        Agent(ScriptedModel([REFUND, "ok"]), shop.tools, critic=lambda _: None).resume("r")
+    assert len(shop.refunded) == 1
+
+
 def test_a_fork_with_another_observation(shop):
     before, model = Store().result("r"), ScriptedModel(["No order."])
     agent = Agent(model, shop.tools)

@@ -75,12 +75,14 @@ def test_compaction_keeps_the_task_the_instructions_and_what_bears_on_them():
     def drawer(n: int):
         return "The brass key is under the mat." if n == 2 else f"Only dust in {n}. " * 15
 
-    model = ScriptedModel([*(Call("drawer", {"n": n}) for n in range(60)), "ok"], window=2048)
+    script = ["Hello, Ada.", *(Call("drawer", {"n": n}) for n in range(60)), "ok"]
+    model = ScriptedModel(script, window=2048)
     agent = Agent(model, [tool(drawer, effect="read")], instructions="Be brief.", max_steps=99)
-    result = agent.run("Where is the brass key?")
+    result = agent.run("Where is the brass key?", after=agent.run("I am Ada.").id)
     assert guards_in(result).count("compact") > 2
     assert max(step.usage.input_tokens for step in result.steps) < 2048
-    assert all(text in sent(model) for text in ("Be brief.", "Where is the", "under the mat"))
+    kept = ("Be brief.", "I am Ada.", "Where is the brass key?", "under the mat")
+    assert all(text in sent(model) for text in kept)
 
 
 def no_refunds(state):

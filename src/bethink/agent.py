@@ -1,7 +1,7 @@
 """The front door: a model, tools and a strategy, with the guards around them."""
 
+import json
 import logging
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -83,8 +83,12 @@ class Agent:
         _one_of("strategy", strategy, STRATEGIES)
         _one_of("protocol", protocol, ("auto", "native", "text"))
         _one_of("thoughts", thoughts, ("dense", "sparse"))
-        _positive(samples=samples, max_steps=max_steps, max_tokens=max_tokens, max_cost=max_cost)
-        _positive(max_seconds=max_seconds, tool_timeout=tool_timeout)
+        _positive(int, samples=samples, max_steps=max_steps)
+        _positive(int | None, max_tokens=max_tokens)
+        _positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
+        _positive(int | float | None, tool_timeout=tool_timeout)
+        if check is not None and not callable(check):
+            raise SetupError(f"check must be a function of the answer, not {check!r:.80}")
         guards = guards or Guards()
         given = gather_tools([tools])
         kit = Kit(
@@ -104,7 +108,7 @@ class Agent:
             guards=guards,
             check=check,
             critic=critic if critic is None or callable(critic) else Voice(open_model(critic)),
-            metadata=dict(metadata or {}),
+            metadata=_as_json(metadata or {}),
             listener=_harmless(on_event) if on_event else None,
         )
 
@@ -181,10 +185,18 @@ def _one_of(name: str, value: str, choices: Iterable[str]) -> None:
         raise SetupError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
 
 
-def _positive(**values: float | None) -> None:
+def _positive(kind: Any, **values: float | None) -> None:
     for name, value in values.items():
-        if value is not None and not (isinstance(value, int | float) and 0 < value <= math.inf):
-            raise SetupError(f"{name} must be a number above 0, not {value!r}")
+        if not (isinstance(value, kind) and (value is None or value > 0)):
+            whole = "" if isinstance(0.5, kind) else "whole "
+            raise SetupError(f"{name} must be a {whole}number above 0, not {value!r}")
+
+
+def _as_json(metadata: Mapping[str, Json]) -> dict[str, Json]:
+    try:
+        return dict(json.loads(encodable(json.dumps(dict(metadata), ensure_ascii=False))))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SetupError(f"metadata must be JSON: {error}") from None
 
 
 def _harmless(listener: Listener) -> Listener:

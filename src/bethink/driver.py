@@ -1,7 +1,6 @@
 """Driving a strategy against the journal: starting a run, resuming, forking and replaying it."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -61,10 +60,16 @@ class Driver:
             return await self.resume(run_id, None)
         follows = await conversation.end_of(self.journal, after) if after else None
         speakers = await self._speakers()
-        model, steps = speakers[0], self.limits.steps or 0
-        started = Started(task, model.model.name, self.strategy, model.traits, steps, follows)
-        first = Entry(replace(started, metadata=self.metadata), time.time())
-        return await self._begin(run_id, [first], speakers)
+        started = Started(
+            task,
+            self.voice.model.name,
+            self.strategy,
+            speakers[0].traits,
+            self.limits.steps or 0,
+            after=follows,
+            metadata=self.metadata,
+        )
+        return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
     async def resume(self, run_id: str, decision: Decision | None) -> Result:
         result = result_of(run_id, await recorded(self.journal, run_id))
@@ -157,10 +162,10 @@ class Driver:
 
     def _strategy(self, speakers: list[Speaker]) -> Step:
         judges = {"check": own.check(self.check)} if self.check else {}
-        if self.critic:
-            is_model = isinstance(self.critic, Voice)
-            judges["critic"] = critic(speakers[1]) if is_model else own.rule(self.critic)  # type: ignore[arg-type]
-        guard: Callable[[Step], Step]
+        if isinstance(self.critic, Voice):
+            judges["critic"] = critic(speakers[1])
+        elif self.critic:
+            judges["critic"] = own.rule(self.critic)
         guard = partial(guarded, guards=self.guards, tools=self.kit.tools, judges=judges)
         return STRATEGIES[self.strategy](replace(self.kit, guard=guard))
 

@@ -43,6 +43,8 @@ class Narrator:
             case Started():
                 self._say("", f"{event.model} · {event.strategy}", "dim")
                 self._say("Task", event.task, "bold")
+                if event.traits.guided and self.stderr and not event.after:
+                    self._say("", "The first step is slow: the model reads its examples.", "dim")
             case Replied(step=True):
                 self.steps += 1
                 cost = f"{tokens(event.usage)} · {event.seconds:.1f} s"

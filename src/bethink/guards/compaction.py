@@ -6,7 +6,7 @@ could drop a payment or invent a result.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from bethink.core.errors import ContextOverflowError
 from bethink.core.messages import History, Message
@@ -71,7 +71,6 @@ def _compacted(state: State, room: int, pageable: bool) -> State:
     older = state.receipts[: len(state.receipts) - len(state.latest)]
     feedback = [m.text for m in _since_reply(state) if m.role == "note" and _HEADING not in m.text]
     sections = {
-        "Earlier in the conversation": _conversation(state, room // 4),
         "Calls that have taken effect, and must not be repeated": _listed(
             [r for r in older if r.effect == "external" and not r.observation.error], room // 3
         ),
@@ -89,23 +88,23 @@ def _compacted(state: State, room: int, pageable: bool) -> State:
     record = [f"{_HEADING}, of {state.steps} steps.{reach}"]
     record += (f"{heading}:\n{text}" for heading, text in sections.items() if text)
     system = [message for message in state.history if message.role == "system"]
-    history = History().add(
-        *system, Message("user", state.task), Message("note", "\n".join(record))
-    )
-    history = history.add(*(Message("note", ends(text, room // 4)) for text in feedback))
-    return replace(state, history=history, tokens=0)
+    notes = ["\n".join(record), *(ends(text, room // 4) for text in feedback)]
+    history = History().add(*system, *_conversation(state, room // 4), Message("user", state.task))
+    return replace(state, history=history.add(*(Message("note", n) for n in notes)), tokens=0)
 
 
-def _conversation(state: State, room: int) -> str:
-    """Each earlier question, and the last thing said before the next."""
-    lines, before = [], None
-    for message in state.history:
-        if message.role == "user":
-            if before and before.role == "assistant":
-                lines.append(f"You: {shorten(before.text, _LINE)}")
-            lines.append(f"User: {shorten(message.text, _LINE)}")
-        before = message
-    return "\n".join(lines[:-1])[-room:]
+def _conversation(state: State, room: int) -> list[Message]:
+    """The latest earlier questions that fit, each with the last thing said before the next."""
+    exchanges, question = [], ""
+    for before, message in pairwise(state.history):
+        question = before.text if before.role == "user" else question
+        if message.role == "user" and before.role == "assistant":
+            exchanges.append({"user": question, "assistant": before.text})
+    return [
+        Message(role, shorten(exchange[role], _LINE))
+        for exchange in exchanges[-max(room // (2 * _LINE), 1) :]
+        for role in ("user", "assistant")
+    ]
 
 
 def _listed(receipts: Sequence[Receipt], room: int) -> str:

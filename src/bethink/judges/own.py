@@ -45,7 +45,7 @@ def _recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
     """The user's code may look at the real world, so a resume reads its verdict back."""
 
     def difference(recorded: Event | None) -> str:
-        return f"the {name} now has work to judge that differs from {describe(recorded)}"
+        return f"the {name} is now asked where the journal has {describe(recorded)}"
 
     async def once(state: State) -> Verdict:
         async def perform(run: Run) -> Judged:

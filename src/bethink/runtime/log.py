@@ -27,6 +27,7 @@ class Log:
         """Written with the next entry, so a resume that does nothing new leaves no trace."""
         self._writer, self._listener = writer, listener
         self._by_path: dict[str, Entry] = {}
+        self._beneath: dict[str, Entry] = {}
         self._messages: dict[str, Message] = {}
         self._histories = {"": History()}
         for entry in earlier:
@@ -41,6 +42,11 @@ class Log:
     def recall(self, path: str) -> Entry | None:
         self.recalled.add(path)
         return self._by_path.get(path)
+
+    def in_the_way(self, path: str) -> Entry | None:
+        """An effect above or beneath this path: code that has changed shape has shifted it."""
+        above = (self._by_path.get(scope) for scope in _scopes_of(path))
+        return self._beneath.get(path) or next((e for e in above if e and e.digest), None)
 
     async def write(
         self, event: Event, path: str = "", request: str = "", *, durable: bool = False
@@ -78,6 +84,8 @@ class Log:
     def _keep(self, entry: Entry) -> None:
         self.entries.append(entry)
         self._by_path[entry.path] = entry
+        if entry.digest:
+            self._beneath.update(dict.fromkeys(_scopes_of(entry.path), entry))
         self._learn(entry.event)
 
     def _learn(self, event: Event) -> None:
@@ -89,3 +97,7 @@ class Log:
                 self._messages[event.message.digest] = event.message
             case Ended(history=Link() as link):
                 self.history(link)
+
+
+def _scopes_of(path: str) -> list[str]:
+    return [path[:at] for at, letter in enumerate(path) if at and letter == "/"]

@@ -76,6 +76,7 @@ class Run:
         entry = self.log.recall(path)
         if entry and entry.digest == request:
             return cast(E, entry.event)
+        entry = entry or self.log.in_the_way(path)
         if not entry and self.log.replaying and (halted := self.log.recall(f"{path}!")):
             assert isinstance(halted.event, Halted)
             raise Halt(halted.event.status, halted.event.reason)
@@ -141,4 +142,4 @@ def describe(event: Event | None) -> str:
             return "a model call"
         case Observed():
             return f"the call {event.call}"
-    return "a verdict" if event else "nothing more"
+    return "another verdict" if event else "nothing more"

@@ -24,7 +24,8 @@ REASONING_END = re.compile(
 # A quoted argument is matched too, only to be stepped over: a tag inside it is its text.
 ORPHANED_END = re.compile(
     rf"""(?P<end> </(?:{_REASONING})> | \[/THINK\] )
-       | [:=(,\[{{] [ ]?+ (?: "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' ) (?=[ ]?[,)\]}}\n]|\Z)""",
+       | [:=(,\[{{] [ ]?+ (?: "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' )
+         (?=[ ]?[,)\]}}\n]|\Z)""",
     _FLAGS,
 )
 
