@@ -1,6 +1,7 @@
 """The embedded model, for real: SmolLM2-135M, fetched and converted once into the user's cache."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from itertools import pairwise
@@ -9,6 +10,7 @@ from typing import Literal
 
 import platformdirs
 import psutil
+import pydantic
 import pytest
 
 from bethink import Agent, Documents, LocalModel, SetupError, tool
@@ -19,6 +21,15 @@ from bethink.models.replies.reader import read_message
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DEMO = Path(__file__).parents[1] / "demo"
+
+
+class Guest(pydantic.BaseModel):
+    age: int = 0
+    with_pet: bool = False
+
+
+class Tree(pydantic.BaseModel):
+    branches: "list[Tree]"
 
 
 @pytest.fixture(scope="module")
@@ -44,13 +55,25 @@ def test_it_is_led_through_two_hops_and_reads_no_token_twice(model):
 
 def test_sampled_calls_are_all_well_formed(model):
     @tool
-    def book(room: Literal["small", "large"], nights: int, pets: bool = False): ...
+    def book(
+        room: Literal["small", "large"], guest: Guest, beds: tuple[int, bool] | None = None
+    ): ...
 
     form = Form(thought=False, tools=(book,), answer=False)
     prompt = Prompt((Message("user", "Write a poem."),), form=form, samples=8)
     replies = asyncio.run(model.complete(prompt)).replies
     calls = [read_message(reply, [book], prose=False).calls[0] for reply in replies]
     assert [(call.tool, call.problem) for call in calls] == [("book", "")] * 8
+
+
+def test_every_bfcl_schema_makes_a_grammar(model, shared):
+    lines = [line for file in sorted((shared / "bfcl").glob("*.jsonl")) for line in file.open()]
+    tools = [tool(dict, schema=one) for line in lines for one in json.loads(line)["function"]]
+    tools.append(tool(dict, name="grow", schema=Tree.model_json_schema()))
+    for start in range(0, len(tools), 200):
+        form = Form(thought=False, tools=tuple(tools[start : start + 200]), answer=False)
+        prompt = Prompt((Message("user", "Go."),), form=form, max_tokens=1)
+        assert "Action:".startswith(asyncio.run(model.complete(prompt)).replies[0].text)
 
 
 def test_samples_are_one_batch(model):

@@ -32,7 +32,9 @@ PIECES = [
     *("<think>", "</think>", "<tool_call>", "</tool_call>", "```", "name", *"\n\"'\\{}[]():,= 7é"),
 ]
 tricky = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
-emails = st.fixed_dictionaries(dict.fromkeys(["to", "subject", "body"], tricky | st.text()))
+# Not what Python would write as \x86: that is kept as it is, since it is also a Windows folder.
+printable = st.text(st.characters(exclude_categories=["C", "Z"], include_characters=" \n\t"))
+emails = st.fixed_dictionaries(dict.fromkeys(["to", "subject", "body"], tricky | printable))
 shapes = st.sampled_from(SHAPES)
 
 

@@ -1,33 +1,45 @@
-"""A `Form` as a GBNF grammar, under which a malformed reply cannot be written."""
+"""A `Form` as a GBNF grammar, under which a malformed reply cannot be written.
+
+The grammar holds a schema's shape, types and choices. Ranges and patterns are left to validation.
+llama.cpp has a converter of its own, but some builds of it write another dialect.
+"""
 
 import json
-import re
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from bethink.core.messages import Json
 from bethink.core.model import Form
 from bethink.core.tool import Tool
 from bethink.models import notation
-from bethink.models.local.llama import load_llama
 
 _MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
 
-_TOKEN = re.compile(r'"(?:\\.|[^"\\])*"|\[(?:\\.|[^\]\\])*\]|\{[\d,]*\}|([A-Za-z0-9-]+)')
-_STRING = r'''string ::= "\"" ([^"\\\x00-\x1f] | "\\" ["\\/bfnrt])+ "\""'''
+_JSON = r"""
+letter ::= [^"\\\x00-\x1f] | "\\" ["\\/bfnrt]
+words ::= "\"" letter+ "\""
+string ::= "\"" letter* "\""
+date ::= "\"" [0-9]{4} "-" [01] [0-9] "-" [0-3] [0-9] "\""
+integer ::= "-"? ("0" | [1-9] [0-9]{0,17})
+number ::= integer ("." [0-9]{1,15})?
+boolean ::= "true" | "false"
+null ::= "null"
+any ::= string | number | boolean | null | "[" (any (", " any)*)? "]" | object
+object ::= "{" (string ": " any (", " string ": " any)*)? "}"
+"""
 
 
 def grammar(form: Form) -> str:
     """One call to a reply: allowed several, a small model fills every place with guesses."""
     calls = [_literal(call) for call in form.calls]
-    rules = [_STRING]
+    rules = [_JSON]
     for number, tool in enumerate(form.tools):
-        calls.append(f'{_literal(tool.name + "(")} tool{number}-root ")"')
-        rules.append(_arguments(tool, f"tool{number}-"))
+        calls.append(f'{_literal(tool.name + "(")} tool{number} ")"')
+        rules.append(_arguments(tool, f"tool{number}"))
     answer = " | ".join(map(_literal, form.answers)) or r'[^ \n] ([^\n] | "\n" [^\n])* "\n\n"?'
     endings = [f'"Answer: " ({answer})'] if form.answer else []
     if calls:
-        rules.append(rf'action ::= "Action: " ({" | ".join(calls)}) "\n"')
-        endings.append("action")
+        endings.append(rf'"Action: " ({" | ".join(calls)}) "\n"')
     thought = rf'("Thought: " [^\n]{{1,{_MAX_THOUGHT}}} "\n")'
     opening = {True: thought, None: f"{thought}?", False: ""}[form.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])
@@ -37,27 +49,79 @@ def _literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
+def _either(choices: list[str]) -> str:
+    return f"({' | '.join(choices)})"
+
+
 @lru_cache(maxsize=1024)
-def _arguments(tool: Tool, prefix: str) -> str:
-    schema: Json = tool.parameters
-    if not tool.properties and schema.get("additionalProperties") in (None, False):
-        return f'{prefix}root ::= ""'
+def _arguments(tool: Tool, name: str) -> str:
+    rules = _Rules(name, tool.parameters)
     if notation.takes_lone_string(tool):
-        [schema] = tool.properties.values()
-        if schema.keys() <= {"type", "description", "default"}:
-            return f"{prefix}root ::= string"
-    try:
-        rules: str = load_llama().json_schema_to_grammar(json.dumps(schema))
-    except (ValueError, RuntimeError):  # a pattern that GBNF cannot say; validation still sees it
-        rules = load_llama().json_schema_to_grammar(json.dumps(_without_patterns(schema)))
-    rules = re.sub(r"^space ::=.*", 'space ::= " "?', rules, flags=re.M)  # a call is one line
-    return _TOKEN.sub(lambda token: prefix + token[0] if token[1] else token[0], rules)
+        body = rules.value(*tool.properties.values())
+        body = "words" if body == "string" else body
+    elif tool.properties or tool.parameters.get("additionalProperties"):
+        body = rules.value(tool.parameters)
+    else:
+        body = '""'
+    return "\n".join([f"{name} ::= {body}", *(f"{n} ::= {b}" for n, b in rules.bodies.items())])
 
 
-def _without_patterns(schema: Json) -> Json:
-    if isinstance(schema, list):
-        return [_without_patterns(item) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept = {k: v for k, v in schema.items() if not (k == "pattern" and isinstance(v, str))}
-    return {key: _without_patterns(value) for key, value in kept.items()}
+@dataclass
+class _Rules:
+    """Those that one tool's schema needs."""
+
+    prefix: str
+    root: Json
+    bodies: dict[str, str] = field(default_factory=dict)
+    referred: dict[str, str] = field(default_factory=dict)
+
+    def value(self, schema: Json) -> str:
+        match schema:
+            case {"$ref": str(reference)}:
+                return self._referred(reference.rpartition("/")[2])
+            case {"const": only}:
+                return _literal(json.dumps(only, ensure_ascii=False))
+            case {"enum": [_, *_] as choices}:
+                return _either([self.value({"const": choice}) for choice in choices])
+            case {"properties": dict(members)} if members:
+                return self._object(members, schema.get("required", ()))
+            case {"anyOf": choices} | {"oneOf": choices} | {"allOf": [_] as choices}:
+                return _either([self.value(choice) for choice in choices])
+            case {"type": list(kinds)}:
+                return _either([self.value({**schema, "type": kind}) for kind in kinds])
+            case {"prefixItems": list(items)}:
+                return self._rule('"[" ' + ' ", " '.join(map(self.value, items)) + ' "]"')
+            case {"type": "array"}:
+                item = self.value(schema.get("items"))
+                return self._rule(f'"[" ({item} (", " {item})*)? "]"')
+            case {"type": "string", "format": "date"}:
+                return "date"
+            case {"type": str(kind)}:
+                return kind
+        return "any"
+
+    def _object(self, members: dict[str, Json], required: list[str]) -> str:
+        """The required members, and then any of the others, each in the schema's order."""
+        pairs = {
+            key: f"{_literal(_literal(key) + ': ')} {self.value(schema)}"
+            for key, schema in members.items()
+        }
+        needed = ' ", " '.join(pair for key, pair in pairs.items() if key in required)
+        more, openings = "", []
+        for pair in reversed([pair for key, pair in pairs.items() if key not in required]):
+            openings.append(f"{pair} {more}")
+            more = self._rule(f'(", " {pair})? {more}')
+        inside = f"{needed} {more}" if needed else f"{_either(openings)}?"
+        return self._rule(f'"{{" {inside} "}}"')
+
+    def _referred(self, name: str) -> str:
+        if name not in self.referred:  # named before it is written, since it may refer to itself
+            defined = self.root.get("$defs") or self.root.get("definitions") or {}
+            self.referred[name] = self._rule("")
+            self.bodies[self.referred[name]] = self.value(defined.get(name))
+        return self.referred[name]
+
+    def _rule(self, body: str) -> str:
+        name = f"{self.prefix}-{len(self.bodies)}"
+        self.bodies[name] = body
+        return name
