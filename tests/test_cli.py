@@ -150,7 +150,7 @@ def test_text_stays_text(server):
         (["ask", "?", "--docs", "nowhere"], "nowhere"),
         (["ask", "?", "--tools", "broken.py"], "broken.py, line 2: ModuleNotFoundError"),
         (["resume", "nobody"], "no run 'nobody'"),
-        (["eval", "hotpotqa", "--data", "tools.py"], "line 2 is not JSON"),
+        (["eval", "hotpotqa", "--data", "tools.py"], "not JSON at line 2"),
     ],
 )
 def test_what_is_missing_is_one_line(args, named):
