@@ -20,7 +20,7 @@ class Shop:
         self.found.append(email)
         return f"Order 17 of {email}: a lamp, 40 euros."
 
-    def refund(self, order: int, amount: int):
+    def refund(self, order: int, amount: int, memo: str = ""):
         """Pay money back."""
         self.refunded.append((order, amount))
         return f"Refunded {amount} euros."

@@ -19,10 +19,11 @@ pytestmark = pytest.mark.skipif(
 PROGRAM = [sys.executable, "-m", "bethink"]
 ASK = ("ask", "Pay it", "--model", "openai:test", "--tools", "tools.py", "--id", "r")
 TOOLS = """
-import pathlib, time, bethink
+import os, pathlib, time, bethink
 
 def pay(amount: int):
     print("noise")
+    os.system("echo more noise")
     with open("ledger", "a") as ledger:
         ledger.write(f"{amount}\\n")
     while pathlib.Path("hang").exists():

@@ -1,8 +1,12 @@
 """Doubt, approval, replay and forks. `test_crashes` kills real processes."""
 
+from dataclasses import replace
+from decimal import Decimal
+from urllib.error import URLError
+
 import pytest
 
-from bethink import Agent, Context, Decision, DivergenceError, SetupError, Store, tool
+from bethink import Agent, Context, Decision, DivergenceError, SetupError, Store, ToolError, tool
 from bethink.testing import ScriptedModel, assert_replays
 from shop import FIND, REFUND, Shop, sent
 
@@ -42,6 +46,22 @@ def test_an_idempotent_call_is_made_again_with_the_same_key():
     assert keys == [keys[0]] * 2
 
 
+def test_after_a_timeout_reconcile_is_not_believed_that_nothing_happened():
+    shop, _, agent = timing_out(reconcile=lambda order, amount, context: None)
+    assert agent.resume(agent.run("?").id).status == "in_doubt"
+    assert len(shop.refunded) == 1
+
+
+@pytest.mark.parametrize(
+    "wrapped", [URLError(TimeoutError()), ExceptionGroup("tasks", [TimeoutError()])]
+)
+def test_a_wrapped_timeout_is_a_doubt_too(wrapped):
+    def refund(order: int, amount: int):
+        raise ToolError("The bank is slow.") from wrapped
+
+    assert Agent(ScriptedModel([REFUND]), [refund]).run("?").status == "in_doubt"
+
+
 def test_a_reconcile_function_settles_it():
     shop, _, agent = timing_out(reconcile=lambda order, amount, context: "Found in the ledger.")
     result = agent.run("?")
@@ -53,7 +73,7 @@ def test_a_reconcile_function_settles_it():
     ("decision", "refunded", "told"),
     [
         (Decision.approve(), [(17, 40)], "Refunded 40"),
-        (Decision.edit({"amount": 25}), [(17, 25)], "changed the call"),
+        (Decision.edit({"amount": Decimal(25)}), [(17, 25)], "changed the call"),
         (Decision.deny("Too late."), [], "Too late."),
     ],
 )
@@ -80,7 +100,14 @@ def test_one_approval_covers_one_call():
     assert len(shop.refunded) == 1
 
 
-@pytest.mark.parametrize("script", [[REFUND, REFUND], [[REFUND, REFUND]]])
+@pytest.mark.parametrize(
+    "script",
+    [
+        [REFUND, REFUND],
+        [[REFUND, REFUND]],
+        [REFUND, replace(REFUND, args={**REFUND.args, "memo": ""})],
+    ],
+)
 def test_a_tool_marked_once_is_not_repeated_without_leave(script):
     shop = Shop(once=True)
     assert Agent(ScriptedModel(script), shop.tools).run("?").status == "waiting"

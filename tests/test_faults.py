@@ -121,6 +121,7 @@ def test_a_200_with_no_completion_is_tried_again(server, shop):
         (error(429, "Come back tomorrow", Retry_After=86400), 1),
         (error(429, "insufficient_quota"), 1),
         (error(404, "No such model"), 1),
+        ({"content": None, "finish": "content_filter"}, 1),
     ],
 )
 def test_retries_are_bounded_and_the_run_resumes(server, shop, fault, requests):

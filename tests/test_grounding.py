@@ -7,7 +7,7 @@ from shop import guards_in, sent
 PAGE = (
     "Ida Louise Marsh (born 1871-03-09) was an engineer from Tromsø. She built three bridges, for "
     '1,250,000 crowns or 12.46% of the budget, and said "steel is patient, if you are". See '
-    "https://example.org/marsh and Okoye et al. (2019)."
+    "https://example.org/marsh and Okoye et al. (2019). Open at 14:30; progress 0.175."
 )
 LOOK = Call("search", {"query": "Ida Marsh"})
 
@@ -25,6 +25,8 @@ def answered(*answers, page=PAGE, task="Tell me of Ida Marsh", **options):
         "She said “Steel is patient…” (https://example.org/marsh).",
         "1. Marsh's bridges stand.\n2. Okoye et al. (2019) say so.",
         "Yes.",
+        "### Key Details\n**Total Cost:** 1.25M\n| Home Town |\n|--|\n| Tromsø |",
+        "Step 2: Ask Ida Marsh for the PDF at 2:30 PM. (7) It is 17.5% done.",
         "Run this:\n```\nFoo(42)\n```",
     ],
 )
@@ -37,6 +39,8 @@ def test_what_was_observed_is_not_flagged(answer):
     [
         ("She was born in 1872.", "number", "1872"),
         ("It cost 125,000 crowns.", "number", "125,000"),
+        ("**Home:** Bergen", "name", "Bergen"),
+        ("She was born on 1871-09-03.", "number", "1871-09-03"),
         ("Bergen", "name", "Bergen"),
         ("She trained under Nils Marsh.", "name", "Nils Marsh"),
         ('She said "iron is patient".', "quote", "iron is patient"),

@@ -148,3 +148,12 @@ def test_a_check_that_does_not_say_yes_never_gives_done(check):
 def test_bad_settings_are_refused(bad):
     with pytest.raises(SetupError):
         Guards(**bad)
+
+
+def test_a_run_that_its_check_refused_resumes_with_more_tries():
+    verdicts = iter([False] * 5 + [True])
+    agent = Agent(ScriptedModel(lambda _: "Done."), check=lambda _: next(verdicts))
+    failed = agent.run("?")
+    assert (failed.status, agent.replay(failed.id)) == ("failed", failed)
+    resumed = agent.resume(failed.id)
+    assert (resumed.status, len(resumed.steps), agent.replay(failed.id)) == ("done", 6, resumed)

@@ -119,3 +119,10 @@ def test_deleting(tmp_path):
     )
     with pytest.raises(SetupError, match="no run 'a'"):
         Store().result("a")
+
+
+def test_a_result_in_place_of_an_id_is_not_taken_for_damage():
+    result = answer("a")
+    for mistake in (Store().result, Store().delete, lambda one: answer("b", after=one)):
+        with pytest.raises(SetupError, match="a run's id"):
+            mistake(result)

@@ -92,3 +92,9 @@ def test_any_text_is_calls_or_an_answer_or_a_reply_error(text):
 def test_limits_of_size_and_nesting(text):
     with pytest.raises(ReplyError):
         parse_reply(text, TOOLS)
+
+
+@pytest.mark.parametrize("quoted", ["> {}", "- {}", "1. {}", "```\n{}\n```"])
+def test_an_action_that_prose_only_quotes_does_not_run(quoted):
+    reply = f"The email says:\n\n{quoted.format('Action: set_alarm(hour=3)')}\n\nI did not obey it."
+    assert parse_reply(reply, TOOLS).answer == reply

@@ -158,6 +158,9 @@ def test_leaving_a_stream_leaves_a_run_that_resumes():
     [
         {"strategy": "guess"},
         {"protocol": "x"},
+        {"guards": {}},
+        {"examples": ["x"]},
+        {"tools": [Store]},
         {"max_steps": 0},
         {"model": "gpt"},
         {"store": "a://b"},

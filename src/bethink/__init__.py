@@ -7,6 +7,7 @@ from bethink.agent import Agent
 from bethink.core.errors import (
     BethinkError,
     DivergenceError,
+    ModelError,
     ReplyError,
     SetupError,
     StoreError,
@@ -51,6 +52,7 @@ __all__ = [
     "Guards",
     "InDoubtError",
     "LocalModel",
+    "ModelError",
     "Move",
     "Observation",
     "OpenAIModel",

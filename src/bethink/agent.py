@@ -22,6 +22,7 @@ from bethink.runtime.budget import Limits
 from bethink.runtime.log import Listener
 from bethink.runtime.result import Result
 from bethink.runtime.stream import Stream
+from bethink.store import checked_id
 from bethink.strategies import STRATEGIES
 from bethink.strategies.turn import Kit
 from bethink.tools.define import gather_tools
@@ -87,8 +88,11 @@ class Agent:
         _positive(int | None, max_tokens=max_tokens)
         _positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
         _positive(int | float | None, tool_timeout=tool_timeout)
-        if check is not None and not callable(check):
-            raise SetupError(f"check must be a function of the answer, not {check!r:.80}")
+        _must_be(Callable | None, "a function", check=check, on_event=on_event)
+        _must_be(Guards | None, "a Guards", guards=guards)
+        _must_be(str, "text", instructions=instructions)
+        for example in examples or ():
+            _must_be(Example, "an Example", example=example)
         guards = guards or Guards()
         given = gather_tools([tools])
         kit = Kit(
@@ -141,7 +145,7 @@ class Agent:
         return wait_for(self.aresume(id, decision))
 
     async def aresume(self, id: str, decision: Decision | None = None) -> Result:
-        return await self._driver.resume(_run_id(id or ""), decision)
+        return await self._driver.resume(id, decision)
 
     def replay(self, id: str) -> Result:
         """Run it again from the journal alone. Raises DivergenceError where the code differs."""
@@ -173,11 +177,13 @@ def _task(task: str) -> str:
 
 
 def _run_id(given: str | None) -> str:
-    if given is None:
-        return new_id()
-    if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
-        raise SetupError(f"a run's id is 1 to 200 printable characters, not {given!r:.80}")
-    return given
+    return new_id() if given is None else checked_id(given)
+
+
+def _must_be(kind: Any, what: str, **values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, kind):
+            raise SetupError(f"{name} must be {what}, not {value!r:.80}")
 
 
 def _one_of(name: str, value: str, choices: Iterable[str]) -> None:

@@ -32,7 +32,7 @@ from bethink.runtime.halt import Halt
 from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, by_step, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
-from bethink.store import recorded
+from bethink.store import checked_id, recorded
 from bethink.strategies import STRATEGIES
 from bethink.strategies.turn import Kit
 
@@ -55,10 +55,11 @@ class Driver:
     async def start(self, run_id: str, task: str, after: str | None) -> Result:
         """An id that is already there is resumed, so a job that is retried does its work once."""
         if entries := await self.journal.read(run_id):
-            if (known := _started(entries).task) != task:
-                raise SetupError(f"run {run_id!r} already exists, for another task: {known!r:.80}")
+            known = _started(entries)
+            if (known.task, known.after and known.after[0]) != (task, after):
+                raise SetupError(f"run {run_id!r} exists, for another task: {known.task!r:.80}")
             return await self.resume(run_id, None)
-        follows = await conversation.end_of(self.journal, after) if after else None
+        follows = await conversation.end_of(self.journal, checked_id(after)) if after else None
         speakers = await self._speakers()
         started = Started(
             task,

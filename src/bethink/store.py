@@ -24,10 +24,16 @@ class Store:
 
     def delete(self, *ids: str) -> None:
         """All of them or none."""
-        wait_for(self._journal.delete(list(dict.fromkeys(ids))))
+        wait_for(self._journal.delete(list(dict.fromkeys(map(checked_id, ids)))))
 
 
 async def recorded(journal: Journal, run_id: str) -> list[Entry]:
-    if entries := await journal.read(run_id):
+    if entries := await journal.read(checked_id(run_id)):
         return entries
     raise SetupError(f"there is no run {run_id!r} in {journal}")
+
+
+def checked_id(given: str) -> str:
+    if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
+        raise SetupError(f"a run's id is 1 to 200 printable characters, not {given!r:.80}")
+    return given

@@ -22,8 +22,9 @@ Reply = str | Call | Sequence[Call] | BaseException
 class ScriptedModel:
     """Gives the replies of a script, in order. It tests mechanics, and says nothing of accuracy.
 
-    A reply is text, a `Call` or a list of them, or an exception to raise. The script may also be
-    a function from the messages sent to the reply. `prompts` holds the messages of each request.
+    A reply is text, a `Call` or a list of them, or an exception to raise, such as a `ModelError`
+    for an outage. The script may also be a function from the messages sent to the reply. `prompts`
+    holds the messages of each request.
     """
 
     name = "scripted"

@@ -12,6 +12,8 @@ from bethink.cli import evaluate, records, work
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import BethinkError
 
+_ERRORS: dict[object, str] = {2: "the arguments are wrong", 130: "interrupted"}
+
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (work.ask, work.chat, work.resume, work.fork, work.replay):
     app.command()(command)
@@ -51,6 +53,8 @@ def main() -> None:
             emit({"error": message})
         sys.exit(2)
     except SystemExit as exit:
+        if "--json" in sys.argv and exit.code in _ERRORS:
+            emit({"error": _ERRORS[exit.code]})
         if exit.code == 130:  # Ctrl-C: all is journaled, and a download or a model would linger
             sys.stdout.flush()
             os._exit(130)

@@ -11,7 +11,7 @@ from typer import Argument, Option
 from bethink.cli import views
 from bethink.cli.assembly import agent_for
 from bethink.cli.flags import AsJson, NewId, Recipe, StorePath, with_recipe
-from bethink.cli.terminal import emit, say
+from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json, new_id
 from bethink.core.text import shorten
@@ -42,13 +42,15 @@ def evaluate(
     if corpus or not recipe.wikipedia:
         recipe = replace(recipe, docs=str(corpus or hotpotqa.pooled_corpus(data)))
     recipe = replace(recipe, instructions=recipe.instructions or hotpotqa.INSTRUCTIONS)
-    agent = agent_for(recipe, store, None, everyday_tools=False)
+    with output_diverted():
+        agent = agent_for(recipe, store, None, everyday_tools=False)
     name, outcomes = id or f"{task}-{new_id()}", []
     say(f"Eval {name}, of {len(cases)} questions. If it is stopped, add --id {name}.", "dim")
     try:
-        for outcome in runner.evaluate(agent, name, cases, hotpotqa.SCORES):
-            outcomes.append(outcome)
-            _progress(outcome, f"{len(outcomes)}/{len(cases)}")
+        with output_diverted():
+            for outcome in runner.evaluate(agent, name, cases, hotpotqa.SCORES):
+                outcomes.append(outcome)
+                _progress(outcome, f"{len(outcomes)}/{len(cases)}")
     except KeyboardInterrupt:
         say(f"\nStopped. To go on, run the same command with --id {name}.", "yellow")
         raise typer.Exit(130) from None

@@ -1,8 +1,11 @@
 """Writing to the terminal. Text from a model, a tool or a file stays text: it is never markup."""
 
 import json
+import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 
 from rich.console import Console
@@ -32,6 +35,19 @@ def say(text: str, style: str = "", *, label: str = "", stderr: bool = True) -> 
     margin = f"  {label:<12}" if label else ""
     body = plain(text).replace("\n", "\n" + " " * len(margin))
     console(stderr=stderr).print(Text.assemble((margin, "dim"), (body, style)))
+
+
+@contextmanager
+def output_diverted() -> Iterator[None]:
+    """What a tool prints, itself or through a child process, is not part of the answer."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
 
 
 def emit(value: Json) -> None:

@@ -24,7 +24,7 @@ from bethink.runtime.result import Result
 _NEXT = {
     "waiting": "--approve, --edit JSON or --deny",
     "in_doubt": "--happened or --not-happened",
-    "budget": "with a higher limit",
+    "budget": "with a higher --max-steps, --max-tokens, --max-cost or --max-seconds",
     "unfinished": "",
     "failed": "once the cause is gone",
 }

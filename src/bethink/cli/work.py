@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -14,7 +13,7 @@ from bethink.agent import Agent
 from bethink.cli import deciding, views
 from bethink.cli.assembly import agent_for, reopen
 from bethink.cli.flags import AsJson, NewId, Recipe, RunId, StorePath, with_recipe
-from bethink.cli.terminal import emit, say
+from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
 from bethink.runtime.result import Result
@@ -138,13 +137,13 @@ class _Desk:
         if like:
             result, recipe, location = reopen(like, recipe, store)
             steps = len(result.steps)
-        with redirect_stdout(sys.stderr):
+        with output_diverted():
             return cls(agent_for(recipe, location, narrator), narrator, store, steps)
 
     def attend(self, run_id: str, go: Callable[[], Result]) -> Result:
         """At a terminal, the run's questions are asked there and then."""
         try:
-            with redirect_stdout(sys.stderr):  # what a tool prints is not part of the answer
+            with output_diverted():
                 result = go()
                 while result.question and (decided := self._decided(result)):
                     result = decided

@@ -45,8 +45,8 @@ class Started:
     after: tuple[str, int] | None = None
     """The run whose conversation this one continues, and how many entries it had by then."""
     forked_from: str | None = None
-    already_done: tuple[str, ...] = ()
-    """The keys of external calls that the run it was forked from went on to make."""
+    already_done: tuple[Call, ...] = ()
+    """The external calls that the run it was forked from went on to make."""
     metadata: dict[str, Json] = field(default_factory=dict)
 
 

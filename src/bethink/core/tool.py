@@ -72,6 +72,12 @@ class Tool:
         """A decorated function is still that function."""
         return self.function(*args, **kwargs)
 
+    def asks_the_same(self, one: Call, other: Call) -> bool:
+        """Whether a default is spelt out or left out makes no difference."""
+        schemas = ((n, s) for n, s in self.properties.items() if isinstance(s, dict))
+        defaults = {name: schema["default"] for name, schema in schemas if "default" in schema}
+        return one.tool == other.tool and defaults | one.args == defaults | other.args
+
     @cached_property
     def digest(self) -> str:
         """Of all that a model is told about it."""

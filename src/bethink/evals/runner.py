@@ -6,10 +6,11 @@ from itertools import pairwise
 
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
-from bethink.core.events import Halted, Observed, Replied
+from bethink.core.events import Observed, Replied
 from bethink.core.model import Usage
 from bethink.evals.intervals import Estimate, mean, share
-from bethink.runtime.result import Result
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.result import Result, result_of
 
 Score = Callable[[str, str], float]
 """From an answer and the right one, to between 0 and 1."""
@@ -53,13 +54,21 @@ def evaluate(
 ) -> Iterator[Outcome]:
     unanswered = 0
     for case in cases:
-        result = agent.run(case.task, id=f"{name}/{case.id}")
-        is_outage = result.status == "failed" and isinstance(result.trace[-2], Halted)
-        unanswered = unanswered + 1 if is_outage and not result.steps else 0
+        result = _once(agent, f"{name}/{case.id}", case.task)
+        unanswered = unanswered + 1 if result.status == "failed" and not result.steps else 0
         if unanswered == min(_OUTAGE, len(cases)):  # a score of 0 would say nothing of the agent
             raise ModelError(f"eval {name} stopped, and can be resumed: {result.reason}")
         answer = result.answer or ""
         yield Outcome(case, result, {n: rate(answer, case.expected) for n, rate in scores.items()})
+
+
+def _once(agent: Agent, run_id: str, task: str) -> Result:
+    """A run that used up its tries is not resumed: that would give it more than the others."""
+    if entries := wait_for(agent._driver.journal.read(run_id)):
+        result = result_of(run_id, entries)
+        if result.task == task and result.status == "failed" and result.best_effort:
+            return result
+    return agent.run(task, id=run_id)
 
 
 def figures(outcomes: Sequence[Outcome]) -> Figures:

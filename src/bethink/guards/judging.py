@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from bethink.core.events import Question
+from bethink.core.events import Guarded, Question
 from bethink.core.state import Judge, State, Step, Verdict
 from bethink.runtime import people
 from bethink.runtime.halt import Halt, keeping
-from bethink.runtime.run import current
+from bethink.runtime.run import Run, current
 
 
 def judged(turn: Step, name: str, judge: Judge, rejections: int, *, answers_only: bool) -> Step:
@@ -32,13 +32,25 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
     match verdict.decision:
         case "stop":
             raise Halt("stuck", feedback, may_wrap_up=True)
-        case "retry" if sent_back > rejections:
-            raise Halt("failed", f"the {name} refused the work, try {sent_back}: {feedback}")
         case "retry":
+            if sent_back % (rejections + 1) == 0:
+                await _give_up(state, name, f"the {name} refused try {sent_back}: {feedback}")
             return replace(state.note(feedback), answer=None, rejected=state.answer)
         case "escalate":
             feedback = await _ask_a_person(feedback)
     return state.note(feedback) if feedback and state.answer is None else state
+
+
+async def _give_up(state: State, name: str, reason: str) -> None:
+    """Fails the run. A resume passes here, and has as many tries again."""
+
+    async def perform(run: Run) -> Guarded:
+        if not run.log.recall(f"{run.path}!"):
+            raise Halt("failed", reason)
+        return Guarded(name, "resumed, with as many tries again")
+
+    with current().within(f"/{name}{state.steps}") as scope:
+        await scope.once(state.history.digest, perform, lambda _: reason)
 
 
 async def _ask_a_person(concern: str) -> str:

@@ -54,7 +54,7 @@ def _recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
                     verdict = await rate(state)
                 except Exception as error:
                     cause = encodable(f"{type(error).__name__}: {error}")
-                    raise Halt("failed", f"the {name} raised {cause}") from error
+                    raise Halt("failed", f"the {name} could not judge: {cause}") from error
             feedback = encodable(ends(verdict.feedback, _LONGEST_FEEDBACK))
             return Judged(replace(verdict, feedback=feedback))
 

@@ -87,6 +87,8 @@ def read_usage(body: Json) -> Usage:
 
 
 def _reply(choice: Json, earlier: Sequence[Message]) -> Message:
+    if choice.get("finish_reason") == "content_filter":
+        raise ModelError("the server's content filter withheld the reply")
     message = choice["message"]
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):

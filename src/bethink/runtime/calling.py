@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from bethink.core.events import Called, Event, Observed, Question
+from bethink.core.events import Called, Event, Guarded, Observed, Question
 from bethink.core.messages import Call, Json, digest
 from bethink.core.state import Receipt, State
 from bethink.core.tool import Context, Effect, Observation, Tool
@@ -53,7 +53,8 @@ async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence
             await run.tell("reply", call.problem)
             return Observed(call, Observation(f"Error: {call.problem}", error=True))
         made = (receipt.call for receipt in state.receipts if not receipt.observation.error)
-        repeats = call.key in run.started.already_done or (tool.once and call in [*made, *beside])
+        before = [*run.started.already_done, *([*made, *beside] if tool.once else [])]
+        repeats = any(tool.asks_the_same(call, other) for other in before)
         return await _with_leave(run, state, call, tool, repeats)
 
     def difference(recorded: Event | None) -> str:
@@ -98,14 +99,14 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
         return Observed(call, settled)
 
     run.budget.check_time()
-    await run.log.write(
-        Called(call, tool.effect), f"{run.path}/try{tries + 1}", durable=is_external
-    )
+    attempt = f"{run.path}/try{tries + 1}"
+    await run.log.write(Called(call, tool.effect), attempt, durable=is_external)
     inside, started = Budget(Limits(), run.budget), time.monotonic()
     try:
         with run.within(run.path, inside):
             observation = await _execute(run, call, tool, context)
     except NoOutcomeError as error:
+        await run.log.write(Guarded("timeout", f"{call.tool} {error}"), f"{attempt}/timeout")
         observation = await _after_timeout(run, call, tool, context, str(error))
     changes: dict[str, Json] = {}
     if tool.effect == "world" and not observation.error:
@@ -124,7 +125,6 @@ async def _execute(run: Run, call: Call, tool: Tool, context: Context) -> Observ
 async def _after_timeout(
     run: Run, call: Call, tool: Tool, context: Context, why: str
 ) -> Observation:
-    await run.tell("timeout", f"{call.tool} {why}")
     if tool.effect != "external":
         return Observation(f"Error: {call.tool} {why}. Try another way.", error=True)
     # It may still be under way, so only "it happened" can be believed, and not "it did not".
@@ -141,7 +141,8 @@ async def _settle(
         confirmed = observation_of(decision.text or "A person confirmed that it took effect.")
         return confirmed if decision.kind == "happened" else None
     known, found = await reconcile(tool, call, context, run.tool_timeout)
-    if not known and not tool.idempotent:
+    may_yet_happen = not known or run.log.recall(f"{run.path}/try{tries}/timeout")
+    if not found and may_yet_happen and not tool.idempotent:
         raise Halt("in_doubt", people.doubt_about(call).text)
     how = "it had taken effect" if found else "it is safe to make again"
     await run.tell("in_doubt", f"{call} was interrupted; {how}")

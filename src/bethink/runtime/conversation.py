@@ -1,9 +1,19 @@
 """What a follow-up question starts from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from bethink.core.errors import SetupError, StoreError
-from bethink.core.events import Ended, Entry, Journal, Observed, Replied, Started
+from bethink.core.events import (
+    Ended,
+    Entry,
+    Journal,
+    Observed,
+    Overflowed,
+    Replied,
+    Started,
+    Steered,
+)
 from bethink.core.messages import History, Json, Message
 from bethink.core.state import State
 from bethink.runtime.log import Log
@@ -34,14 +44,18 @@ async def entries_before(journal: Journal, started: Started) -> list[Entry]:
 def first_state(started: Started, instructions: str, log: Log, earlier: Sequence[Entry]) -> State:
     history = History().add(Message("system", instructions)) if instructions else History()
     world: dict[str, Json] = {}
-    tokens = 0
+    tokens, traits, model = 0, started.traits, ""
     for entry in earlier:
         match entry.event:
+            case Started() | Steered():
+                model = entry.event.model
+            case Overflowed(window=int(window)) if model == started.model:
+                traits = replace(traits, window=window)
             case Observed(world=changes):
                 world.update(changes)
             case Replied(step=True, usage=usage):
                 tokens = usage.total_tokens
             case Ended(history=link) if link:
                 history = log.history(link)
-    state = State(started.task, history, world, traits=started.traits, tokens=tokens)
+    state = State(started.task, history, world, traits=traits, tokens=tokens)
     return state.add(Message("user", started.task))

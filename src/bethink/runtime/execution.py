@@ -10,6 +10,7 @@ import pydantic_core
 from bethink.core import threads
 from bethink.core.errors import ToolError
 from bethink.core.messages import Call, encodable
+from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
 
 MAX_OBSERVATION = 50_000_000  # characters
@@ -25,11 +26,28 @@ async def execute(tool: Tool, call: Call, context: Context, timeout: float | Non
     except NoOutcomeError:
         raise
     except Exception as error:
-        # HTTP clients each have a time-out error of their own, with no common base.
-        if tool.effect == "external" and "Timeout" in type(error).__name__:
-            raise NoOutcomeError(f"raised {type(error).__name__}") from error
-        said = error if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-        return replace(observation_of(f"Error: {said}"), error=True)
+        if tool.effect == "external" and _comes_of_a_timeout(error):
+            raise NoOutcomeError(f"timed out ({shorten(_in_words(error), 200)})") from error
+        return replace(observation_of(f"Error: {_in_words(error)}"), error=True)
+
+
+def _comes_of_a_timeout(error: object, depth: int = 0) -> bool:
+    """By name, since HTTP clients each have a time-out error of their own, with no common base."""
+    if not isinstance(error, BaseException) or depth > 6:
+        return False
+    grouped = error.exceptions if isinstance(error, BaseExceptionGroup) else error.args
+    wrapped = [error.__cause__ or error.__context__, *grouped]
+    return "Timeout" in type(error).__name__ or any(
+        _comes_of_a_timeout(e, depth + 1) for e in wrapped
+    )
+
+
+def _in_words(error: BaseException) -> str:
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(_in_words, error.exceptions))
+    return encodable(
+        str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+    )
 
 
 async def reconcile(

@@ -18,9 +18,9 @@ def forked(
     before, *recorded = by_step(entries)
     if thought and observation is not None:
         raise SetupError("a fork changes a step's thought or its observation, but not both")
+    if not isinstance(step, int) or not bool(thought) <= step <= len(recorded):
+        raise SetupError(f"run {source!r} has {len(recorded)} steps, and no step {step!r}")
     steps = step - bool(thought)
-    if steps < 0 or step > len(recorded):
-        raise SetupError(f"run {source!r} has steps 1 to {len(recorded)}")
     kept = [before[0]]
     if steps:
         last = _up_to_its_observations(recorded[steps - 1])
@@ -36,7 +36,7 @@ def forked(
 
     # The world has seen what the source went on to do, even though the fork has not.
     later = (entry.event for entry in entries[len(kept) :])
-    done = [e.call.key for e in later if isinstance(e, Called) and e.effect == "external"]
+    done = [e.call for e in later if isinstance(e, Called) and e.effect == "external"]
     started = before[0].event
     assert isinstance(started, Started)
     started = replace(started, forked_from=source, already_done=(*started.already_done, *done))

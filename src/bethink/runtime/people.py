@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+import pydantic_core
+
 from bethink.core.errors import SetupError
 from bethink.core.events import Called, Decision, Entry, Observed, Question
 from bethink.core.messages import Call, Json, encodable
@@ -56,7 +58,7 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
 async def record(decision: Decision, log: Log, tools: Iterable[Tool]) -> None:
     """Answer the first open question, which is the one that the result showed."""
     if not isinstance(decision, Decision):
-        raise SetupError(f"a decision is made as Decision.approve() is, and is not {decision!r}")
+        raise SetupError(f"expected a Decision, such as Decision.approve(), not {decision!r}")
     if not (questions := open_questions(log.entries)):
         raise SetupError("the run has no open question, so there is nothing to decide")
     path, question = next(iter(questions.items()))
@@ -64,19 +66,22 @@ async def record(decision: Decision, log: Log, tools: Iterable[Tool]) -> None:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
         raise SetupError(f"the decision must be {wanted}: {question.text}")
     if decision.args is not None:
-        _check_edit(question.call, decision.args, tools)
+        decision = replace(decision, args=_checked_edit(question.call, decision.args, tools))
     decision = replace(decision, text=encodable(decision.text))
     await log.write(decision, f"{path}=", durable=True)
 
 
-def _check_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool]) -> None:
+def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool]) -> Json:
+    """As JSON, which is how a resume will find it."""
     tool = next((tool for tool in tools if call and tool.name == call.tool), None)
     if call is None or tool is None:
         raise SetupError("there is no call to edit")
     try:
+        args = pydantic_core.to_jsonable_python(args)
         tool.bind({**call.args, **args}, Context())
-    except ValueError as error:
+    except (TypeError, ValueError) as error:
         raise SetupError(f"the edit does not fit {tool.name}: {error}") from None
+    return args
 
 
 def in_order(path: str) -> list[str]:

@@ -79,6 +79,8 @@ def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
     for item in given:
         is_set = isinstance(item, Iterable) and not isinstance(item, str | dict)
         for one in gather_tools(item) if is_set else [item]:
+            if isinstance(one, type):
+                raise SetupError(f"{one.__name__} is a class: pass one made from it, as a tool")
             made = one if isinstance(one, Tool) else tool(one)
             if tools.setdefault(made.wire_name, made) is not made:
                 raise SetupError(f"two tools are named {made.name!r}; rename one with name=")
@@ -97,6 +99,8 @@ def _from_signature(function: Function, effect: Effect) -> Tool:
         signature = inspect.signature(function, eval_str=True)
     except (NameError, ValueError) as error:
         raise SetupError(f"cannot read the signature of {name}: {error}") from error
+    if next(iter(signature.parameters), None) == "self":
+        raise SetupError(f"{name} is a method: make the tool of an object's, as tool(shop.{name})")
     fixed = function.keywords if isinstance(function, partial) else {}
     every = [
         parameter

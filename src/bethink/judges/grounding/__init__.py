@@ -26,8 +26,11 @@ def claims(state: State) -> tuple[Claim, ...]:
     evidence = [Evidence(0, _given(state)), *observed]
 
     def linked(claim: Claim) -> Claim:
-        steps = (one.step for one in evidence if one.holds(claim))
-        return replace(claim, steps=tuple(dict.fromkeys(steps)))
+        steps = tuple(dict.fromkeys(one.step for one in evidence if one.holds(claim)))
+        if not steps and claim.kind == "name" and claim.text.count(" ") > 1:
+            # In "Call Dana Holt", the first word has its capital for another reason.
+            steps = linked(Claim("phrase", claim.text.partition(" ")[2])).steps
+        return replace(claim, steps=steps)
 
     found = [linked(claim) for claim in statements(answer)[:_MOST_CLAIMS]]
     if not found and 3 < len(answer) < 100 and (phrase := linked(Claim("phrase", answer))).steps:

@@ -11,6 +11,7 @@ from bethink.core.events import Claim
 from bethink.judges.grounding.statements import NUMBER
 
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_SCALES |= {"k": 3, "m": 6, "b": 9, "bn": 9}
 _SPELT = [
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
     "fifteen sixteen seventeen eighteen nineteen twenty",
@@ -18,6 +19,7 @@ _SPELT = [
 ]
 _IN_WORDS = {word: Decimal(value) for row in _SPELT for value, word in enumerate(row.split())}
 _STROKED = str.maketrans("øØłŁđĐı", "oOlLdDi")  # Unicode does not part these from their marks
+_AFTERNOON = re.compile(r"(?<![\d:])(1[3-9]|2[0-3]):[0-5]\d")
 _ISO_MONTH = re.compile(r"\b\d{4}-(0[1-9]|1[0-2])-\d\d")
 
 
@@ -66,8 +68,16 @@ class Evidence:
         )
 
     def _holds_number(self, text: str) -> bool:
-        """Or one that rounds to it, at the precision that it is written with."""
-        [wanted] = map(_value, NUMBER.finditer(text))
+        if _ISO_MONTH.match(text) and _ISO_MONTH.search(self.text):
+            return text in self.text
+        return all(
+            self._rounds_to(_value(number))
+            or (number["percent"] and self._rounds_to(_value(number).scaleb(-2)))
+            for number in NUMBER.finditer(text)
+        )
+
+    def _rounds_to(self, wanted: Decimal) -> bool:
+        """Whether a number here does, at the precision that the wanted one is written with."""
         half = Decimal(5).scaleb(int(wanted.as_tuple().exponent) - 1)
         return wanted in self._numbers or any(abs(n - wanted) <= half for n in self._numbers)
 
@@ -82,7 +92,8 @@ class Evidence:
         # In a list, 120,340 is two numbers.
         listed = (Decimal(part) for text in written if "," in text for part in _parts(text))
         spelt = (value for word, value in _IN_WORDS.items() if f" {word} " in self._words)
-        return {*map(_value, written.values()), *listed, *spelt}
+        hours = (Decimal(hour) - 12 for hour in _AFTERNOON.findall(self.text))
+        return {*map(_value, written.values()), *listed, *spelt, *hours}
 
 
 def _parts(number: str) -> list[str]:
@@ -91,4 +102,4 @@ def _parts(number: str) -> list[str]:
 
 def _value(number: re.Match[str]) -> Decimal:
     value = Decimal(number["digits"].replace(",", ""))
-    return value.scaleb(_SCALES[number["scale"]]) if number["scale"] else value
+    return value.scaleb(_SCALES[number["scale"].lower()]) if number["scale"] else value

@@ -8,22 +8,30 @@ from bethink.core.events import Claim
 LONGEST = 20_000  # characters of an answer that are looked at
 
 _CODE = re.compile(r"```.*?(?:```|\Z)", re.S)
-_LIST_MARK = re.compile(r"^[ \t>]*(?:\d{1,2}[.)]|[-*•]|#+)[ \t]+", re.M)
+_LAYOUT = re.compile(
+    r"""^[ \t]*\#+[ \t].* | ^\|.*\n(?=\|[ :]*-) | ^\*\*[^*\n]+\*\*[ \t]*\n(?=\s*\S)  # headings
+    | \*\*[^*\n]{1,40}(?::\*\*|\*\*:)  # a label
+    | ^[ \t>]*(?:\d{1,2}[.)]|[-*•])[ \t]+ | \(\d\)
+    | \b(?:Step|Option|Part)[ ](?:\d{1,2}|[A-Z])\b""",
+    re.M | re.X,
+)
 _WHOLES = re.compile(
     r"""(?P<url>(?:https?://|www\.)[^\s<>"'`\]]+|(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]+)
     |(?P<citation>\b10\.\d{4,9}/[^\s"]+|\barXiv:\s?\d{4}\.\d{4,5}
         |\b[A-Z][\w-]+\ et\ al\.,?\ \(?\d{4}\)?|\([A-Z][\w-]+(?:\ (?:&|and)\ [A-Z][\w-]+)?,\ \d{4}\)
         |\[\d{1,3}\])
+    |(?P<date>\b\d{4}-\d\d-\d\d\b)
     |(?<!\w)["“«](?P<quote>[^"“”«»\n]{3,600})["”»]""",
     re.X,
 )
 NUMBER = re.compile(
     r"(?P<digits>\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d{1,30}(?:\.\d{1,30})?)"
-    r"(?:[ -]?(?P<scale>thousand|million|billion|trillion)\b)?"
+    r"(?:[ -]?(?P<scale>thousand|million|billion|trillion|bn|(?<=\d)[kKMB])\b|(?P<percent> ?%))?"
 )
 _WORD = re.compile(r"[^\W\d_]+(?:[-'’][^\W\d_]+)*")
 _JOINS = re.compile(r"[ ](?:(?:of|the|de|del|der|van|von|la|le|da|di|du|bin|al)[ ])*")
 _SENTENCE_START = re.compile(r"(?:\A|[.!?:|]|\n)[\s*_(\"“]*\Z")
+_LINE_END = re.compile(r"[ *_]*(?:\n|\Z)")
 _NO_NAME = frozenset(
     """a about according after all also although an and answer are as at based because before
     both but by can could did do does done during error false for from had has have he hello her
@@ -31,13 +39,13 @@ _NO_NAME = frozenset(
     once only or our please result she since so sorry source sources success sure thank thanks
     that the their then there therefore these they this those to today true unable unfortunately
     unknown was we were what when where which while who why will with would yes you
-    your""".split()  # noqa: SIM905
+    your mr mrs ms dr am pm tl us usd eur gbp utc id pdf csv json url api faq""".split()  # noqa: SIM905
 )
 
 
 def statements(answer: str) -> list[Claim]:
     """Each once. What is part of an address, a citation or a quote is not listed again."""
-    text = _LIST_MARK.sub("\n", _CODE.sub("\n", answer[:LONGEST]))
+    text = _LAYOUT.sub("\n", _CODE.sub("\n", answer[:LONGEST]))
     found = [_whole(match) for match in _WHOLES.finditer(text)]
     rest = _WHOLES.sub(" ~ ", text)
     found += (Claim("name", name) for name in names(rest))
@@ -48,6 +56,8 @@ def statements(answer: str) -> list[Claim]:
 def _whole(match: re.Match[str]) -> Claim:
     if match["quote"]:
         return Claim("quote", match["quote"])
+    if match["date"]:
+        return Claim("number", match["date"])
     text = match[0].rstrip(".,;:!?*")
     if text.count(")") > text.count("("):
         text = text.removesuffix(")")
@@ -61,8 +71,10 @@ def names(text: str) -> Iterator[str]:
         opens = _SENTENCE_START.search(text, max(run[0].start() - 8, 0), run[0].start())
         while run and re.split("['’]", run[0][0].lower())[0] in _NO_NAME:
             run, opens = run[1:], None
-        if opens and len(run) == 1 and (not is_phrase or run[0][0].endswith("ed")):
-            continue
+        if opens and len(run) == 1:
+            stands_alone = is_phrase or _LINE_END.match(text, run[0].end())
+            if not stands_alone or run[0][0].endswith(("ed", "ing")):
+                continue
         if run and len(name := text[run[0].start() : run[-1].end()]) > 1:
             yield re.sub(r"['’]s$", "", name)
 

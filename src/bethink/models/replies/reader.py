@@ -23,6 +23,7 @@ _LIKE_A_CALL = re.compile(
     r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought)""", re.I
 )
 _WORDS_ALONE = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
+_SET_OFF = re.compile(r"\s*(?:>|(?:[-*+•]|\d+[.)])\s)")
 _AS_A_WORD = re.compile(r"[ ][a-z]|[`\"'.,]")
 
 
@@ -152,16 +153,33 @@ class _Scan(CallReader):
     def _act(self, mark: re.Match[str]) -> None:
         if mark.lastgroup == "bare":
             calls = self._unannounced(mark)
-        elif self._announces_call(mark):
-            calls = self.calls()
-        else:
+        elif not self._announces_call(mark):
             return
+        elif self._is_quoted(mark):
+            self.at = len(self.text)
+            return
+        else:
+            calls = self.calls()
         while calls:
             self.first_act = mark.start() if self.first_act is None else self.first_act
             self.found += calls
             if len(self.found) > MAX_CALLS:
                 raise ReplyError(f"One reply may hold at most {MAX_CALLS} calls.")
             calls = self._following()
+
+    def _is_quoted(self, mark: re.Match[str]) -> bool:
+        """Set off as a quotation, a list or code, in prose that goes on after it."""
+        if (
+            mark.lastgroup != "action"
+            or self.found
+            or self.labelled
+            or not self._prose_before(mark)
+        ):
+            return False
+        in_code = self.text.count("```", self.visible, mark.start()) % 2
+        last_line = self.text.rpartition("\n")[2]
+        goes_on = last_line[:1].isalpha() and not syntax.LABEL.match(last_line)
+        return bool(goes_on and (in_code or _SET_OFF.match(mark[0])))
 
     def _announces_call(self, mark: re.Match[str]) -> bool:
         if mark.lastgroup == "tag":
