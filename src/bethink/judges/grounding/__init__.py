@@ -64,12 +64,13 @@ def _given(state: State) -> str:
 
 def _namesakes(task: str, observed: list[Evidence], found: list[Claim]) -> Iterator[Claim]:
     """Someone was asked about and never found, and the answer rests on a page about another."""
+    supports = {step for claim in found for step in claim.steps} - {0}
     for name in dict.fromkeys(names(task[:LONGEST])):
         wanted = Claim("name", name)
         if len(name.split()) < 2 or any(one.holds(wanted) for one in observed):
             continue
         for one in observed:
-            rests_on_it = not found or any(one.step in claim.steps for claim in found)
+            rests_on_it = one.step in supports or not supports
             if rests_on_it and not one.is_miss and (other := _lookalike(name, one)):
                 note = f"the task is about {name!r}, but step {one.step} found {other!r}"
                 yield Claim("namesake", name, note=note)
