@@ -14,7 +14,7 @@ from bethink.core.errors import (
     ToolError,
 )
 from bethink.core.events import Decision
-from bethink.core.messages import Call
+from bethink.core.messages import Call, Image
 from bethink.core.model import Example, Move, Price
 from bethink.core.state import State, Verdict
 from bethink.core.tool import Context, Observation, Source, Tool
@@ -50,6 +50,7 @@ __all__ = [
     "Example",
     "FailedError",
     "Guards",
+    "Image",
     "InDoubtError",
     "LocalModel",
     "ModelError",

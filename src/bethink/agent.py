@@ -11,8 +11,9 @@ from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
 from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Example, Model
+from bethink.core.tool import Tool
 from bethink.driver import Driver
-from bethink.guards import Guards, tools_of
+from bethink.guards import Guards
 from bethink.journal import open_journal
 from bethink.judges.own import Check, Rule
 from bethink.models import open_model
@@ -25,7 +26,7 @@ from bethink.runtime.stream import Stream
 from bethink.store import checked_id
 from bethink.strategies import STRATEGIES
 from bethink.strategies.turn import Kit
-from bethink.tools.define import gather_tools
+from bethink.tools.define import flattened, gather_tools
 
 MAX_TASK = 2_000_000  # characters
 
@@ -94,9 +95,9 @@ class Agent:
         for example in examples or ():
             _must_be(Example, "an Example", example=example)
         guards = guards or Guards()
-        given = gather_tools([tools])
+        given = list(flattened([tools]))
         kit = Kit(
-            gather_tools([given, tools_of(guards, given)]),
+            gather_tools(given),
             thoughts=True if thoughts == "dense" else None,
             examples=None if examples is None else tuple(examples),
             samples=samples,
@@ -106,6 +107,7 @@ class Agent:
             voice=Voice(open_model(model), protocol),
             strategy=strategy,
             kit=kit,
+            toolsets=tuple(one for one in given if not isinstance(one, Tool)),
             instructions=encodable(instructions),
             limits=Limits(max_steps, max_tokens, max_cost, max_seconds),
             tool_timeout=tool_timeout,

@@ -1,6 +1,8 @@
 """Driving a strategy against the journal: starting a run, resuming, forking and replaying it."""
 
 import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -21,7 +23,8 @@ from bethink.core.events import (
 from bethink.core.messages import Json
 from bethink.core.model import Traits
 from bethink.core.state import State, Step
-from bethink.guards import Guards, guarded, steering, wrap_up
+from bethink.core.tool import Toolset
+from bethink.guards import Guards, guarded, steering, tools_of, wrap_up
 from bethink.judges import grounding, own
 from bethink.judges.critic import critic
 from bethink.models.protocols import Voice
@@ -35,6 +38,7 @@ from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budge
 from bethink.store import checked_id, recorded
 from bethink.strategies import STRATEGIES
 from bethink.strategies.turn import Kit
+from bethink.tools.define import gather_tools
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Driver:
     voice: Voice
     strategy: str
     kit: Kit
+    toolsets: tuple[Toolset, ...]
     instructions: str
     limits: Limits
     tool_timeout: float | None
@@ -77,13 +82,13 @@ class Driver:
         if result.status == "done" and not decision:
             return result
         speakers = await self._speakers()
-        async with self.journal.drive(run_id) as writer:
+        async with self._equipped() as driver, self.journal.drive(run_id) as writer:
             entries = await recorded(self.journal, run_id)
             log, state = await self._open(entries, writer)
             log.preface = [Entry(Resumed(self.metadata), time.time())]
             if decision:
-                await people.record(decision, log, self.kit.tools)
-            return await self._drive(run_id, log, state, speakers)
+                await people.record(decision, log, driver.kit.tools)
+            return await driver._drive(run_id, log, state, speakers)
 
     async def fork(
         self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
@@ -98,8 +103,9 @@ class Driver:
             raise SetupError(f"run {run_id!r} has not ended; resume it before replaying it")
         log, state = await self._open(entries, None)
         speakers = [voice.silent(_started(entries).traits) for voice in self._voices]
-        with self._run(run_id, log, speakers).within("") as run:
-            state, halt = await _attempt(self._strategy(speakers), state)
+        async with self._equipped() as driver:
+            with self._run(run_id, log, speakers).within("") as run:
+                state, halt = await _attempt(driver._strategy(speakers), state)
         for entry in entries:
             is_effect = isinstance(entry.event, Replied | Observed | Judged)
             if is_effect and entry.path not in log.recalled and wrap_up.PATH not in entry.path:
@@ -121,17 +127,26 @@ class Driver:
             Budget(self.limits, enclosing_budget()).check_price(one.model.name, one.traits.price)
         return speakers
 
+    @asynccontextmanager
+    async def _equipped(self) -> AsyncIterator["Driver"]:
+        """With all of its tools: the user's, those of its toolsets, and the guards' own."""
+        async with AsyncExitStack() as held:
+            opened = [await held.enter_async_context(one.open_tools()) for one in self.toolsets]
+            tools = gather_tools([self.kit.tools, opened])
+            tools = gather_tools([tools, tools_of(self.guards, tools)])
+            yield replace(self, kit=replace(self.kit, tools=tools))
+
     async def _begin(
         self, run_id: str, entries: list[Entry], speakers: list[Speaker], thought: str | None = None
     ) -> Result:
-        async with self.journal.drive(run_id) as writer:
+        async with self._equipped() as driver, self.journal.drive(run_id) as writer:
             if await self.journal.read(run_id):
                 raise SetupError(f"run {run_id!r} already exists")
             log, state = await self._open(entries, writer)
             await writer(*entries)
             if self.listener:
                 self.listener(entries[0].event)
-            return await self._drive(run_id, log, state, speakers, thought)
+            return await driver._drive(run_id, log, state, speakers, thought)
 
     async def _open(self, entries: list[Entry], writer: Writer | None) -> tuple[Log, State]:
         started = _started(entries)

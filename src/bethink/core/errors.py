@@ -45,5 +45,9 @@ class ToolError(BethinkError):
     """Raised by a tool to tell the model what went wrong, in exactly these words."""
 
 
+class NoOutcomeError(BethinkError):
+    """A call timed out or lost its connection, so what it did is unknown."""
+
+
 class DivergenceError(BethinkError):
     """The code no longer does what the journal says that it did."""

@@ -107,7 +107,8 @@ class Observed:
 
     @property
     def message(self) -> Message:
-        return Message("tool", self.observation.text, call_id=self.call.id)
+        seen = self.observation
+        return Message("tool", seen.text, (), self.call.id, images=seen.images, error=seen.error)
 
 
 @dataclass(frozen=True)

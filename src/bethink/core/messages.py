@@ -1,14 +1,21 @@
 """What is said in a conversation, in a form that belongs to no provider."""
 
+import base64
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 Json = Any
+
+_SIGNATURES = re.compile(
+    rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
+)
+_LARGEST_IMAGE = 3_750_000  # bytes; in base64 it is the most that every provider takes
 
 
 def digest(*values: Json) -> str:
@@ -56,6 +63,26 @@ class RawCall:
 
 
 @dataclass(frozen=True)
+class Image:
+    media_type: str
+    data: str = field(repr=False)
+    """In base64."""
+
+    @classmethod
+    def of(cls, content: bytes) -> "Image":
+        """From the bytes of a PNG, JPEG, GIF or WebP file. Raises ValueError for anything else."""
+        if not (kind := _SIGNATURES.match(content)):
+            raise ValueError("it is not a PNG, JPEG, GIF or WebP image")
+        if len(content) > _LARGEST_IMAGE:
+            raise ValueError(f"the image is larger than {_LARGEST_IMAGE:,} bytes")
+        return cls(f"image/{kind.lastgroup}", base64.b64encode(content).decode())
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+@dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool", "note"]
     """A note is from bethink to the model, such as a nudge. It is sent as the user's."""
@@ -67,11 +94,15 @@ class Message:
     """By provider, the opaque parts of a reply, such as reasoning, that go back unchanged."""
     cut: bool = False
     """The reply stopped before the model had finished it."""
+    images: tuple[Image, ...] = ()
+    error: bool = False
+    """Of a tool's message: the call failed."""
 
     @cached_property
     def digest(self) -> str:
         calls = [(call.id, call.name, call.arguments) for call in self.calls]
-        return digest(self.role, self.text, calls, self.call_id, self.native, self.cut)
+        images = (image.data for image in self.images)
+        return digest(self.role, self.text, calls, self.call_id, self.native, self.cut, *images)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,11 +1,12 @@
 """A tool: a function that a model may call, and what calling it does to the world."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, runtime_checkable
 
-from bethink.core.messages import Call, Json, digest
+from bethink.core.messages import Call, Image, Json, digest
 
 Effect = Literal["read", "world", "external"]
 Arguments = tuple[list[Any], dict[str, Any]]
@@ -28,6 +29,8 @@ class Observation:
     leads: tuple[Call, ...] = ()
     """Calls that look worth making next, best first. A guided model follows them."""
     error: bool = False
+    images: tuple[Image, ...] = ()
+    """Shown with the text, to a model that can see."""
 
 
 @dataclass(frozen=True)
@@ -98,3 +101,11 @@ class Tool:
         """The one parameter that a lone, unnamed value can only be meant for."""
         names = self.parameters.get("required") or list(self.properties)
         return names[0] if len(names) == 1 else None
+
+
+@runtime_checkable
+class Toolset(Protocol):
+    """Tools that need something kept open for the length of a run, such as a connection."""
+
+    def open_tools(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
+        """Entered and left in one task, once for each run or resume. Raises SetupError."""

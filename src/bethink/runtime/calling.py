@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from bethink.core.errors import NoOutcomeError
 from bethink.core.events import Called, Event, Guarded, Observed, Question
 from bethink.core.messages import Call, Json, digest
 from bethink.core.state import Receipt, State
 from bethink.core.tool import Context, Effect, Observation, Tool
 from bethink.runtime import people
 from bethink.runtime.budget import Budget, Limits
-from bethink.runtime.execution import NoOutcomeError, execute, observation_of, reconcile
+from bethink.runtime.execution import execute, observation_of, reconcile
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import Run, current, describe
 

@@ -2,22 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import pydantic_core
 
 from bethink.core import threads
-from bethink.core.errors import ToolError
-from bethink.core.messages import Call, encodable
+from bethink.core.errors import NoOutcomeError, ToolError
+from bethink.core.messages import Call, Image, encodable
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
 
 MAX_OBSERVATION = 50_000_000  # characters
-
-
-class NoOutcomeError(Exception):
-    """The function timed out, so what it did is unknown."""
 
 
 async def execute(tool: Tool, call: Call, context: Context, timeout: float | None) -> Observation:
@@ -80,6 +77,11 @@ async def _run(
 
 
 def observation_of(result: Any) -> Observation:
+    if isinstance(result, bytes):
+        with suppress(ValueError):
+            result = Image.of(result)
+    if isinstance(result, Image):
+        result = Observation("The result is an image.", images=(result,))
     observation = result if isinstance(result, Observation) else Observation(_text(result))
     text = encodable(observation.text)
     if len(text) > MAX_OBSERVATION:

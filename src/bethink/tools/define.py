@@ -3,7 +3,7 @@
 import inspect
 import re
 import typing
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ import pydantic
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
-from bethink.core.tool import Arguments, Context, Effect, Tool
+from bethink.core.tool import Arguments, Context, Effect, Tool, Toolset
 from bethink.tools import schemas
 
 Function = Callable[..., Any]
@@ -73,17 +73,25 @@ def tool(
     return define if function is None else define(function)
 
 
-def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
-    """Flatten tools, plain functions and sets of tools, such as `Documents`."""
-    tools: dict[str, Tool] = {}
+def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
+    """Tools, plain functions and collections of them, such as `Documents`, one by one."""
     for item in given:
-        is_set = isinstance(item, Iterable) and not isinstance(item, str | dict)
-        for one in gather_tools(item) if is_set else [item]:
-            if isinstance(one, type):
-                raise SetupError(f"{one.__name__} is a class: pass one made from it, as a tool")
-            made = one if isinstance(one, Tool) else tool(one)
-            if tools.setdefault(made.wire_name, made) is not made:
-                raise SetupError(f"two tools are named {made.name!r}; rename one with name=")
+        if isinstance(item, type):
+            raise SetupError(f"{item.__name__} is a class: pass one made from it, as a tool")
+        if isinstance(item, Tool | Toolset):
+            yield item
+        elif isinstance(item, Iterable) and not isinstance(item, str | dict):
+            yield from flattened(item)
+        else:
+            yield tool(item)
+
+
+def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
+    """Those that need no opening, each under a name of its own."""
+    tools: dict[str, Tool] = {}
+    for one in flattened(given):
+        if isinstance(one, Tool) and tools.setdefault(one.wire_name, one) is not one:
+            raise SetupError(f"two tools are named {one.name!r}; rename one with name=")
     return tuple(tools.values())
 
 
