@@ -32,3 +32,14 @@ def mean(values: Sequence[float], low: float = 0, high: float = math.inf) -> Est
     spread = statistics.stdev(values) if len(values) > 1 else abs(value)
     reach = _Z * spread / math.sqrt(len(values))
     return Estimate(value, max(value - reach, low), min(value + reach, high))
+
+
+def difference(gains: int, losses: int, count: int) -> Estimate:
+    """Between two shares of the same cases, from those that only the first or the second got.
+
+    By Agresti and Min: half a case is added to each kind of pair, so that it never has no width.
+    """
+    padded = count + 2
+    centre = (gains - losses) / padded
+    reach = _Z * math.sqrt(gains + losses + 1 - (gains - losses) * centre) / padded
+    return Estimate((gains - losses) / count, max(centre - reach, -1), min(centre + reach, 1))

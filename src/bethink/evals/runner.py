@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
@@ -19,9 +20,16 @@ _OUTAGE = 3  # cases in a row for which the model gave no reply
 
 
 @dataclass(frozen=True)
-class Case:
+class Question:
     id: str
     task: str
+
+
+Q = TypeVar("Q", bound=Question)
+
+
+@dataclass(frozen=True)
+class Case(Question):
     expected: str
     """Only the scores see it, and only after the run has ended."""
 
@@ -52,14 +60,19 @@ class Figures:
 def evaluate(
     agent: Agent, name: str, cases: Sequence[Case], scores: dict[str, Score]
 ) -> Iterator[Outcome]:
+    for case, result in zip(cases, run_each(name, cases, lambda _: agent), strict=True):
+        answer = result.answer or ""
+        yield Outcome(case, result, {n: rate(answer, case.expected) for n, rate in scores.items()})
+
+
+def run_each(name: str, cases: Sequence[Q], agent_for: Callable[[Q], Agent]) -> Iterator[Result]:
     unanswered = 0
     for case in cases:
-        result = _once(agent, f"{name}/{case.id}", case.task)
+        result = _once(agent_for(case), f"{name}/{case.id}", case.task)
         unanswered = unanswered + 1 if result.status == "failed" and not result.steps else 0
         if unanswered == min(_OUTAGE, len(cases)):  # a score of 0 would say nothing of the agent
             raise ModelError(f"eval {name} stopped, and can be resumed: {result.reason}")
-        answer = result.answer or ""
-        yield Outcome(case, result, {n: rate(answer, case.expected) for n, rate in scores.items()})
+        yield result
 
 
 def _once(agent: Agent, run_id: str, task: str) -> Result:

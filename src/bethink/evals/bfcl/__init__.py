@@ -1,0 +1,1 @@
+"""The Berkeley Function Calling Leaderboard (Patil et al.): its one-turn Python categories."""
