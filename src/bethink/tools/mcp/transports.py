@@ -1,0 +1,62 @@
+"""The SDK's two transports, set up for an agent."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import IO, Any, TextIO, cast
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from bethink.tools.mcp.address import Command, Endpoint
+
+_LARGEST_EVENT = 64 * 2**20  # the SDK's own limit is too small for a screenshot
+# A server drops an idle connection after about 5 s, and a call sent just then would be in doubt.
+_LIMITS = httpx2.Limits(keepalive_expiry=2)
+_TIMEOUT = httpx2.Timeout(30, read=None)  # the agent's time-out limits a call
+
+
+class StatusError(httpx2.RequestError):
+    """An HTTP status, which the SDK would hide. It passes this on as its own error's cause."""
+
+    def __init__(self, response: httpx2.Response) -> None:
+        super().__init__(f"HTTP {response.status_code} {response.reason_phrase}".strip())
+        self.request, self.status = response.request, response.status_code
+        # 404 is what the protocol asks for, and 400 is what many servers say.
+        self.lost_session = self.status in (400, 404) and "mcp-session-id" in self.request.headers
+
+
+@asynccontextmanager
+async def streams_to(address: Command | Endpoint, stderr: IO[bytes]) -> AsyncIterator[Any]:
+    if isinstance(address, Command):
+        program, *args = address.words
+        server = StdioServerParameters(command=program, args=args, env=address.env, cwd=address.cwd)
+        async with stdio_client(server, cast(TextIO, stderr)) as streams:
+            yield streams
+        return
+    async with (
+        httpx2.AsyncClient(
+            headers=address.headers,
+            timeout=_TIMEOUT,
+            limits=_LIMITS,
+            event_hooks={"response": [_raise_for_status]},
+        ) as http,
+        streamable_http_client(
+            address.url,
+            http_client=http,
+            max_sse_event_size=_LARGEST_EVENT,
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _raise_for_status(response: httpx2.Response) -> None:
+    """Except for JSON-RPC's own errors, and for the probe, which older servers all refuse."""
+    request = response.request
+    is_probe = request.headers.get("mcp-method") == "server/discover"
+    if response.is_error and request.method == "POST" and not is_probe:
+        error = StatusError(response)
+        is_json = "json" in response.headers.get("content-type", "")
+        if error.lost_session or not (is_json and error.status in (400, 404)):
+            raise error
