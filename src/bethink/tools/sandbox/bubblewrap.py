@@ -1,0 +1,155 @@
+"""Running code under bubblewrap. Killing the first process of its namespace kills all the rest."""
+
+import json
+import os
+import platform
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from bethink.core.text import shorten
+from bethink.tools.sandbox import languages, syscalls
+from bethink.tools.sandbox.languages import Language
+from bethink.tools.sandbox.limits import MB, Limits, Outcome
+from bethink.tools.sandbox.mounts import WORKING_FOLDER, mounts
+from bethink.tools.sandbox.process import environment, started, watch
+
+_ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", "sandbox"]
+
+# The kernel exempts root from the limit on processes, even in a user namespace, and root owns the
+# devices. So root's code runs as nobody, keeping only the right to use the files that it is shown.
+_ROOT_KEEPS = ("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP", "CAP_DAC_OVERRIDE")
+_BECOME_NOBODY = [
+    *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
+    *("--inh-caps=-all,+dac_override", "--ambient-caps=-all,+dac_override"),
+    "--securebits=+no_setuid_fixup",  # or access() would deny what open() allows
+]
+
+
+def obstacle() -> str | None:
+    """Why there is no sandbox here and how to get one, or None if one has just worked."""
+    if platform.system() != "Linux" or platform.machine() not in syscalls.ARCHITECTURES:
+        return "the sandbox needs Linux on x86-64 or ARM64: use a virtual machine, or WSL 2"
+    if not shutil.which("bwrap"):
+        return "bubblewrap is not installed: run `apt install bubblewrap`, or the same with dnf"
+    try:
+        trial = b"import os; os.fork() and os.wait()"
+        outcome = run(languages.python(), trial, None, Limits(60, 256 * MB), threading.Event())
+    except OSError as error:
+        outcome = Outcome(1, str(error))
+    if outcome.exit_code == 0:
+        return None
+    return (
+        f"bubblewrap does not work here ({shorten(outcome.output, 300) or 'it gave no reason'}). "
+        "It must be version 0.8 or later, on Linux 5.14 or later with util-linux, and be allowed "
+        "to make user namespaces: see `sysctl user.max_user_namespaces`, AppArmor's profile for "
+        "bwrap on Ubuntu, or the seccomp profile of a container"
+    )
+
+
+def run(
+    language: Language, code: bytes, folder: Path | None, limits: Limits, cancelled: threading.Event
+) -> Outcome:
+    source, as_root = f"/tmp/{language.file_name}", _is_root()
+    with ExitStack() as held:
+        program = held.enter_context(_holding(code))
+        rules = held.enter_context(_holding(syscalls.compiled_filter(platform.machine())))
+        report, reporter = held.enter_context(_pipe())
+        gate, opener = held.enter_context(_pipe())
+        command = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_privileges(as_root, gate)]
+        command += ["--seccomp", str(rules), "--info-fd", str(reporter.fileno())]
+        command += [*mounts(language, folder, limits.disk), "--file", str(program), source]
+        command += ["--chdir", WORKING_FOLDER, "--", *(_BECOME_NOBODY if as_root else ())]
+        command += _limited(language.commands(source), limits)
+        variables = environment(str(language.program.parent), WORKING_FOLDER, "/tmp")
+        passed = [program, rules, reporter.fileno(), *([gate.fileno()] if as_root else [])]
+        process = held.enter_context(started(command, env=variables, pass_fds=passed))
+        reporter.close()
+        if not (said := report.read()):  # it failed at once, and its output says why
+            return watch(process, limits, cancelled)
+        first = Path("/proc", str(json.loads(said)["child-pid"]))
+        if as_root:
+            _map_every_user(first)
+            opener.close()
+        outcome = watch(process, limits, cancelled, lambda: _memory_used(first))
+    _wait_until_gone(first)
+    return outcome
+
+
+def _is_root() -> bool:
+    """The machine's own root. That of a rootless container is an ordinary user to the kernel."""
+    if sys.platform != "linux" or os.getuid() != 0:
+        return False
+    return Path("/proc/self/uid_map").read_text().split()[:2] == ["0", "0"]
+
+
+def _privileges(as_root: bool, gate: IO[bytes]) -> Iterator[str]:
+    yield from ("--cap-drop", "ALL")
+    if as_root:
+        yield from ("--userns-block-fd", str(gate.fileno()))
+        for capability in _ROOT_KEEPS:
+            yield from ("--cap-add", capability)
+
+
+def _map_every_user(first: Path) -> None:
+    """Left to itself, bubblewrap maps only the caller, and there would be no one else to become."""
+    for name in ("uid_map", "gid_map"):
+        ranges = map(str.split, Path("/proc/self", name).read_text().splitlines())
+        (first / name).write_text("".join(f"{low} {low} {count}\n" for low, _, count in ranges))
+
+
+def _limited(commands: list[list[str]], limits: Limits) -> list[str]:
+    """Set from inside, so that the count of processes is this sandbox's and not the user's."""
+    return [
+        *("prlimit", f"--nproc={limits.processes}", f"--fsize={limits.disk}", "--core=0"),
+        f"--data={limits.memory}",  # not --as, which counts what is merely reserved
+        *("sh", "-c", " && ".join(map(shlex.join, commands))),
+    ]
+
+
+def _memory_used(first: Path) -> int:
+    """By all of the sandbox's processes. The kernel's own limit is on each alone."""
+    inside, used = first / "root/proc", dict[str, int]()
+    with suppress(OSError):  # it is starting, or has ended
+        if inside.stat().st_dev == first.stat().st_dev:  # still the machine's own /proc
+            return 0
+        for pid in filter(str.isdigit, (entry.name for entry in inside.iterdir())):
+            # Each thread reports on the whole process, unless that thread has ended.
+            with suppress(OSError):
+                for thread in (inside / pid / "task").iterdir():
+                    status = (thread / "status").read_bytes()
+                    if sizes := re.findall(rb"^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", status, re.M):
+                        used[pid] = 1024 * sum(map(int, sizes))
+                        break
+    return sum(used.values())
+
+
+def _wait_until_gone(first: Path) -> None:
+    """It becomes a zombie only once every other process in its namespace has ended."""
+    deadline = time.monotonic() + 5
+    with suppress(OSError):
+        while b"State:\tZ" not in (first / "status").read_bytes() and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+
+@contextmanager
+def _holding(content: bytes) -> Iterator[int]:
+    with tempfile.TemporaryFile() as file:
+        file.write(content)
+        file.seek(0)
+        yield file.fileno()
+
+
+@contextmanager
+def _pipe() -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    reading, writing = os.pipe()
+    with os.fdopen(reading, "rb") as reader, os.fdopen(writing, "wb") as writer:
+        yield reader, writer

@@ -1,0 +1,47 @@
+"""How a program in each language is started, and which of the machine's files that takes."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Language:
+    file_name: str
+    program: Path
+    """The interpreter or the compiler."""
+    prefixes: tuple[Path, ...]
+    """Where it is installed: folders that have a `bin` and a `lib`."""
+    commands: Callable[[str], list[list[str]]]
+    """Given the source file, what to run, each if the one before succeeded."""
+
+
+def python() -> Language:
+    prefixes = (Path(sys.base_prefix), Path(sys.base_prefix).resolve(), Path(sys.prefix))
+    return Language(
+        "main.py", Path(sys.executable), prefixes, lambda source: [[sys.executable, source]]
+    )
+
+
+def rust() -> Language | None:
+    """The `rustc` on the path is often rustup's proxy, which needs the home folder to work."""
+    if not (found := shutil.which("rustc")):
+        return None
+    try:
+        said = subprocess.check_output(
+            [found, "--print", "sysroot"], stderr=subprocess.DEVNULL, text=True, timeout=20
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None  # rustup with no toolchain
+    sysroot = Path(said.strip())
+    rustc = shutil.which("rustc", path=sysroot / "bin") or found
+
+    def commands(source: str) -> list[list[str]]:
+        built = str(Path(source).with_suffix(".exe" if sys.platform == "win32" else ""))
+        # Each unit of code generation is a thread, and threads are limited.
+        return [[rustc, "--edition=2021", "-Ccodegen-units=1", "-o", built, source], [built]]
+
+    return Language("main.rs", Path(rustc), (sysroot,), commands)

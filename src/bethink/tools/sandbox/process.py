@@ -1,0 +1,98 @@
+"""Watching a process until it ends or passes a limit, and leaving nothing of it behind."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+from bethink.tools.sandbox.limits import Limits, Outcome, Stop
+
+Process = subprocess.Popen[bytes]
+
+_GLANCE = 0.05  # seconds between looks at a running program
+
+
+def environment(program_folder: str, working_folder: str, temporary: str) -> dict[str, str]:
+    """All of it: nothing is inherited."""
+    return {
+        "PATH": os.pathsep.join([program_folder, "/usr/local/bin", "/usr/bin", "/bin"]),
+        "HOME": temporary,
+        "TMPDIR": temporary,
+        "LANG": "C.UTF-8",
+        "PYTHONPATH": working_folder,
+        "PYTHONUTF8": "1",
+        "PYTHONUNBUFFERED": "1",  # or what was printed before a time-out is lost
+        "PYTHONDONTWRITEBYTECODE": "1",  # a cache misses an edit made within the same second
+        "OMP_NUM_THREADS": "1",  # numpy would start a thread for each core
+    }
+
+
+@contextmanager
+def started(command: Sequence[str], **options: Any) -> Iterator[Process]:
+    """In a session of its own, so that it has no terminal and can be killed as a group."""
+    process = subprocess.Popen(
+        command,
+        bufsize=0,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+        **options,
+    )
+    with process:
+        try:
+            yield process
+        finally:
+            _kill(process)
+
+
+def watch(
+    process: Process,
+    limits: Limits,
+    cancelled: threading.Event,
+    memory_used: Callable[[], int] = lambda: 0,
+) -> Outcome:
+    output = bytearray()
+    reader = threading.Thread(
+        target=_collect, args=[process.stdout, output, limits.output], daemon=True
+    )
+    reader.start()
+    deadline = time.monotonic() + limits.seconds
+    stopped: Stop | None = None
+    while not stopped and len(output) <= limits.output and _outlasts(process, _GLANCE):
+        if cancelled.is_set() or time.monotonic() > deadline:
+            stopped = "time"
+        elif memory_used() > limits.memory:
+            stopped = "memory"
+    _kill(process)
+    reader.join(2)  # with no sandbox, a child that left the group can keep the pipe open
+    if len(output) > limits.output:
+        stopped = "output"
+    text = output[: limits.output].decode(errors="replace")
+    return Outcome(None if stopped else process.returncode, text, stopped)
+
+
+def _collect(pipe: IO[bytes], output: bytearray, limit: int) -> None:
+    with suppress(OSError, ValueError):  # closed under it
+        while len(output) <= limit and (chunk := pipe.read(65536)):
+            output += chunk
+
+
+def _outlasts(process: Process, seconds: float) -> bool:
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is None
+
+
+def _kill(process: Process) -> None:
+    with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for zombies
+        if sys.platform == "win32":
+            process.kill()
+        else:
+            os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
