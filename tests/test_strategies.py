@@ -4,6 +4,7 @@ import threading
 import pytest
 
 from bethink import Agent, Call, Example, Move, SetupError, Store, events, tool
+from bethink.events import Delta
 from bethink.testing import ScriptedModel
 from shop import FIND, REFUND, Shop, guards_in, sent
 
@@ -135,7 +136,8 @@ def test_a_stream_gives_the_trace_as_it_happens():
 
     for read in (list, lambda stream: asyncio.run(collect(stream))):
         stream = Agent(ScriptedModel([FIND, "ok"]), Shop().tools).stream("?")
-        assert tuple(read(stream)) == stream.result.trace
+        journaled = tuple(event for event in read(stream) if not isinstance(event, Delta))
+        assert journaled == stream.result.trace
         assert isinstance(stream.result.trace[-1], events.Ended)
 
 

@@ -19,8 +19,11 @@ from bethink.core.model import Example, Move, Price
 from bethink.core.state import State, Verdict
 from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.guards import Guards
+from bethink.models.hosted.anthropic import AnthropicModel
+from bethink.models.hosted.gemini import GeminiModel
+from bethink.models.hosted.ollama import OllamaModel
+from bethink.models.hosted.openai import OpenAIModel
 from bethink.models.local.model import LocalModel
-from bethink.models.openai import OpenAIModel
 from bethink.parsing import parse_reply
 from bethink.runtime.result import (
     BudgetError,
@@ -32,15 +35,23 @@ from bethink.runtime.result import (
     WaitingError,
 )
 from bethink.store import Store
+from bethink.tools.browser import Browser
 from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
 from bethink.tools.define import tool
 from bethink.tools.documents.search import Documents
+from bethink.tools.files import Files
+from bethink.tools.mcp import MCP
+from bethink.tools.sandbox import Sandbox
+from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
 __all__ = [
+    "MCP",
     "Agent",
+    "AnthropicModel",
     "BethinkError",
+    "Browser",
     "BudgetError",
     "Call",
     "Context",
@@ -49,6 +60,8 @@ __all__ = [
     "Documents",
     "Example",
     "FailedError",
+    "Files",
+    "GeminiModel",
     "Guards",
     "Image",
     "InDoubtError",
@@ -56,11 +69,13 @@ __all__ = [
     "ModelError",
     "Move",
     "Observation",
+    "OllamaModel",
     "OpenAIModel",
     "Price",
     "ReplyError",
     "Result",
     "RunError",
+    "Sandbox",
     "SetupError",
     "Source",
     "State",
@@ -71,6 +86,7 @@ __all__ = [
     "ToolError",
     "Verdict",
     "WaitingError",
+    "Web",
     "Wikipedia",
     "calculate",
     "parse_reply",

@@ -12,17 +12,20 @@ from bethink.core.events import Decision, Event
 from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Example, Model
 from bethink.core.tool import Tool
+from bethink.delegation import as_tool
 from bethink.driver import Driver
 from bethink.guards import Guards
 from bethink.journal import open_journal
 from bethink.judges.own import Check, Rule
+from bethink.judges.shape import Shape
 from bethink.models import open_model
 from bethink.models.protocols import ProtocolName, Voice
+from bethink.models.replies.drafts import Drafts
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.budget import Limits
 from bethink.runtime.log import Listener
 from bethink.runtime.result import Result
-from bethink.runtime.stream import Stream
+from bethink.runtime.stream import Put, Stream
 from bethink.store import checked_id
 from bethink.strategies import STRATEGIES
 from bethink.strategies.turn import Kit
@@ -45,6 +48,7 @@ class Agent:
         protocol: How tools are offered: as "native" calls, in "text", or "auto".
         store: The journal's SQLite file. By default `BETHINK_STORE`, else one for this user.
         instructions: The start of the system prompt.
+        output: A type that pydantic can validate. The answer must fit it: see `Result.output`.
         examples: Worked examples. None for the built-in ones, where the model needs them; an
             empty list for none at all.
         thoughts: At every step ("dense"), or where the model wants one ("sparse").
@@ -68,6 +72,7 @@ class Agent:
         protocol: ProtocolName = "auto",
         store: str | os.PathLike[str] | None = None,
         instructions: str = "",
+        output: Any = None,
         examples: Sequence[Example] | None = None,
         thoughts: Literal["dense", "sparse"] = "sparse",
         samples: int = 5,
@@ -96,11 +101,13 @@ class Agent:
             _must_be(Example, "an Example", example=example)
         guards = guards or Guards()
         given = list(flattened([tools]))
+        shape = None if output is None else Shape(output)
         kit = Kit(
             gather_tools(given),
             thoughts=True if thoughts == "dense" else None,
             examples=None if examples is None else tuple(examples),
             samples=samples,
+            schema=shape and shape.schema,
         )
         self._driver = Driver(
             journal=open_journal(store),
@@ -116,6 +123,7 @@ class Agent:
             critic=critic if critic is None or callable(critic) else Voice(open_model(critic)),
             metadata=_as_json(metadata or {}),
             listener=_harmless(on_event) if on_event else None,
+            shape=shape,
         )
 
     def run(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
@@ -129,16 +137,18 @@ class Agent:
         return await self._driver.start(_run_id(id), _task(task), after)
 
     def stream(self, task: str, *, id: str | None = None, after: str | None = None) -> Stream:
-        """As `run`, giving each event as it happens."""
+        """As `run`, giving each event as it happens, and each reply as it is written."""
         run_id, task, driver = _run_id(id), _task(task), self._driver
 
-        async def drive(put: Listener) -> Result:
+        async def drive(put: Put) -> Result:
+            drafts = Drafts(put)
+
             def both(event: Event) -> None:
-                put(event)
+                drafts.see(event)
                 if driver.listener:
                     driver.listener(event)
 
-            return await replace(driver, listener=both).start(run_id, task, after)
+            return await replace(driver, listener=both, hear=drafts.hear).start(run_id, task, after)
 
         return Stream(run_id, drive)
 
@@ -148,6 +158,10 @@ class Agent:
 
     async def aresume(self, id: str, decision: Decision | None = None) -> Result:
         return await self._driver.resume(id, decision)
+
+    def as_tool(self, name: str, description: str) -> Tool:
+        """This agent as a specialist, which works under its caller's budget and journal."""
+        return as_tool(self._driver, name, description)
 
     def replay(self, id: str) -> Result:
         """Run it again from the journal alone. Raises DivergenceError where the code differs."""

@@ -21,14 +21,15 @@ from bethink.core.events import (
     Writer,
 )
 from bethink.core.messages import Json
-from bethink.core.model import Traits
+from bethink.core.model import Hear, Traits
 from bethink.core.state import State, Step
 from bethink.core.tool import Toolset
 from bethink.guards import Guards, guarded, steering, tools_of, wrap_up
-from bethink.judges import grounding, own
+from bethink.judges import by_rule, grounding, own
 from bethink.judges.critic import critic
+from bethink.judges.shape import Shape
 from bethink.models.protocols import Voice
-from bethink.runtime import conversation, people
+from bethink.runtime import conversation, people, tracing
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.fork import forked
 from bethink.runtime.halt import Halt
@@ -56,6 +57,11 @@ class Driver:
     critic: own.Rule | Voice | None
     metadata: dict[str, Json]
     listener: Listener | None
+    shape: Shape | None
+    hear: Hear | None = None
+    name: str = ""
+    parent: str | None = None
+    """The run that has this agent for a tool, by that name."""
 
     async def start(self, run_id: str, task: str, after: str | None) -> Result:
         """An id that is already there is resumed, so a job that is retried does its work once."""
@@ -74,13 +80,14 @@ class Driver:
             self.limits.steps or 0,
             after=follows,
             metadata=self.metadata,
+            parent=self.parent,
         )
         return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
     async def resume(self, run_id: str, decision: Decision | None) -> Result:
         result = result_of(run_id, await recorded(self.journal, run_id))
         if result.status == "done" and not decision:
-            return result
+            return self._typed(result)
         speakers = await self._speakers()
         async with self._equipped() as driver, self.journal.drive(run_id) as writer:
             entries = await recorded(self.journal, run_id)
@@ -113,7 +120,15 @@ class Driver:
         was = result.answer if result.status == "done" else result.status
         if (now := halt.status if halt else state.answer) != was:
             raise run.divergence(f"it ended with {was!r:.200} and now ends with {now!r:.200}")
-        return result
+        return self._typed(result)
+
+    def _typed(self, result: Result) -> Result:
+        if self.shape is None or result.status != "done":
+            return result
+        try:
+            return replace(result, output=self.shape.read(result.answer or ""))
+        except ValueError:
+            raise SetupError(f"run {result.id!r} was answered with another type") from None
 
     @property
     def _voices(self) -> list[Voice]:
@@ -163,21 +178,30 @@ class Driver:
         thought: str | None = None,
     ) -> Result:
         await _steer(log, speakers[0].model.name, speakers[0].traits, thought)
-        with self._run(run_id, log, speakers).within(""):
+        about = tracing.of_model(speakers[0].model.name, run_id)
+        about |= {"gen_ai.agent.name": self.name} if self.name else {}
+        with (
+            tracing.span("invoke_agent", self.name, about) as span,
+            self._run(run_id, log, speakers).within(""),
+        ):
             ended = await self._ending(*await _attempt(self._strategy(speakers), state))
+            span["bethink.run.status"] = ended.status
+            span |= {} if ended.status in ("done", "waiting") else {"error.type": ended.status}
         last = log.entries[-1].event
         if not (isinstance(last, Ended) and replace(last, history=ended.history) == ended):
             await log.write(ended, durable=True)
-        return result_of(run_id, log.entries)
+        return self._typed(result_of(run_id, log.entries))
 
     def _run(self, run_id: str, log: Log, speakers: list[Speaker]) -> Run:
         budget = Budget(self.limits, enclosing_budget())
         budget.usage, budget.steps = spent(log.entries)
-        started, retries = _started(log.entries), self.guards.retries
-        return Run(run_id, started, log, budget, speakers[0], retries, self.tool_timeout)
+        settings = self.guards.retries, self.tool_timeout, self.hear
+        return Run(run_id, _started(log.entries), self.journal, log, budget, speakers[0], *settings)
 
     def _strategy(self, speakers: list[Speaker]) -> Step:
         judges = {"check": own.check(self.check)} if self.check else {}
+        if self.shape:
+            judges["output"] = by_rule(self.shape.rate)
         if isinstance(self.critic, Voice):
             judges["critic"] = critic(speakers[1])
         elif self.critic:

@@ -3,6 +3,7 @@
 from bethink.core.events import (
     Called,
     Decision,
+    Delta,
     Ended,
     Event,
     Guarded,
@@ -16,6 +17,7 @@ from bethink.core.events import (
 __all__ = [
     "Called",
     "Decision",
+    "Delta",
     "Ended",
     "Event",
     "Guarded",

@@ -17,17 +17,19 @@ from bethink.core.events import Event, Resumed, Started
 from bethink.core.model import Model, Price
 from bethink.core.settings import default_store, setting
 from bethink.guards import Guards
-from bethink.models import open_model
-from bethink.models.openai import OpenAIModel
+from bethink.models import HOSTED, open_model
 from bethink.runtime.result import Result
 from bethink.store import Store
 from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
-from bethink.tools.define import gather_tools
 from bethink.tools.documents.search import Documents
+from bethink.tools.mcp import MCP
+from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
 _KEY = "command_line"
+_ADDRESSES = [kind._ADDRESS for kind in HOSTED.values()]
+_KEYS = [name for kind in HOSTED.values() for name in kind._KEY]
 _AS_THEY_ARE = (
     *("strategy", "protocol", "thoughts", "instructions", "critic"),
     *("max_steps", "max_tokens", "max_cost", "max_seconds", "tool_timeout"),
@@ -47,7 +49,7 @@ def agent_for(
     kept = {
         "flags": asdict(replace(recipe, model=model.name)),
         "folder": str(Path.cwd()),
-        "server": _without_secrets(setting("OPENAI_BASE_URL") or ""),
+        "servers": {name: _without_secrets(url) for name, url in _settings(_ADDRESSES).items()},
     }
     return Agent(
         model,
@@ -75,17 +77,20 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
         given,
         docs=given.docs and _absolute(given.docs),
         tools=given.tools and [_absolute(file) for file in given.tools],
+        mcp=given.mcp and [_absolute(one) if _is_config(one) else one for one in given.mcp],
     )
-    server, key = setting("OPENAI_BASE_URL"), setting("OPENAI_API_KEY")
+    here = _settings(_ADDRESSES + _KEYS)
     with suppress(OSError):  # if it is gone, whatever needs it will say so
         os.chdir(kept["folder"])
-    # A run that began on the user's own server must not go on at OpenAI's, at a price.
-    server = server or setting("OPENAI_BASE_URL") or (None if given.model else kept["server"])
-    found = {"OPENAI_BASE_URL": server, "OPENAI_API_KEY": key}
-    os.environ.update({name: value for name, value in found.items() if value})
+    # A run that began on the user's own server must not go on at the vendor's, at a price.
+    os.environ.update(({} if given.model else kept["servers"]) | _settings(_ADDRESSES) | here)
     changed = {k: v for k, v in asdict(given).items() if v is not None and v is not False}
     forgotten = {"price": None} if given.model else {}
     return result, Recipe(**kept["flags"] | forgotten | changed), store
+
+
+def _settings(names: list[str]) -> dict[str, str]:
+    return {name: value for name in names if (value := setting(name))}
 
 
 def _absolute(path: str) -> str:
@@ -100,13 +105,12 @@ def _without_secrets(url: str) -> str:
 
 
 def _model(recipe: Recipe) -> Model:
-    model = open_model(recipe.model)
-    if recipe.price is None or not isinstance(model, OpenAIModel):
-        return model
+    if recipe.price is None:
+        return open_model(recipe.model)
     with suppress(TypeError, ValueError):
         price = Price(*map(float, recipe.price.split(",")))
         if 0 <= price.input < math.inf and 0 <= price.output < math.inf:
-            return OpenAIModel(model.name.removeprefix("openai:"), price=price)
+            return open_model(recipe.model, price)
     raise SetupError(f"--price is two numbers, such as 0.15,0.60, and not {recipe.price!r}")
 
 
@@ -114,6 +118,24 @@ def _tools(recipe: Recipe, everyday: bool) -> list[Any]:
     if recipe.docs and recipe.wikipedia:
         raise SetupError("--docs and --wikipedia each give a tool named search: choose one")
     pages = [Documents(recipe.docs)] if recipe.docs else [Wikipedia()] if recipe.wikipedia else []
-    own = gather_tools([*pages, *(tools_in(Path(file)) for file in recipe.tools or ())])
-    taken = {tool.name for tool in own}
-    return [*own, *(tool for tool in (calculate, today) if everyday and tool.name not in taken)]
+    own: list[Any] = [*pages, *([Web()] if recipe.web else []), *_servers(recipe)]
+    own += (tools_in(Path(file)) for file in recipe.tools or ())
+    return [*own, *(replace(tool, spare=True) for tool in (calculate, today) if everyday)]
+
+
+def _servers(recipe: Recipe) -> list[Any]:
+    """Of several that are given singly, each after the first has its number before its tools."""
+    servers: list[Any] = []
+    for number, given in enumerate(recipe.mcp or (), 1):
+        if _is_config(given):
+            servers += MCP.from_file(given, trust=recipe.trust_mcp)
+        else:
+            prefix = f"mcp{number}_" if number > 1 else ""
+            servers.append(MCP(given, trust=recipe.trust_mcp, prefix=prefix))
+    return servers
+
+
+def _is_config(given: str) -> bool:
+    """A command or an address may end in .json too."""
+    is_lone_path = "://" not in given and (" " not in given or os.path.isfile(given))  # noqa: PTH113
+    return given.lower().endswith(".json") and is_lone_path

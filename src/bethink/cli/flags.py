@@ -28,7 +28,10 @@ class Recipe:
     """The flags that make an agent. A run keeps them, so that a resume needs none."""
 
     model: Annotated[
-        str | None, _flag("Agent", "NAME", "local, local:HUB_NAME_OR_PATH or openai:NAME.")
+        str | None,
+        _flag(
+            "Agent", "NAME", "local, local:SOURCE, or openai:, anthropic:, gemini: or ollama:NAME."
+        ),
     ] = None
     strategy: Annotated[
         str | None, _flag("Agent", "NAME", "react (the default), act, io, cot, cot-sc and more.")
@@ -41,6 +44,14 @@ class Recipe:
     tools: Annotated[
         list[str] | None, _flag("Tools", "FILE.py", "Offer its decorated tools. May be repeated.")
     ] = None
+    mcp: Annotated[
+        list[str] | None,
+        _flag("Tools", "SERVER", "An MCP server: a command, a URL or FILE.json. May be repeated."),
+    ] = None
+    trust_mcp: Annotated[
+        bool, _flag("Tools", None, "Believe which tools they say only read.", "--trust-mcp")
+    ] = False
+    web: Annotated[bool, _flag("Tools", None, "Search the web and read pages.", "--web")] = False
     check: Annotated[
         str | None,
         _flag(

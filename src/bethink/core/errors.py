@@ -25,8 +25,20 @@ class UnavailableError(ModelError):
         self.retry_after = retry_after
 
 
-class ToolsRefusedError(ModelError):
+class RefusedError(ModelError):
+    """The server will not take the request as it is. `details` is all that it said."""
+
+    def __init__(self, message: str, details: str = "") -> None:
+        super().__init__(message)
+        self.details = details
+
+
+class ToolsRefusedError(RefusedError):
     """The server does not take native tool calls."""
+
+
+class AdaptedError(ModelError):
+    """The request was refused for something that the next one will leave out."""
 
 
 class ContextOverflowError(ModelError):

@@ -48,6 +48,8 @@ class Started:
     already_done: tuple[Call, ...] = ()
     """The external calls that the run it was forked from went on to make."""
     metadata: dict[str, Json] = field(default_factory=dict)
+    parent: str | None = None
+    """The run that has this one's agent for a tool."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,14 @@ class Observed:
     def message(self) -> Message:
         seen = self.observation
         return Message("tool", seen.text, (), self.call.id, images=seen.images, error=seen.error)
+
+
+@dataclass(frozen=True)
+class Paused:
+    """An agent inside a tool has stopped where it can go on from, having spent this much more."""
+
+    usage: Usage
+    steps: int
 
 
 @dataclass(frozen=True)
@@ -197,6 +207,7 @@ Event = (
     | Thought
     | Called
     | Observed
+    | Paused
     | Judged
     | Guarded
     | Halted
@@ -204,6 +215,17 @@ Event = (
     | Decision
     | Ended
 )
+
+
+@dataclass(frozen=True)
+class Delta:
+    """A piece of a reply that is being written. It is streamed, and not journaled.
+
+    "withdrawn" takes back the answer so far: it led to a call after all, or was sent back.
+    """
+
+    kind: Literal["thought", "answer", "withdrawn"]
+    text: str
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,8 @@ class Message:
     """By provider, the opaque parts of a reply, such as reasoning, that go back unchanged."""
     cut: bool = False
     """The reply stopped before the model had finished it."""
+    reasoning: str = ""
+    """What can be read of it, where the server keeps it apart from the text."""
     images: tuple[Image, ...] = ()
     error: bool = False
     """Of a tool's message: the call failed."""

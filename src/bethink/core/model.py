@@ -1,10 +1,15 @@
 """What a strategy asks for, what a model is sent, and what comes back."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
-from bethink.core.messages import Call, History, Message, digest
+from bethink.core.messages import Call, History, Json, Message, digest
 from bethink.core.tool import Tool
+
+Piece = Literal["start", "reasoning", "text"]
+Hear = Callable[[Piece, str], None]
+"""Given each piece of a reply as it is written."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,13 @@ class Usage:
     model_calls: int = 0
     cost: float | None = None
     """In dollars, where the model's price is known."""
+    cache_write_tokens: int = 0
+    """The part of `input_tokens` that was put in the cache, where that has a price of its own."""
+
+    @classmethod
+    def counted(cls, input: Json, output: Json, cached: Json = 0, written: Json = 0) -> "Usage":
+        """Of one call, from a server's counts, any of which may be null."""
+        return cls(int(input or 0), int(output or 0), int(cached or 0), 1, None, int(written or 0))
 
     @property
     def total_tokens(self) -> int:
@@ -29,6 +41,7 @@ class Usage:
             self.cached_tokens + other.cached_tokens,
             self.model_calls + other.model_calls,
             sum(costs) if costs else None,
+            self.cache_write_tokens + other.cache_write_tokens,
         )
 
 
@@ -53,6 +66,7 @@ class Traits:
     """It can be held to a `Form`."""
     window: int | None = None
     price: Price | None = None
+    """The most that its tokens can cost."""
 
     @property
     def guided(self) -> bool:
@@ -78,6 +92,8 @@ class Form:
     answer: bool = True
     answers: tuple[str, ...] = ()
     """The only ones that may be given, if there are any."""
+    schema: Json = None
+    """Of an answer that must be JSON."""
 
 
 @dataclass(frozen=True)
@@ -113,13 +129,16 @@ class Request:
     """Shown in place of `examples` when there are none and the text protocol must be taught."""
     form: Form = field(default_factory=Form)
     samples: int = 1
+    schema: Json = None
+    """Of an answer that must be JSON."""
 
     @property
     def digest(self) -> str:
         """Leaves out what is only a way of putting it, which may change between two resumes."""
         tools = [tool.digest for tool in self.tools]
         examples = [asdict(example) for example in self.examples]
-        return digest(self.history.digest, tools, examples, self.thoughts, self.samples)
+        typed = [self.schema] if self.schema else []
+        return digest(self.history.digest, tools, examples, self.thoughts, self.samples, *typed)
 
 
 @dataclass(frozen=True)
@@ -132,6 +151,7 @@ class Prompt:
     form: Form | None = None
     samples: int = 1
     max_tokens: int | None = None
+    hear: Hear | None = None
 
 
 @dataclass(frozen=True)

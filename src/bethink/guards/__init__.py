@@ -55,7 +55,7 @@ def tools_of(guards: Guards, tools: tuple[Tool, ...]) -> list[Tool]:
 def guarded(
     turn: Step, guards: Guards, tools: tuple[Tool, ...], judges: Mapping[str, Judge]
 ) -> Step:
-    """`judges` holds the user's critic and check, if there are any."""
+    """`judges` holds the user's output type, critic and check, if there are any."""
     pageable = any(tool.name == bounding.READ_MORE for tool in tools)
     if guards.observation:
         turn = bounding.bounded(turn, guards.observation, pageable=pageable)
@@ -64,12 +64,13 @@ def guarded(
     polling = {tool.name for tool in tools if tool.polling}
     in_order = {
         "loop": by_rule(partial(looping, polling=polling)) if guards.loops else None,
+        "output": judges.get("output"),
         "critic": judges.get("critic"),
         "grounding": by_rule(grounded) if guards.grounding == "strict" else None,
         "check": judges.get("check"),
     }
     for name, judge in in_order.items():
         if judge:
-            answers_only = name in ("grounding", "check")
+            answers_only = name in ("output", "grounding", "check")
             turn = judged(turn, name, judge, guards.rejections, answers_only=answers_only)
     return steered(turn)

@@ -1,11 +1,24 @@
 """Models by name."""
 
 from bethink.core.errors import SetupError
-from bethink.core.model import Model
+from bethink.core.model import Model, Price
 from bethink.core.settings import setting
+from bethink.models.hosted.anthropic import AnthropicModel
+from bethink.models.hosted.base import HostedModel
+from bethink.models.hosted.gemini import GeminiModel
+from bethink.models.hosted.ollama import OllamaModel
+from bethink.models.hosted.openai import OpenAIModel
+from bethink.models.local.model import LocalModel
+
+HOSTED: dict[str, type[HostedModel]] = {
+    "openai": OpenAIModel,
+    "anthropic": AnthropicModel,
+    "gemini": GeminiModel,
+    "ollama": OllamaModel,
+}
 
 
-def open_model(model: str | Model | None) -> Model:
+def open_model(model: str | Model | None, price: Price | None = None) -> Model:
     """With no name, `BETHINK_MODEL`, else the embedded model: never one that costs, unasked."""
     if model is None:
         model = setting("BETHINK_MODEL") or "local"
@@ -15,14 +28,10 @@ def open_model(model: str | Model | None) -> Model:
         return model
     provider, _, name = model.strip().partition(":")
     if provider == "local":
-        from bethink.models.local.model import LocalModel
-
         return LocalModel(name) if name else LocalModel()
-    if provider == "openai" and name:
-        from bethink.models.openai import OpenAIModel
-
-        return OpenAIModel(name)
+    if provider in HOSTED and name:
+        return HOSTED[provider](name, price=price)
     raise SetupError(
-        f"unknown model {model!r}: write local, local:HUB_NAME_OR_PATH or openai:NAME "
-        "(with OPENAI_BASE_URL for any compatible server)"
+        f"unknown model {model!r}: write local, local:HUB_NAME_OR_PATH, anthropic:NAME, "
+        "gemini:NAME, ollama:NAME or openai:NAME (with OPENAI_BASE_URL for any compatible server)"
     )

@@ -1,41 +1,21 @@
 """The Chat Completions format, which hosted servers and the embedded one both speak."""
 
 import json
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
-from bethink.core.errors import (
-    ContextOverflowError,
-    ModelError,
-    ToolsRefusedError,
-    UnavailableError,
-)
-from bethink.core.messages import Json, Message, RawCall, digest, encodable
-from bethink.core.model import Completion, Prompt, Usage
-from bethink.core.text import shorten
+from bethink.core.messages import Json, Message, encodable
+from bethink.core.model import Completion, Hear, Prompt, Usage
+from bethink.models import failures, wire
 
 _FORMAT = "chat"
-_SENT_BACK = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+_REASONING = ("reasoning_content", "reasoning")
+_SENT_BACK = (*_REASONING, "reasoning_details", "extra_content")
 _FINISHED = {"stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", None, ""}
-
-_OVERFLOW = re.compile(
-    r"context.length|exceeds?.{0,30}context|context.(?:window|size)|prompt is too long"
-    r"|exceeds the maximum number of tokens|reduce the length",
-    re.I,
-)
-_WINDOW = re.compile(r"(?:maximum context length is |\"n_ctx\": )(\d+)")
-_NO_TOOLS = re.compile(
-    r"enable-auto-tool-choice|--jinja"
-    r"|(?:not support|unsupported|unrecognized|unknown (?:field|param)|no endpoints)"
-    r".{0,60}\b(?:tools?|function.call\w*)\b"
-    r"|\b(?:tools?|tool_choice|function.call\w*)\b.{0,60}"
-    r"(?:not (?:supported|permitted|allowed|enabled)|unsupported)",
-    re.I,
-)
 
 
 def request_body(prompt: Prompt) -> dict[str, Json]:
-    body: dict[str, Json] = {"messages": [_wire(message) for message in prompt.messages]}
+    body: dict[str, Json] = {"messages": list(_messages(prompt.messages))}
     if prompt.tools:
         functions = (
             {"name": t.wire_name, "description": t.description, "parameters": t.parameters}
@@ -45,12 +25,23 @@ def request_body(prompt: Prompt) -> dict[str, Json]:
     return body
 
 
-def _wire(message: Message) -> dict[str, Json]:
+def _messages(messages: Sequence[Message]) -> Iterator[Json]:
+    """A tool's message holds only text, so images follow the last result of their step."""
+    for _, group in groupby(messages, key=lambda message: message.role):
+        run = list(group)
+        yield from map(_message, run)
+        if images := [image for message in run for image in message.images]:
+            shown = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
+            caption = {"type": "text", "text": "The images of those results:"}
+            yield {"role": "user", "content": [caption, *shown]}
+
+
+def _message(message: Message) -> dict[str, Json]:
     opaque = message.native.get(_FORMAT, {})
-    wire = {"role": message.role, "content": message.text, **opaque.get("message", {})}
+    sent = {"role": message.role, "content": message.text, **opaque.get("message", {})}
     if message.calls:
-        wire["content"] = message.text or None
-        wire["tool_calls"] = [
+        sent["content"] = message.text or None
+        sent["tool_calls"] = [
             {
                 "id": call.id,
                 "type": "function",
@@ -60,76 +51,109 @@ def _wire(message: Message) -> dict[str, Json]:
             for call in message.calls
         ]
     if message.call_id:
-        wire["tool_call_id"] = message.call_id
-    return wire
+        sent["tool_call_id"] = message.call_id
+    return sent
 
 
 def read_completion(body: Json, prompt: Prompt) -> Completion:
     """Raises a ModelError for a body that holds no reply, as a 200 may."""
     if isinstance(body, dict) and body.get("error"):
-        code = body["error"].get("code") if isinstance(body["error"], dict) else None
-        raise failure(code if isinstance(code, int) else 500, body)
+        raise failures.failure_after_200(body["error"])
     try:
         replies = tuple(_reply(choice, prompt.messages) for choice in body["choices"])
         usage = read_usage(body)
     except (AttributeError, KeyError, TypeError, ValueError):
         replies = ()
     if not replies:
-        raise UnavailableError(f"the server's reply is not a completion: {shorten(str(body), 200)}")
+        raise failures.no_completion(body)
     return Completion(replies, usage)
 
 
 def read_usage(body: Json) -> Usage:
     usage = body.get("usage") or {}
-    cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-    counts = (usage.get("prompt_tokens"), usage.get("completion_tokens"), cached)
-    return Usage(*(int(count or 0) for count in counts), model_calls=1)  # type: ignore[misc]
+    details = usage.get("prompt_tokens_details") or {}
+    return Usage.counted(
+        usage.get("prompt_tokens"),
+        usage.get("completion_tokens"),
+        details.get("cached_tokens"),
+        details.get("cache_write_tokens"),
+    )
 
 
 def _reply(choice: Json, earlier: Sequence[Message]) -> Message:
     if choice.get("finish_reason") == "content_filter":
-        raise ModelError("the server's content filter withheld the reply")
+        raise failures.withheld("content filter")
     message = choice["message"]
-    content = message.get("content") or message.get("refusal") or ""
-    if isinstance(content, list):
-        content = "".join(part.get("text", "") for part in content)
-    opaque, calls = {"message": _opaque(message)}, []
-    taken = {call.id for before in earlier for call in before.calls}
-    for call in message.get("tool_calls") or ():
-        call_id = encodable(str(call.get("id") or ""))
-        while not call_id or call_id in taken:
-            call_id = digest(call_id, len(taken))[:9]  # the one shape that every server takes
-        taken.add(call_id)
-        name, arguments = call["function"].get("name"), call["function"].get("arguments")
-        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-        calls.append(RawCall(call_id, encodable(name or ""), encodable(arguments)))
-        opaque[call_id] = _opaque(call)
-    opaque = {key: fields for key, fields in opaque.items() if fields}
+    given = message.get("tool_calls") or ()
+    functions = [(call.get("id"), call["function"]) for call in given]
+    calls = wire.raw_calls(((i, f.get("name"), f.get("arguments")) for i, f in functions), earlier)
+    parts = {"message": message} | {call.id: part for call, part in zip(calls, given, strict=True)}
+    opaque = {key: fields for key, part in parts.items() if (fields := _opaque(part))}
     return Message(
         "assistant",
-        encodable(content),
-        tuple(calls),
+        encodable(_text(message)),
+        calls,
         native={_FORMAT: opaque} if opaque else {},
         cut=choice.get("finish_reason") not in _FINISHED,
+        reasoning=encodable(_reasoning(message)),
     )
 
 
-def _opaque(part: Json) -> dict[str, Json]:
+def _text(message: Json) -> str:
+    content = message.get("content") or message.get("refusal") or ""
+    return "".join(p.get("text", "") for p in content) if isinstance(content, list) else content
+
+
+def _reasoning(message: Json) -> str:
+    return next((message[key] for key in _REASONING if isinstance(message.get(key), str)), "")
+
+
+def _opaque(part: Json) -> Json:
     fields = {key: part[key] for key in _SENT_BACK if part.get(key)}
-    return json.loads(encodable(json.dumps(fields, ensure_ascii=False))) if fields else {}
+    return fields and wire.storable(fields)
 
 
-def failure(status: int, body: Json, retry_after: float | None = None) -> ModelError:
-    """Servers agree on no codes, so the kind of a failure is read from its words."""
-    whole = (body if isinstance(body, str) else json.dumps(body))[:5000]
-    error = body.get("error", body) if isinstance(body, dict) else body
-    said = error.get("message", whole) if isinstance(error, dict) else error
-    message = f"the server answered {status}: {shorten(encodable(str(said)), 300)}"
-    if status != 429 and (status == 413 or _OVERFLOW.search(whole)):
-        window = _WINDOW.search(whole)
-        return ContextOverflowError(message, int(window[1]) if window else None)
-    if status != 429 and _NO_TOOLS.search(whole):
-        return ToolsRefusedError(message)
-    if (status in (408, 409, 429) or status >= 500) and "insufficient_quota" not in whole:
-        return UnavailableError(message, retry_after)
-    return ModelError(message)
+class Chunks:
+    """Puts a stream's chunks together into the body that would have come whole."""
+
+    def __init__(self, hear: Hear) -> None:
+        self._hear = hear
+        self._message: dict[str, Json] = {"tool_calls": []}
+        self._calls_at: dict[int | None, Json] = {}
+        self._finish, self._usage = None, None
+
+    def add(self, chunk: Json) -> None:
+        self._usage = chunk.get("usage") or self._usage
+        for choice in chunk.get("choices") or ():
+            self._finish = choice.get("finish_reason") or self._finish
+            delta = choice.get("delta") or {"content": choice.get("text")}
+            self._hear("reasoning", _reasoning(delta))
+            self._hear("text", _text(delta))
+            _grow(self._message, {**delta, "content": _text(delta)}, ("content", *_SENT_BACK))
+            for piece in delta.get("tool_calls") or ():
+                self._add_to_call(piece)
+
+    def whole(self) -> Json:
+        if not self._finish:
+            raise failures.broke_off()
+        choice = {"message": self._message, "finish_reason": self._finish}
+        return {"choices": [choice], "usage": self._usage}
+
+    def _add_to_call(self, piece: Json) -> None:
+        """Some servers give no index, or always 0, so a new id begins a new call as well."""
+        index, function = piece.get("index"), dict(piece.get("function") or {})
+        call = self._calls_at.get(index)
+        if call is None or (piece.get("id") or call["id"]) != call["id"]:
+            call = self._calls_at[index] = {"id": piece.get("id"), "function": {}}
+            self._message["tool_calls"].append(call)
+        if isinstance(function.get("arguments"), dict):
+            function["arguments"] = json.dumps(function["arguments"])
+        call["function"]["name"] = function.get("name") or call["function"].get("name")
+        _grow(call["function"], function, ("arguments",))
+        _grow(call, piece, _SENT_BACK)
+
+
+def _grow(whole: dict[str, Json], piece: Json, keys: Sequence[str]) -> None:
+    for key in (key for key in keys if piece.get(key)):
+        adds = key in whole and isinstance(piece[key], str | list)
+        whole[key] = whole[key] + piece[key] if adds else piece[key]

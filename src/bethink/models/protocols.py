@@ -78,7 +78,8 @@ def natively(request: Request, *, hedge: bool) -> Prompt:
         "Use the tools through function calling. Only if no functions are on offer, write a "
         f'line such as `Action: name(key="value")` and stop. The tools: {signatures}.'
     )
-    additions = [_CONDUCT, advice, fallback if hedge else "", _examples(request, request.tools)]
+    examples = _examples(request, request.tools)
+    additions = [_CONDUCT, advice, fallback if hedge else "", examples, _typed(request)]
     messages = _with_system(request, additions, native=True)
     return Prompt(tuple(map(_as_chat, messages)), request.tools, samples=request.samples)
 
@@ -87,13 +88,20 @@ def in_text(request: Request, traits: Traits) -> Prompt:
     tools, rules = request.tools, notation.rules(request.tools, request.thoughts)
     request = replace(request, examples=request.examples or request.primer)
     if not traits.guided:
-        additions = [_CONDUCT if tools else "", rules, _examples(request, tools)]
+        additions = [_CONDUCT if tools else "", rules, _examples(request, tools), _typed(request)]
         messages = _with_system(request, additions, native=False)
         return Prompt(_merged(map(_as_chat, messages)), samples=request.samples)
     # A small model follows a pattern far better than an instruction: examples are acted out.
-    system, *conversation = _with_system(request, [_BREVITY, rules], native=False)
+    system, *conversation = _with_system(request, [_BREVITY, rules, _typed(request)], native=False)
     shown = (m for one in request.examples for m in notation.acted_out(one, tools, remind=True))
-    return Prompt((system, *shown, *conversation), form=request.form, samples=request.samples)
+    form = replace(request.form, schema=request.schema)
+    return Prompt((system, *shown, *conversation), form=form, samples=request.samples)
+
+
+def _typed(request: Request) -> str:
+    """In words, since several servers stop calling tools when they are given a reply format."""
+    wanted = "The final answer must be JSON, with nothing around it, that fits this schema: "
+    return wanted + json.dumps(request.schema, ensure_ascii=False) if request.schema else ""
 
 
 def _examples(request: Request, tools: Sequence[Tool]) -> str:
@@ -137,13 +145,15 @@ def _without_calls(message: Message) -> Message:
     if not message.calls and not message.call_id:
         return message
     actions = (f"Action: {call.name}({call.arguments})" for call in message.calls)
-    return Message(message.role, "\n".join(filter(None, [message.text, *actions])))
+    return Message(
+        message.role, "\n".join(filter(None, [message.text, *actions])), images=message.images
+    )
 
 
 def _as_chat(message: Message) -> Message:
     match message:
         case Message(role="tool", call_id=""):
-            return Message("user", f"Observation: {message.text}")
+            return Message("user", f"Observation: {message.text}", images=message.images)
         case Message(role="note"):
             return Message("user", message.text)
         case Message(role="assistant", calls=()) if not message.text.strip():
@@ -156,7 +166,8 @@ def _merged(messages: Iterator[Message]) -> tuple[Message, ...]:
     merged: list[Message] = []
     for message in messages:
         if merged and merged[-1].role == message.role == "user":
-            merged[-1] = Message("user", f"{merged[-1].text}\n\n{message.text}")
+            text, images = f"{merged[-1].text}\n\n{message.text}", merged[-1].images
+            merged[-1] = Message("user", text, images=images + message.images)
         else:
             merged.append(message)
     return tuple(merged)

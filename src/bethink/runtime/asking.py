@@ -7,13 +7,14 @@ import time
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from itertools import count, zip_longest
+from itertools import zip_longest
 from os.path import commonprefix
 
-from bethink.core.errors import ContextOverflowError, ModelError, UnavailableError
+from bethink.core.errors import AdaptedError, ContextOverflowError, ModelError, UnavailableError
 from bethink.core.events import Event, Overflowed, Replied
 from bethink.core.messages import History, Message
-from bethink.core.model import Completion, Prompt, Request
+from bethink.core.model import Completion, Hear, Prompt, Request
+from bethink.runtime import tracing
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import Run, Speaker, current, describe
 
@@ -21,6 +22,7 @@ _FIRST_WAIT = 0.5  # seconds
 _LONGEST_WAIT = 120
 _FRAME = 16  # tokens that a chat template may put around a message or a tool
 _PREAMBLE = 300  # and before the tools
+_IMAGE = 5000  # tokens; an allowance, since each model counts them its own way
 
 
 async def ask(request: Request, *, step: bool = True, speaker: Speaker | None = None) -> Replied:
@@ -28,7 +30,8 @@ async def ask(request: Request, *, step: bool = True, speaker: Speaker | None = 
 
     async def perform(run: Run) -> Replied | Overflowed:
         asked, started = speaker or run.speaker, time.monotonic()
-        send = partial(_send, run, asked, request.history)
+        hear = run.hear if step and request.samples == 1 else None
+        send = partial(_send, run, asked, request.history, hear)
         try:
             with run.budget.step() if step else nullcontext():
                 async with run.budget.in_time():
@@ -46,13 +49,23 @@ async def ask(request: Request, *, step: bool = True, speaker: Speaker | None = 
     return outcome
 
 
-async def _send(run: Run, speaker: Speaker, history: History, prompt: Prompt) -> Completion:
+async def _send(
+    run: Run, speaker: Speaker, history: History, hear: Hear | None, prompt: Prompt
+) -> Completion:
     """The only layer that retries: clients are made with their own retries off."""
-    for attempt in count(1):
+    about, attempt = tracing.of_model(speaker.model.name, run.id), 0
+    while True:
+        if hear:
+            hear("start", "")
         try:
-            return await _send_once(run, speaker, history, prompt)
+            with tracing.span("chat", str(about["gen_ai.request.model"]), dict(about)) as span:
+                completion = await _send_once(run, speaker, history, replace(prompt, hear=hear))
+                span |= tracing.of_usage(completion.usage)
+            return completion
+        except AdaptedError as error:
+            await run.tell("parameter", str(error))
         except UnavailableError as error:
-            wait = error.retry_after
+            wait, attempt = error.retry_after, attempt + 1
             if wait is None:
                 wait = min(_FIRST_WAIT * 2 ** (attempt - 1), 30) * random.uniform(0.75, 1)
             if wait > _LONGEST_WAIT:
@@ -61,13 +74,12 @@ async def _send(run: Run, speaker: Speaker, history: History, prompt: Prompt) ->
                 raise ModelError(f"{error} (tries: {attempt})") from error
             await run.tell("retry", f"{error}; retry {attempt} of {run.retries} in {wait:.1f} s")
             await asyncio.sleep(wait)
-    raise AssertionError
 
 
 async def _send_once(run: Run, speaker: Speaker, history: History, prompt: Prompt) -> Completion:
     price, budget = speaker.traits.price, run.budget
     reserved = (
-        budget.reserve(_most_tokens(run, history, prompt), prompt.samples, price)
+        budget.reserve(_most_tokens(run, history, prompt), prompt.samples, speaker.traits)
         if budget.counts_tokens
         else nullcontext()
     )
@@ -80,8 +92,9 @@ async def _send_once(run: Run, speaker: Speaker, history: History, prompt: Promp
                 input_tokens=_most_tokens(run, history, prompt),
                 output_tokens=sum(map(_size, completion.replies)),
             )
-        cost = price.of(usage.input_tokens, usage.output_tokens) if price else usage.cost
-        usage = replace(usage, cost=cost, model_calls=usage.model_calls or 1)
+        if price and usage.cost is None:
+            usage = replace(usage, cost=price.of(usage.input_tokens, usage.output_tokens))
+        usage = replace(usage, model_calls=usage.model_calls or 1)
         budget.spend(usage)
     return replace(completion, usage=usage)
 
@@ -101,7 +114,9 @@ def _most_tokens(run: Run, history: History, prompt: Prompt) -> int:
 def _size(message: Message) -> int:
     parts = [message.text, *(f"{call.id}{call.name}{call.arguments}" for call in message.calls)]
     opaque = len(json.dumps(message.native)) if message.native else 0
-    return sum(len(part.encode()) + _FRAME for part in parts) + opaque
+    return (
+        sum(len(part.encode()) + _FRAME for part in parts) + opaque + _IMAGE * len(message.images)
+    )
 
 
 def _difference(request: Request, recorded: Event | None) -> str:

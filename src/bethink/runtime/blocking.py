@@ -30,7 +30,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         if future.cancel():
-            over.wait(5)
+            over.wait(15)
 
 
 def _loop() -> asyncio.AbstractEventLoop:

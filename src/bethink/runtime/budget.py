@@ -9,10 +9,11 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from bethink.core.errors import SetupError
-from bethink.core.model import Price, Usage
+from bethink.core.model import Price, Traits, Usage
 from bethink.runtime.halt import Halt
 
-_LONGEST_REPLY = 4096  # tokens; a reply must be capped for its cost to be known beforehand
+# A reply must be capped for its cost to be known beforehand. One that reasons needs room.
+_REPLY, _LONGEST_REPLY = 4096, 16_000  # tokens
 _SHORTEST_REPLY = 32
 
 _lock = threading.RLock()  # a nested run may be on another thread
@@ -31,6 +32,7 @@ class Budget:
         self.limits = limits
         self.usage = Usage()
         self.steps = 0
+        self._refused = False
         self._held: list[Usage] = []
         self._chain: list[Budget] = [self, *(parent._chain if parent else ())]
         self._deadline = time.monotonic() + (limits.seconds or math.inf)
@@ -47,7 +49,8 @@ class Budget:
         with _lock:
             for budget in self._chain:
                 if (limit := budget.limits.steps) is not None and budget.steps >= limit:
-                    raise Halt("budget", f"the step limit of {limit} was reached", may_wrap_up=True)
+                    reason = f"the step limit of {limit} was reached"
+                    raise budget._refuse(reason, may_wrap_up=True)
             self.spend(Usage(), 1)
         try:
             yield
@@ -73,6 +76,11 @@ class Budget:
             raise
 
     @property
+    def ran_out(self) -> bool:
+        """This budget or one around it has refused something, and not only one inside it."""
+        return any(budget._refused for budget in self._chain)
+
+    @property
     def counts_tokens(self) -> bool:
         return any(b.limits.tokens is not None or b.limits.cost is not None for b in self._chain)
 
@@ -80,13 +88,14 @@ class Budget:
         if price is None and any(budget.limits.cost is not None for budget in self._chain):
             raise SetupError(
                 f"a limit on money cannot be kept, because the price of {model} is not known: "
-                "give it with --price IN,OUT or OpenAIModel(price=...), or limit the tokens"
+                "give it with --price IN,OUT or the model's price=, or limit the tokens"
             )
 
     @asynccontextmanager
-    async def reserve(self, prompt: int, samples: int, price: Price | None) -> AsyncIterator[int]:
+    async def reserve(self, prompt: int, samples: int, traits: Traits) -> AsyncIterator[int]:
         """Hold the most that a call can use, and give the tokens that each reply may have."""
-        while (most := self._hold(prompt, samples, price or Price(0, 0))) is None:
+        longest = min(max((traits.window or 0) // 8, _REPLY), _LONGEST_REPLY)
+        while (most := self._hold(prompt, samples, longest, traits.price or Price(0, 0))) is None:
             await asyncio.sleep(0.02)
         try:
             yield most.output_tokens // samples
@@ -95,18 +104,18 @@ class Budget:
                 for budget in self._chain:
                     budget._held.remove(most)
 
-    def _hold(self, prompt: int, samples: int, price: Price) -> Usage | None:
+    def _hold(self, prompt: int, samples: int, longest: int, price: Price) -> Usage | None:
         """None if calls now under way must end before it is known whether this one fits."""
         with _lock:
             room, limit, tightest = min(
                 (room for budget in self._chain for room in budget._rooms(prompt, price)),
                 key=lambda room: room[0],
             )
-            reply = int(min(room / samples, _LONGEST_REPLY))
-            if reply < _LONGEST_REPLY and tightest._held:
+            reply = int(min(room / samples, longest))
+            if reply < longest and tightest._held:
                 return None
             if reply < _SHORTEST_REPLY:
-                raise Halt("budget", f"the next model call might pass the limit of {limit}")
+                raise tightest._refuse(f"the next model call might pass the limit of {limit}")
             most = Usage(prompt, reply * samples, cost=price.of(prompt, reply * samples))
             for budget in self._chain:
                 budget._held.append(most)
@@ -127,4 +136,9 @@ class Budget:
         return min(self._chain, key=lambda budget: budget._deadline)
 
     def _late(self) -> Halt:
-        return Halt("budget", f"the time limit of {self._soonest.limits.seconds:g} s was reached")
+        soonest = self._soonest
+        return soonest._refuse(f"the time limit of {soonest.limits.seconds:g} s was reached")
+
+    def _refuse(self, reason: str, *, may_wrap_up: bool = False) -> Halt:
+        self._refused = True
+        return Halt("budget", reason, may_wrap_up=may_wrap_up)

@@ -6,15 +6,16 @@ with no outcome is in doubt until a key, a reconcile function or a person settle
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
 from bethink.core.errors import NoOutcomeError
-from bethink.core.events import Called, Event, Guarded, Observed, Question
+from bethink.core.events import Called, Event, Guarded, Observed, Paused, Question
 from bethink.core.messages import Call, Json, digest
 from bethink.core.state import Receipt, State
 from bethink.core.tool import Context, Effect, Observation, Tool
-from bethink.runtime import people
+from bethink.runtime import people, tracing
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.execution import execute, observation_of, reconcile
 from bethink.runtime.halt import Halt
@@ -96,7 +97,8 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     is_external, tries = tool.effect == "external", 0
     while run.log.recall(f"{run.path}/try{tries + 1}"):
         tries += 1
-    if tries and is_external and (settled := await _settle(run, call, tool, context, tries)):
+    was_cut = tries and not run.log.recall(f"{run.path}/paused{tries}")
+    if was_cut and is_external and (settled := await _settle(run, call, tool, context, tries)):
         return Observed(call, settled)
 
     run.budget.check_time()
@@ -106,6 +108,9 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     try:
         with run.within(run.path, inside):
             observation = await _execute(run, call, tool, context)
+    except Halt:
+        await run.log.write(Paused(inside.usage, inside.steps), f"{run.path}/paused{tries + 1}")
+        raise
     except NoOutcomeError as error:
         await run.log.write(Guarded("timeout", f"{call.tool} {error}"), f"{attempt}/timeout")
         observation = await _after_timeout(run, call, tool, context, str(error))
@@ -117,10 +122,13 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
 
 
 async def _execute(run: Run, call: Call, tool: Tool, context: Context) -> Observation:
-    if tool.effect == "external":  # cutting it short for the budget's sake would leave it in doubt
-        return await execute(tool, call, context, run.tool_timeout)
-    async with run.budget.in_time():
-        return await execute(tool, call, context, run.tool_timeout)
+    about = {"gen_ai.tool.name": tool.name, "gen_ai.tool.call.id": call.id or context.key}
+    with tracing.span("execute_tool", tool.name, {**about, "gen_ai.tool.type": "function"}) as span:
+        # Cutting an external call short for the budget's sake would leave it in doubt.
+        async with nullcontext() if tool.effect == "external" else run.budget.in_time():
+            observation = await execute(tool, call, context, run.tool_timeout)
+        span |= {"error.type": "tool_error"} if observation.error else {}
+    return observation
 
 
 async def _after_timeout(

@@ -13,6 +13,7 @@ from bethink.core.errors import NoOutcomeError, ToolError
 from bethink.core.messages import Call, Image, encodable
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
+from bethink.runtime.halt import Halt
 
 MAX_OBSERVATION = 50_000_000  # characters
 
@@ -20,7 +21,7 @@ MAX_OBSERVATION = 50_000_000  # characters
 async def execute(tool: Tool, call: Call, context: Context, timeout: float | None) -> Observation:
     try:
         return observation_of(await _run(tool.function, tool, call, context, timeout))
-    except NoOutcomeError:
+    except (NoOutcomeError, Halt):
         raise
     except Exception as error:
         if tool.effect == "external" and _comes_of_a_timeout(error):
@@ -64,6 +65,7 @@ async def _run(
     function: Callable[..., Any], tool: Tool, call: Call, context: Context, timeout: float | None
 ) -> Any:
     args, kwargs = tool.bind(call.args, context)
+    timeout = tool.timeout or timeout
     task = asyncio.ensure_future(threads.call(function, *args, **kwargs))
     try:
         await asyncio.wait([task], timeout=timeout)

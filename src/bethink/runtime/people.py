@@ -6,7 +6,7 @@ from dataclasses import replace
 import pydantic_core
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Called, Decision, Entry, Observed, Question
+from bethink.core.events import Called, Decision, Entry, Observed, Paused, Question
 from bethink.core.messages import Call, Json, encodable
 from bethink.core.tool import Context, Tool
 from bethink.runtime.halt import Halt
@@ -26,7 +26,7 @@ async def decide(run: Run, question: Question) -> Decision:
     if decision := decision_on(run, path):
         return decision
     await run.log.mark(question, path)
-    raise Halt("waiting", question.text)
+    raise Halt("in_doubt" if question.kind == "in_doubt" else "waiting", question.text)
 
 
 def decision_on(run: Run, path: str) -> Decision | None:
@@ -48,7 +48,7 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
                 by_scope[scope] = entry.path, question
             case Called(call, "external"):
                 by_scope[scope] = entry.path, doubt_about(call)
-            case Decision():
+            case Decision() | Paused():
                 by_scope.pop(scope, None)
             case Observed():
                 by_scope.pop(entry.path, None)
@@ -75,7 +75,7 @@ def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool
     """As JSON, which is how a resume will find it."""
     tool = next((tool for tool in tools if call and tool.name == call.tool), None)
     if call is None or tool is None:
-        raise SetupError("there is no call to edit")
+        raise SetupError("only a call of one of this agent's own tools can be edited")
     try:
         args = pydantic_core.to_jsonable_python(args)
         tool.bind({**call.args, **args}, Context())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from bethink.core.errors import BethinkError
 from bethink.core.events import (
@@ -12,6 +12,7 @@ from bethink.core.events import (
     Event,
     Guarded,
     Observed,
+    Paused,
     Question,
     Replied,
     Started,
@@ -59,6 +60,8 @@ class Result:
     claims: tuple[Claim, ...] = field(default=(), repr=False)
     """What the answer states, each with the steps whose observations support it."""
     trace: tuple[Event, ...] = field(default=(), repr=False)
+    output: Any = field(default=None, repr=False)
+    """The answer as the agent's `output` type, once the run is done."""
 
     @property
     def best_effort(self) -> bool:
@@ -155,7 +158,7 @@ def unresolved(state: State, entries: Sequence[Entry]) -> str:
 
 def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:
     """The usage and the steps, with those of nested agents."""
-    paid = [e.event for e in entries if isinstance(e.event, Replied | Observed)]
+    paid = [e.event for e in entries if isinstance(e.event, Replied | Observed | Paused)]
     steps = sum(event.step if isinstance(event, Replied) else event.steps for event in paid)
     return sum((event.usage for event in paid), Usage()), steps
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
 
 from bethink.core.errors import DivergenceError
-from bethink.core.events import Event, Guarded, Halted, Observed, Replied, Started
+from bethink.core.events import Event, Guarded, Halted, Journal, Observed, Replied, Started
 from bethink.core.messages import digest
-from bethink.core.model import Completion, Model, Prompt, Request, Traits
+from bethink.core.model import Completion, Hear, Model, Prompt, Request, Traits
 from bethink.runtime.budget import Budget
 from bethink.runtime.halt import Halt
 from bethink.runtime.log import Log
@@ -39,11 +39,13 @@ class Speaker:
 class Run:
     id: str
     started: Started
+    journal: Journal
     log: Log
     budget: Budget
     speaker: Speaker
     retries: int
     tool_timeout: float | None
+    hear: Hear | None
     path: str = ""
     taken: int = field(default=0, init=False)
 

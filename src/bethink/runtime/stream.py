@@ -5,16 +5,17 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import suppress
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Event
+from bethink.core.events import Delta, Event
 from bethink.runtime.blocking import wait_for
-from bethink.runtime.log import Listener
 from bethink.runtime.result import Result
+
+Put = Callable[[Event | Delta], None]
 
 
 class Stream:
     """Iterate over it, with `for` or `async for`. Leaving early leaves a run that resumes."""
 
-    def __init__(self, id: str, drive: Callable[[Listener], Awaitable[Result]]) -> None:
+    def __init__(self, id: str, drive: Callable[[Put], Awaitable[Result]]) -> None:
         self.id = id
         self._drive = drive
         self._result: Result | None = None
@@ -25,8 +26,8 @@ class Stream:
             raise SetupError("a stream has a result only when it has been read to its end")
         return self._result
 
-    async def __aiter__(self) -> AsyncGenerator[Event]:
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
+    async def __aiter__(self) -> AsyncGenerator[Event | Delta]:
+        events: asyncio.Queue[Event | Delta | None] = asyncio.Queue()
         task = asyncio.ensure_future(self._drive(events.put_nowait))
         task.add_done_callback(lambda _: events.put_nowait(None))
         try:
@@ -38,10 +39,10 @@ class Stream:
                 with suppress(asyncio.CancelledError):
                     await task
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[Event | Delta]:
         events = self.__aiter__()
 
-        async def following() -> Event | None:
+        async def following() -> Event | Delta | None:
             return await anext(events, None)
 
         try:

@@ -26,7 +26,7 @@ def act_only(kit: Kit) -> Step:
 
 
 def request_for(state: State, kit: Kit) -> Request:
-    request = Request(state.history, kit.tools, kit.thoughts)
+    request = Request(state.history, kit.tools, kit.thoughts, schema=kit.schema)
     if kit.examples is None:
         return replace(request, primer=primer.fitting(kit.tools, kit.thoughts, state.traits.guided))
     return replace(request, examples=primer.with_thoughts(kit.examples, kit.thoughts is not False))

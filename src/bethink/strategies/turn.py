@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from bethink.core.events import Replied, Thought
-from bethink.core.messages import Message
+from bethink.core.messages import Json, Message
 from bethink.core.model import Example, Request
 from bethink.core.state import State, Step
 from bethink.core.text import estimate_tokens
 from bethink.core.tool import Tool
+from bethink.models.replies import typed
 from bethink.models.replies.reader import Reading, read_message
 from bethink.runtime.asking import ask
 from bethink.runtime.halt import keeping
@@ -26,6 +27,8 @@ class Kit:
     examples: tuple[Example, ...] | None = None
     """None for the built-in ones, where the model needs them."""
     samples: int = 5
+    schema: Json = None
+    """Of an answer that must be JSON."""
 
 
 def until_answered(turn: Step, *, steps: Callable[[], int] | None = None) -> Step:
@@ -48,7 +51,9 @@ async def think(state: State, request: Request) -> tuple[State, Reading]:
 
 
 def read(request: Request, replied: Replied, reply: Message) -> Reading:
-    return read_message(reply, request.tools, prose=replied.native)
+    reading = read_message(reply, request.tools, prose=replied.native)
+    thought = "\n".join(filter(None, [reply.reasoning.strip(), reading.thought]))
+    return replace(typed.as_json(reading, reply) if request.schema else reading, thought=thought)
 
 
 async def take(

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     bounded: bool
     idempotent: bool
     reconcile: Function
+    timeout: float
 
 
 @overload
@@ -54,6 +55,8 @@ def tool(
     overrides: dict[str, Any] = dict(options)
     if effect not in typing.get_args(Effect):
         raise SetupError(f"effect must be 'read', 'world' or 'external', not {effect!r}")
+    if not isinstance(timeout := options.get("timeout", 1), int | float) or not timeout > 0:
+        raise SetupError(f"timeout must be a number of seconds above 0, not {timeout!r}")
 
     def define(function: Function) -> Tool:
         if not callable(function):
@@ -89,9 +92,12 @@ def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
 def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
     """Those that need no opening, each under a name of its own."""
     tools: dict[str, Tool] = {}
-    for one in flattened(given):
-        if isinstance(one, Tool) and tools.setdefault(one.wire_name, one) is not one:
-            raise SetupError(f"two tools are named {one.name!r}; rename one with name=")
+    ready = (one for one in flattened(given) if isinstance(one, Tool))
+    for one in sorted(ready, key=lambda one: one.spare):
+        if tools.setdefault(one.wire_name, one) is not one and not one.spare:
+            raise SetupError(
+                f"two tools are named {one.name!r}; rename one with name=, or an MCP server's with prefix="
+            )
     return tuple(tools.values())
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from bethink.core.errors import ToolError
-from bethink.tools.documents.formats import _legacy_encoding, _unmarked_utf16
+from bethink.tools.documents.formats import legacy_encoding, unmarked_utf16
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _MARK = "\ufeff"
@@ -72,10 +72,10 @@ class TextFile:
 
 def _encoding(content: bytes) -> str:
     marked = (name for name in _MARKED if content.startswith(_MARK.encode(name)))
-    if wide := next(marked, None) or _unmarked_utf16(content):
+    if wide := next(marked, None) or unmarked_utf16(content):
         return wide
     try:
         content.decode()
     except UnicodeDecodeError:
-        return "utf-8" if b"\0" in content else _legacy_encoding(content)  # no guess at binary
+        return "utf-8" if b"\0" in content else legacy_encoding(content)  # no guess at binary
     return "utf-8"

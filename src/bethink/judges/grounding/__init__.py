@@ -12,7 +12,7 @@ from itertools import dropwhile
 from bethink.core.events import Claim
 from bethink.core.state import Receipt, State, Verdict
 from bethink.judges.grounding.evidence import Evidence, folded
-from bethink.judges.grounding.statements import LONGEST, names, statements
+from bethink.judges.grounding.statements import LONGEST, names, statements, without_json
 
 _MOST_CLAIMS = 200
 _OPENING = 300  # characters, within which a page names its subject
@@ -21,7 +21,7 @@ _MISS = re.compile(r"\b(?:not f(?:ind|ound)|n't find|no (?:results?|match|such)|
 
 def claims(state: State) -> tuple[Claim, ...]:
     """What the answer states, each with the steps that support it."""
-    answer = state.answer or ""
+    answer = without_json(state.answer or "")
     observed = [_evidence(receipt) for receipt in state.receipts]
     evidence = [Evidence(0, _given(state)), *observed]
 

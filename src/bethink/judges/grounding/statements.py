@@ -1,5 +1,6 @@
 """Picking out of a text the things that could be looked up: quotes, addresses, names, numbers."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -51,6 +52,22 @@ def statements(answer: str) -> list[Claim]:
     found += (Claim("name", name) for name in names(rest))
     found += (Claim("number", number[0]) for number in NUMBER.finditer(rest))
     return list(dict.fromkeys(found))
+
+
+def without_json(answer: str) -> str:
+    """Of a typed answer, only the values: its keys and quotation marks claim nothing."""
+
+    def values(value: object) -> Iterator[str]:
+        if isinstance(value, dict | list):
+            for inner in value.values() if isinstance(value, dict) else value:
+                yield from values(inner)
+        elif not isinstance(value, bool | None):
+            yield str(value)
+
+    try:
+        return "\n".join(values(json.loads(answer))) if answer[:1] in "{[" else answer
+    except (ValueError, RecursionError):
+        return answer
 
 
 def _whole(match: re.Match[str]) -> Claim:

@@ -12,8 +12,9 @@ from typing import Any
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
+from bethink.core.model import Hear, Piece
 from bethink.core.threads import in_thread
-from bethink.models import chat
+from bethink.models import chat, failures
 from bethink.models.local.llama import load_llama, thread_count
 
 BATCH = 4  # samples decoded at once
@@ -39,9 +40,13 @@ class Engine:
             except RuntimeError as error:
                 raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
 
-    async def send(self, body: dict[str, Json]) -> list[Json]:
+    async def send(self, body: dict[str, Json], hear: Hear | None = None) -> list[Json]:
         """One response for each sample. Requests take turns, since they share one window."""
-        abandoned = threading.Event()
+        abandoned, loop = threading.Event(), asyncio.get_running_loop()
+
+        def relay(piece: Piece, text: str) -> None:
+            if hear and not abandoned.is_set():
+                loop.call_soon_threadsafe(hear, piece, text)
 
         def work() -> Json:
             server = self._server
@@ -49,7 +54,9 @@ class Engine:
                 server.handle_completions if "prompt" in body else server.handle_chat_completions
             )
             with self._turn:
-                return None if abandoned.is_set() else handle(body)
+                if abandoned.is_set():
+                    return None
+                return _streamed(handle, body, relay, abandoned) if hear else handle(body)
 
         try:
             response = await in_thread(work)
@@ -57,10 +64,25 @@ class Engine:
             abandoned.set()
             raise
         except RuntimeError as error:
-            raise chat.failure(400, str(error)) from error
+            raise failures.failure(400, str(error)) from error
         if isinstance(response, dict) and "error" in response:
-            raise chat.failure(400, response)
+            raise failures.failure(400, response)
         return response if isinstance(response, list) else [response]
+
+
+def _streamed(handle: Any, body: Json, hear: Hear, abandoned: threading.Event) -> Json:
+    chunks, errors = chat.Chunks(hear), []
+
+    def take(given: Json) -> bool:
+        for chunk in given if isinstance(given, list) else [given]:
+            if chunk and "choices" not in chunk:
+                errors.append({"error": chunk.get("error", chunk)})
+            elif chunk:
+                chunks.add(chunk)
+        return abandoned.is_set()  # True stops the decoding
+
+    handle({**body, "stream": True, "stream_options": {"include_usage": True}}, take)
+    return errors[0] if errors else None if abandoned.is_set() else chunks.whole()
 
 
 def engine_for(path: Path, window: int) -> Engine:

@@ -37,6 +37,10 @@ def grammar(form: Form) -> str:
         calls.append(f'{_literal(tool.name + "(")} tool{number} ")"')
         rules.append(_arguments(tool, f"tool{number}"))
     answer = " | ".join(map(_literal, form.answers)) or r'[^ \n] ([^\n] | "\n" [^\n])* "\n\n"?'
+    if form.schema:
+        typed = _Rules("answer", form.schema)
+        answer = rf'{typed.value(form.schema)} "\n\n"?'
+        rules += (f"{name} ::= {body}" for name, body in typed.bodies.items())
     endings = [f'"Answer: " ({answer})'] if form.answer else []
     if calls:
         endings.append(rf'"Action: " ({" | ".join(calls)}) "\n"')

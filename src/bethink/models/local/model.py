@@ -9,7 +9,7 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import Json, Message
 from bethink.core.model import Completion, Price, Prompt, Traits, Usage
 from bethink.core.threads import in_thread
-from bethink.models import chat, notation
+from bethink.models import chat, notation, wire
 from bethink.models.local.engine import BATCH, Engine, engine_for
 from bethink.models.local.files import find_gguf
 from bethink.models.local.grammar import grammar
@@ -72,16 +72,16 @@ class LocalModel:
         assert prompt.form is not None
         text = notation.transcript(prompt.messages)
         extra = {"prompt": text, "grammar": grammar(prompt.form), "stop": _NEXT_TURN}
-        responses = await (await self._loaded()).send(body | extra)
+        responses = await (await self._loaded()).send(body | extra, prompt.hear)
         replies = tuple(
-            Message("assistant", choice["text"].strip(), cut=choice["finish_reason"] == "length")
+            Message("assistant", _written(choice).strip(), cut=choice["finish_reason"] == "length")
             for response in responses
             for choice in response["choices"]
         )
         return Completion(replies, _batch_usage(responses))
 
     async def _chat(self, prompt: Prompt, body: dict[str, Json]) -> Completion:
-        responses = await (await self._loaded()).send(body | chat.request_body(prompt))
+        responses = await (await self._loaded()).send(body | chat.request_body(prompt), prompt.hear)
         replies = (r for one in responses for r in chat.read_completion(one, prompt).replies)
         return Completion(tuple(replies), _batch_usage(responses))
 
@@ -98,6 +98,10 @@ class LocalModel:
         return self._engine
 
 
+def _written(choice: Json) -> str:
+    return str(choice["text"] if "text" in choice else choice["message"].get("content", ""))
+
+
 def _batch_usage(responses: list[Json]) -> Usage:
     """The samples of a batch share one reading of the prompt."""
     usages = [chat.read_usage(response) for response in responses]
@@ -106,4 +110,5 @@ def _batch_usage(responses: list[Json]) -> Usage:
 
 def _defused(message: Message) -> Message:
     """llama.cpp would take `<|im_end|>` in a document for the end of a turn."""
+    message = wire.without_images(message)
     return replace(message, text=_CONTROL_TOKEN.sub(lambda found: found[0] + " ", message.text))

@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import re
+import threading
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ _MARKS = {  # UTF-32 first: its little-endian mark begins with that of UTF-16
 }
 _LEGACY = ["cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949"]
 _DECLARED = re.compile(rb"<meta[^>]{0,200}charset=[\"']?([\w-]+)", re.I)
+_PDFIUM = threading.Lock()  # it crashes when two threads use it at once
 
 
 class UnreadableError(Exception):
@@ -70,23 +72,23 @@ def read_bytes(path: Path) -> bytes:
 def decode(data: bytes, declared: str | None = None) -> str:
     marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
     try:
-        text = data.decode(marked or _unmarked_utf16(data) or "utf-8")
+        text = data.decode(marked or unmarked_utf16(data) or "utf-8")
     except UnicodeDecodeError:
-        text = data.decode(marked or declared or _legacy_encoding(data), errors="replace")
+        text = data.decode(marked or declared or legacy_encoding(data), errors="replace")
     text = text.rstrip("\0\x1a")
     if "\0" in text:
         raise UnreadableError("is not text")
     return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "")
 
 
-def _unmarked_utf16(data: bytes) -> str | None:
+def unmarked_utf16(data: bytes) -> str | None:
     even, odd = data[0:2000:2].count(0), data[1:2000:2].count(0)
     if max(even, odd) > 10 * min(even, odd) and max(even, odd) > len(data[:2000]) / 20:
         return "utf-16-be" if even > odd else "utf-16-le"
     return None
 
 
-def _legacy_encoding(data: bytes) -> str:
+def legacy_encoding(data: bytes) -> str:
     """Detectors guess wildly at short Western text, so that is recognised first."""
     sample = data[:200_000]
     as_utf8 = sample.decode(errors="replace")
@@ -181,13 +183,13 @@ def _html(data: bytes, title: str) -> Iterator[Page]:
     yield Page(parser.title.strip() or title, "\n".join(filter(None, lines)))
 
 
-def _pdf(data: bytes, title: str) -> Iterator[Page]:
+def pdf_pages(data: bytes, title: str) -> Iterator[Page]:
     try:
         import pypdfium2
     except ImportError:
         raise UnreadableError("needs the pdf extra: pip install pypdfium2") from None
     try:
-        with pypdfium2.PdfDocument(data) as pdf:
+        with _PDFIUM, pypdfium2.PdfDocument(data) as pdf:
             texts = [page.get_textpage().get_text_range() for page in pdf]
     except pypdfium2.PdfiumError as error:
         raise UnreadableError(f"cannot be opened: {error}") from None
@@ -278,5 +280,5 @@ _READERS: dict[str, Callable[[bytes, str], Iterator[Page]]] = {
     **dict.fromkeys((".html", ".htm"), _html),
     **dict.fromkeys((".csv", ".tsv"), _table),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), _json),
-    ".pdf": _pdf,
+    ".pdf": pdf_pages,
 }

@@ -2,12 +2,9 @@
 
 import codecs
 import re
-import tempfile
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 from urllib.parse import urldefrag, urljoin
 
@@ -15,13 +12,12 @@ from bethink.core.errors import ToolError
 from bethink.core.messages import Image
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
-from bethink.tools.documents.formats import UnreadableError, decode, read_pages
+from bethink.tools.documents.formats import UnreadableError, decode, pdf_pages
 from bethink.tools.web.fetching import Download
 
 _MOST_OTHER_LINKS = 40
 _META_CHARSET = re.compile(rb"<meta[^>]{0,200}charset=[\"']?([\w-]+)", re.I)
 _HTML_START = re.compile(rb"\s*<(?:!doctype html|html)", re.I)
-_PDFIUM = threading.Lock()  # it crashes when two threads use it at once
 
 
 def observe(page: Download, asked_for: str) -> Observation:
@@ -71,10 +67,7 @@ def _decoded(page: Download) -> str:
 
 
 def _pdf(body: bytes) -> str:
-    with tempfile.TemporaryDirectory() as folder, _PDFIUM:
-        path = Path(folder, "download.pdf")
-        path.write_bytes(body)
-        return "\n\n".join(f"({page.place})\n{page.text}" for page in read_pages(path))
+    return "\n\n".join(f"({page.place})\n{page.text}" for page in pdf_pages(body, ""))
 
 
 def _html(html: str, url: str) -> tuple[str, str]:

@@ -1,0 +1,39 @@
+"""Whether an answer is of the type that the user asked for."""
+
+from typing import Any
+
+import pydantic
+
+from bethink.core.errors import SetupError
+from bethink.core.state import State, Verdict
+from bethink.tools import schemas
+
+
+class Shape:
+    def __init__(self, kind: Any) -> None:
+        try:
+            if not isinstance(kind, type) and not hasattr(kind, "__args__"):
+                raise TypeError("it is not a type")
+            self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
+            self.schema = schemas.standard(self._adapter.json_schema())
+        except (TypeError, pydantic.PydanticUserError) as error:
+            cause = str(error).split(". ")[0]
+            raise SetupError(f"output cannot be {kind!r:.80}: {cause}") from error
+
+    def read(self, answer: str) -> Any:
+        """Raises ValidationError. A string or a choice may come without its quotes."""
+        try:
+            return self._adapter.validate_json(answer)
+        except pydantic.ValidationError:
+            if self.schema.get("type") != "string":
+                raise
+            return self._adapter.validate_python(answer)
+
+    def rate(self, state: State) -> Verdict:
+        try:
+            self.read(state.answer or "")
+        except pydantic.ValidationError as error:
+            faults = "; ".join(schemas.fault(e["loc"], e["msg"]) for e in error.errors()[:10])
+            advice = "Give it again, as JSON that fits the schema and nothing else."
+            return Verdict("retry", f"The answer does not fit: {faults}. {advice}", score=0)
+        return Verdict()

@@ -1,0 +1,81 @@
+"""What a model will not take, learnt from its refusals and never from its name."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from bethink.core.errors import AdaptedError, RefusedError
+from bethink.core.messages import Json, Message
+from bethink.core.model import Prompt
+from bethink.models.wire import without_images
+
+_REFUSES = re.compile(
+    r"unsupported|n(?:o|')t (?:support|permitted|allowed|enabled|accept|available)|deprecated"
+    r"|unknown|unrecogni[sz]ed|unexpected|extra.(?:inputs|forbidden)|only the default|only be set",
+    re.I,
+)
+_CEILING = re.compile(r"at most (\d+)|> (\d+), which is the maximum")
+_BLIND = re.compile(r"image|vision|multimodal", re.I)
+_STALE = re.compile(r"signature|encrypted.content|thinking\W{1,3}block", re.I)
+
+
+@dataclass
+class Lessons:
+    refused: set[str] = field(default_factory=set)
+    longest: int | None = None
+    blind: bool = False
+    stale: set[str] = field(default_factory=set)
+    """Messages with an image that it cannot read, or reasoning signed for another prompt."""
+
+    def allowed(self, options: Json, names: Sequence[str], cap: int | None) -> dict[str, Json]:
+        """The options that may be sent, and the cap on a reply, by the first name that works."""
+        kept = {key: value for key, value in options.items() if key not in self.refused}
+        if cap:
+            name = next((name for name in names if name not in self.refused), names[-1])
+            kept[name] = min(cap, self.longest or cap)
+        return kept
+
+    def applied(self, prompt: Prompt) -> Prompt:
+        if not self.blind and not self.stale:
+            return prompt
+        return replace(prompt, messages=tuple(map(self._fitted, prompt.messages)))
+
+    def learn(
+        self, error: RefusedError, prompt: Prompt, sent: Json, cap_names: Sequence[str]
+    ) -> AdaptedError | None:
+        """None unless the next request will differ from this one, so there is no endless retry."""
+        cap = next((sent[name] for name in cap_names if name in sent), 0)
+        ceiling = _CEILING.search(error.details)
+        # The last name for the cap stays, since a budget depends on it.
+        named = _first_named(error.details, [key for key in sent if key != cap_names[-1]])
+        if ceiling and "token" in error.details and int(ceiling[1] or ceiling[2]) < cap:
+            self.longest = int(ceiling[1] or ceiling[2])
+            change = f"replies are now held to {self.longest:,} tokens"
+        elif _BLIND.search(error.details) and any(message.images for message in prompt.messages):
+            self.blind, change = bool(_REFUSES.search(error.details)), "images are left out"
+            self.stale |= {message.digest for message in prompt.messages if message.images}
+        elif _STALE.search(error.details) and any(message.native for message in prompt.messages):
+            self.stale |= {message.digest for message in prompt.messages if message.native}
+            change = "its earlier reasoning is now left out"
+        elif named and _REFUSES.search(error.details):
+            self.refused.add(named)
+            change = f"{named} is no longer sent"
+        else:
+            return None
+        return AdaptedError(f"{error}; {change}")
+
+    def _fitted(self, message: Message) -> Message:
+        if message.digest in self.stale:
+            return replace(without_images(message), native={})
+        return without_images(message) if self.blind else message
+
+
+def _first_named(details: str, keys: Sequence[str]) -> str | None:
+    """A refusal names the culprit before any parameter that it suggests, in either case style."""
+    patterns = {key: re.escape(key).replace("_", "[_ ]?") for key in keys}
+    found = {
+        key: match.start()
+        for key, pattern in patterns.items()
+        if (match := re.search(rf"(?<![a-z_]){pattern}(?![a-z_])", details, re.I))
+    }
+    return min(found, key=found.__getitem__, default=None)

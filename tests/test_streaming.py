@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bethink import Agent
+from bethink.events import Delta, Ended
+from bethink.models.replies.drafts import Drafts
+from bethink.testing import ScriptedModel
+from shop import FIND, Shop
+
+LONG = "The order is number 17, and it holds one lamp."
+
+
+class Dripping(ScriptedModel):
+    async def complete(self, prompt):
+        completion = await super().complete(replace(prompt, hear=None))
+        for letter in completion.replies[0].text:
+            prompt.hear("text", letter)
+        return completion
+
+
+def shown(events, kind="answer"):
+    pieces = []
+    for event in events:
+        if isinstance(event, Delta) and event.kind == kind:
+            pieces.append(event.text)
+        elif kind == "answer" and isinstance(event, Delta) and event.kind == "withdrawn":
+            pieces.clear()
+    return pieces
+
+
+def test_labelled_thoughts_and_calls_stay_out_of_the_answer():
+    script = [f"Thought: I must find it.\nAction: {FIND}", f"Thought: Found.\nAnswer: {LONG}\n"]
+    events = list(Agent(Dripping(script), Shop().tools, protocol="text").stream("?"))
+    assert "".join(shown(events)) == LONG
+    assert len(shown(events)) > 20
+    assert "".join(shown(events, "thought")).split() == ["I", "must", "find", "it.", "Found."]
+    assert not shown(events, "withdrawn")
+
+
+@pytest.mark.parametrize("first", [f"Let me look for that order first.\nAction: {FIND}", LONG * 2])
+def test_what_proves_not_to_be_the_answer_is_withdrawn(first):
+    agent = Agent(Dripping([first, LONG]), Shop().tools, check=lambda answer: answer == LONG)
+    events = list(agent.stream("?"))
+    assert ("".join(shown(events)), len(shown(events, "withdrawn"))) == (LONG, 1)
+
+
+@given(
+    st.lists(st.sampled_from(["Answer: ", "Thought: ", "Action: x", "\n", "<think>", " ", LONG])),
+    st.none() | st.sampled_from([LONG, "other"]),
+)
+def test_the_deltas_always_add_up_to_the_answer(pieces, answer):
+    drafts = Drafts((events := []).append)
+    for piece in pieces:
+        drafts.hear("text", piece)
+    drafts.see(Ended("done", answer))
+    assert "".join(shown(events)) == (answer or "")
