@@ -1,0 +1,32 @@
+"""What the journal knows of this run's browsing. It outlives the browser, and the process."""
+
+from collections.abc import Collection
+
+from bethink.core.events import Called, Observed
+from bethink.core.tool import Context
+from bethink.runtime.run import current
+from bethink.tools.browser import view
+
+
+def last_view(context: Context, tools: Collection[str]) -> str | None:
+    """The one that the model had before it when it made this call.
+
+    Only the journal says which tool gave an observation, and another tool's text could imitate one.
+    """
+    events = (entry.event for entry in current().log.entries)
+    ours = {e.observation.text for e in events if isinstance(e, Observed) and e.call.tool in tools}
+    texts = (seen.text for seen in reversed(context.observations) if seen.text in ours)
+    return next(filter(None, map(view.within, texts)), None)
+
+
+def has_company(tools: Collection[str]) -> bool:
+    """Whether another call in the same reply is of one of these tools."""
+    run = current()
+    reply = run.path.rsplit("/", 2)[0]  # a call's path ends with its lane and its place in that
+    return any(
+        isinstance(entry.event, Called)
+        and entry.event.call.tool in tools
+        and entry.path.startswith(f"{reply}/")
+        and not entry.path.startswith(f"{run.path}/")
+        for entry in run.log.entries
+    )

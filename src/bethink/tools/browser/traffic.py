@@ -1,0 +1,116 @@
+"""What the browser asks of the network: which pages it may load, and what an action set off."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from bethink.core.messages import Json
+from bethink.tools.browser.sites import same_owner, site_of
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser, BrowserContext, Request
+
+_QUIET = 0.25  # seconds with no request, after which a page has settled
+_READING = 5  # seconds to wait for data, which may be a stream that never ends
+PATIENCE = 20  # seconds to wait for a page, or for the answer to a change
+_NOT_SENT = ("BLOCKED_BY_CLIENT", "CONNECTION_REFUSED", "NAME_NOT_RESOLVED", "ERR_CERT")
+
+
+class Traffic:
+    def __init__(self, context: BrowserContext) -> None:
+        self._requests: list[Request] = []
+        self._pending: set[Request] = set()
+        self._latest = 0.0
+        self._from = ""
+        context.on("request", self._started)
+        context.on("requestfinished", self._ended)
+        context.on("requestfailed", self._ended)
+
+    def begin(self, url: str) -> None:
+        """Forget all that came before this action on the page at `url`."""
+        self._requests, self._pending, self._from = [], set(), url
+
+    async def settle(self) -> None:
+        began = self._latest = time.monotonic()
+        while self._pending or time.monotonic() - self._latest < _QUIET:
+            limit = PATIENCE if self._pending.intersection(self.decisive) else _READING
+            if time.monotonic() - began > limit:
+                return
+            await asyncio.sleep(0.05)
+
+    @property
+    def decisive(self) -> list[Request]:
+        """Those that tell how the action went: pages, and changes sent to the page's own site."""
+        return [
+            request
+            for request in self._requests
+            if _is_page(request) or (is_change(request) and same_owner(request.url, self._from))
+        ]
+
+    @property
+    def redirected(self) -> bool:
+        return any(request.redirected_from for request in self.decisive)
+
+    async def unanswered(self) -> Request | None:
+        """One that the server may have acted on, and gave no answer to."""
+        for request in self.decisive:
+            is_lost = request.failure and not any(why in request.failure for why in _NOT_SENT)
+            if request in self._pending or (is_lost and not await request.response()):
+                return request
+        return None
+
+    async def trouble(self, *, pages_only: bool = False) -> str | None:
+        for request in reversed([r for r in self.decisive if _is_page(r) or not pages_only]):
+            response = None if request in self._pending else await request.response()
+            if response and response.status >= 400:
+                return f"{request.url} answered {response.status} {response.status_text}".strip()
+            if "BLOCKED_BY_CLIENT" in (request.failure or ""):
+                return f"it led to {request.url}, which is not an allowed site"
+            if request.failure and not response:
+                return f"{request.url} did not load ({request.failure})"
+        return None
+
+    def _started(self, request: Request) -> None:
+        if request.resource_type in ("document", "xhr", "fetch"):
+            self._requests.append(request)
+            self._pending.add(request)
+
+    def _ended(self, request: Request) -> None:
+        if request in self._pending:
+            self._pending.remove(request)
+            self._latest = time.monotonic()
+
+
+def is_change(request: Request) -> bool:
+    return request.method not in ("GET", "HEAD", "OPTIONS")
+
+
+def _is_page(request: Request) -> bool:
+    from playwright.async_api import Error
+
+    try:
+        return request.is_navigation_request() and request.frame.parent_frame is None
+    except Error:  # the first request of a new tab comes before its frame
+        return True
+
+
+async def confine(browser: Browser, sites: Collection[str]) -> None:
+    """In Chromium's own protocol, since Playwright's routes do not see a redirect's later hops."""
+    from playwright.async_api import Error
+
+    session = await browser.new_browser_cdp_session()
+
+    async def decide(paused: Json) -> None:
+        which = {"requestId": paused["requestId"]}
+        with suppress(Error):  # the page has gone meanwhile
+            if site_of(paused["request"]["url"]) in sites:
+                await session.send("Fetch.continueRequest", which)
+            else:
+                await session.send("Fetch.failRequest", which | {"errorReason": "BlockedByClient"})
+
+    session.on("Fetch.requestPaused", decide)
+    await session.send("Fetch.enable", {"patterns": [{"resourceType": "Document"}]})
