@@ -18,7 +18,7 @@ from services.shapes import check_shape
 
 class Anthropic(Service):
     model, provider = "claude-sonnet-4-5", "anthropic"
-    key_header, binds_reasoning, marks_errors = "X-Api-Key", True, True
+    binds_reasoning = marks_errors = True
     thinking: ClassVar = {"thinking": {"type": "adaptive", "display": "summarized"}}
     option: ClassVar = {"temperature": 0.2}
 

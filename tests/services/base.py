@@ -11,6 +11,7 @@ from loopback import Response
 from services.script import Bill, Fault, Refused, Reply, Said, require
 
 KEY = "sk-loopback-0123456789abcdef"
+_STALE = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
 
 @dataclass
@@ -33,12 +34,12 @@ class Service:
 
     def __init__(self):
         self.script = ["Done."]
-        """Replies, texts, calls and faults. The last one repeats."""
+        """Replies, texts, calls, faults and raw responses. The last one repeats."""
         self.window, self.blind, self.fussy = None, False, False
         self.requests, self.bills, self.headers = [], [], []
         self.complaints = []
         """Why requests were refused that no client should have sent."""
-        self._answered, self._reasonings, self._owed = [], [], set()
+        self._answered, self._reasonings, self._owed = [], [], []
         self._closed = threading.Event()
 
     def __enter__(self):
@@ -91,6 +92,8 @@ class Service:
         if limit := self.limit_met(request):
             return self.error(limit, tokens=request.tokens)
         reply = self.script.pop(0) if len(self.script) > 1 else self.script[0]
+        if isinstance(reply, Response):
+            return reply
         if isinstance(reply, Fault):
             if reply.kind != "empty":
                 return self.error(reply.kind, wait=reply.wait)
@@ -121,13 +124,13 @@ class Service:
 
     def _answer(self, request, reply):
         reasoning, bill = self.reasoning(request, reply), self.bill(request)
-        self._reasonings.append((reasoning, request))
+        self._reasonings.append((reasoning, self._binding(request)))
         if not reply.breaks:
             self._answered.append(request)
             self.bills.append(bill)
         if reasoning and not (reply.cut or reply.breaks):
             calls = [(None, call.tool, call.args) for call in reply.calls]
-            self._owed.add(Said("assistant", reply.text, calls).gist)
+            self._owed.append((Said("assistant", reply.text, calls).gist, self._binding(request)))
         if not request.streamed:
             return Response(200, self.whole(request, reply, reasoning, bill))
         content, ending = self.events(request, reply, reasoning, bill)
@@ -137,14 +140,17 @@ class Service:
 
     def _check_reasoning(self, request):
         for place, said in enumerate(request.said):
+            prefix = self._binding(request, place)
             if said.reasoning:
-                asked = [one for sent, one in self._reasonings if sent == said.reasoning]
-                require(asked, f"reasoning was changed, reordered or made up: {said.reasoning}")
-                prefixes = [(one.system, one.tools, one.said) for one in asked]
-                is_bound = (request.system, request.tools, request.said[:place]) in prefixes
-                require(is_bound or not self.binds_reasoning, "thinking has another prefix")
+                bound = [one for sent, one in self._reasonings if sent == said.reasoning]
+                require(bound, f"reasoning was changed, reordered or made up: {said.reasoning}")
+                require(prefix in bound, _STALE)
             elif said.role == "assistant":
-                require(said.gist not in self._owed, f"reasoning is missing from {said.gist}")
+                is_owed = (said.gist, prefix) in self._owed
+                require(not is_owed, f"reasoning is missing from {said.gist}")
+
+    def _binding(self, request, place=None):
+        return self.binds_reasoning and (request.system, request.tools, request.said[:place])
 
 
 def _check_pairs(conversation):

@@ -10,6 +10,8 @@ from services.shapes import check_shape
 
 class Chat(OpenAI):
     api, thinking = "chat", {}
+    sloppiness = None
+    """As some compatible servers stream calls: with "no index", "one index" or "no id"."""
     no_images = "Invalid content type. image_url is only supported by certain models."
 
     @property
@@ -55,7 +57,7 @@ class Chat(OpenAI):
         for index, call in enumerate(self._calls(reply)):
             parts = [call | {"function": call["function"] | {"arguments": ""}}]
             parts += ({"function": {"arguments": p}} for p in pieces(call["function"]["arguments"]))
-            deltas += ({"tool_calls": [{"index": index, **part}]} for part in parts)
+            deltas += ({"tool_calls": [self._sloppy({"index": index, **part})]} for part in parts)
         ending = [self._chunk({}, _finish(reply))]
         if request.body.get("stream_options", {}).get("include_usage"):
             ending.append(self._envelope("chat.completion.chunk", [], _usage(bill)))
@@ -71,6 +73,11 @@ class Chat(OpenAI):
             {"id": self.new_id("call_", number), "type": "function", "function": function}
             for number, function in enumerate(functions)
         ]
+
+    def _sloppy(self, fragment):
+        if self.sloppiness == "one index":
+            return fragment | {"index": 0}
+        return _without(fragment, {"no index": "index", "no id": "id"}.get(self.sloppiness))
 
     def _chunk(self, delta, finish=None):
         choice = {"index": 0, "delta": delta, "finish_reason": finish}

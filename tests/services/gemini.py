@@ -68,7 +68,7 @@ class Gemini(Service):
         return Response(400, _error(400, "INVALID_ARGUMENT", words))
 
     def read(self, path, body):
-        method = path.removeprefix(f"/v1beta/models/{self.model}:")
+        method = re.sub(f"^/v1(beta)?/models/{self.model}:", "", path)
         methods = ("generateContent", "streamGenerateContent?alt=sse")
         require(method in methods, f"there is nothing at {path}")
         typed = _typed(body)

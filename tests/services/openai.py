@@ -38,12 +38,16 @@ class OpenAI(Service):
             "busy": (429, "rate_limit_exceeded", None, "Rate limit reached for requests."),
             "quota": (429, "insufficient_quota", None, "You exceeded your current quota."),
         }[kind]
-        type = code if status == 429 else "invalid_request_error"
-        body = {"error": {"message": words, "type": type, "param": param, "code": code}}
-        return Response(status, body, {"retry-after-ms": int(wait * 1000)} if wait else {})
+        headers = {"retry-after-ms": int(wait * 1000)} if wait else {}
+        return Response(status, error_body(words, param, code, status), headers)
 
 
 _UNSUPPORTED = "Unsupported parameter: 'temperature' is not supported with this model."
+
+
+def error_body(message, param, code=None, status=400):
+    type = code if status == 429 else "invalid_request_error"
+    return {"error": {"message": message, "type": type, "param": param, "code": code}}
 
 
 def schemas_of(functions):

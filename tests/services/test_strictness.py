@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from services import KEY, Anthropic, Chat, Gemini, Ollama, Reply, Responses
 from shop import FIND
 
+CLIENT = httpx.Client(trust_env=False)
 USER = {"role": "user", "content": "Hello"}
 WIRES = {  # the path, the conversation's field, the rest of a body, a reply's type, an event's
     Chat: ("/v1/chat/completions", "messages", {}, ChatCompletion, ChatCompletionChunk),
@@ -31,7 +32,7 @@ def post(service, body, stream=False):
     else:
         body = body | {"model": service.model, "stream": stream}
     headers = {service.key_header: KEY}
-    return httpx.post(service.host + path, json=body, headers=headers)
+    return CLIENT.post(service.host + path, json=body, headers=headers)
 
 
 def opening(service):
@@ -92,7 +93,7 @@ SPOILT = [  # each is given the body and its conversation
     (Responses, lambda b, c: c[3].pop("phase"), "phase"),
     (Responses, lambda b, c: c[4].update(id="call_1"), "fc_"),
     (Anthropic, lambda b, c: b.pop("max_tokens"), "max_tokens: Field required"),
-    (Anthropic, lambda b, c: b.update(system="Be brief."), "another prefix"),
+    (Anthropic, lambda b, c: b.update(system="Be brief."), "different conversation"),
     (Anthropic, lambda b, c: _swap(c[1]["content"], 0), "reordered"),
     (Anthropic, lambda b, c: c[1]["content"][2].update(text=" "), "non-empty"),
     (Anthropic, lambda b, c: c[1]["content"][3].update(id="find:0"), "is invalid"),
