@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 QUESTION ?= In which town was the designer of the Harrowgate Light born?
 
-.PHONY: demo test lint install
+.PHONY: demo test test-live lint install programs
 
 demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
 
-test: lint
-	$(BIN)/pytest
+test: lint programs
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-live: .venv/dev
+	@test -n "$(MODELS)" || { echo 'Name the models, as in: make test-live MODELS="openai:NAME"'; exit 2; }
+	BETHINK_LIVE="$(MODELS)" $(BIN)/pytest tests/live
+
+programs:
+	@sh tests/install_programs.sh
 
 lint: .venv/dev
 	$(BIN)/ruff format --check

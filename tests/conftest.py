@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,11 +10,24 @@ from loopback import ChatServer
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("quick")
 
+NEEDS = {
+    ("bwrap",): ("test_sandbox", "test_example_debugging", "[code.md]"),
+    ("chromium", "google-chrome"): ("test_browser", "test_example_operations"),
+}
+
+
+def pytest_collection_modifyitems(items):
+    for programs, names in NEEDS.items():
+        if not any(map(shutil.which, programs)):
+            for item in (item for item in items if any(name in item.nodeid for name in names)):
+                item.add_marker(pytest.mark.skip(f"{programs[0]} is not installed"))
+
 
 @pytest.fixture(autouse=True)
 def _alone(tmp_path, monkeypatch):
     """No test sees the user's keys, runs, indexes or `.env`."""
-    for name in [name for name in os.environ if name.startswith(("OPENAI_", "BETHINK_"))]:
+    ours = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "BETHINK_")
+    for name in [name for name in os.environ if name.startswith(ours)]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("BETHINK_STORE", str(tmp_path / "runs.db"))
     monkeypatch.setenv("BETHINK_CACHE", str(tmp_path / ".cache"))

@@ -184,3 +184,21 @@ def test_eval_scores_resumes_and_hides_the_answer_key(server):
     assert len(server.requests) == 5
     assert "Ely is a city." in str(server.requests)
     assert "Ouse" not in str(server.requests)
+
+
+def test_an_mcp_server_is_opened_again_on_resume_and_may_take_a_built_in_name(server):
+    Path("clock.py").write_text(
+        "from mcp.server import MCPServer\n"
+        "app = MCPServer('clock')\n"
+        "@app.tool()\n"
+        "def today() -> str:\n"
+        "    return 'Leap day'\n"
+        "app.run()\n"
+    )
+    config = {"mcpServers": {"second": {"command": sys.executable, "args": ["clock.py"]}}}
+    Path("servers.json").write_text(json.dumps(config))
+    server.script = [call("today", {}), error(402, "no credit"), call("second__today", {}), "ok"]
+    servers = ("--mcp", f"'{sys.executable}' clock.py", "--mcp", "servers.json")
+    assert bethink(*ASK, *servers).returncode == 1
+    steps = json.loads(bethink("resume", "r", "--json").stdout)["steps"]
+    assert [step["observations"][0]["text"] for step in steps[:2]] == ["Leap day"] * 2

@@ -76,6 +76,22 @@ def test_every_bfcl_schema_makes_a_grammar(model, shared):
         assert "Action:".startswith(asyncio.run(model.complete(prompt)).replies[0].text)
 
 
+def test_a_typed_answer_is_written_under_the_grammar_and_streamed(model):
+    agent = Agent(model, [Documents(DEMO)], output=Guest, max_steps=6)
+    stream = agent.stream("How old is the Harrowgate Light?")
+    pieces = [event.text for event in stream if getattr(event, "kind", "") == "answer"]
+    assert "".join(pieces) == stream.result.answer
+    assert Guest.model_validate_json(stream.result.answer)
+    assert stream.result.usage.input_tokens > stream.result.usage.output_tokens > 0
+    answer = Agent(model, strategy="io", output=Literal["Paris", "Oslo"]).run("Capital of France?")
+    assert answer.output in ("Paris", "Oslo")
+
+
+def test_a_streamed_prompt_that_is_too_long_fails_clearly(model):
+    stream = Agent(model).stream("many words " * 5000)
+    assert "do not fit the window" in list(stream)[-1].reason
+
+
 def test_samples_are_one_batch(model):
     result = Agent(model, strategy="cot-sc", samples=4).run("What is the capital of France?")
     assert len(result.trace[1].replies) == 4

@@ -35,6 +35,9 @@ def test_a_specialist_works_in_its_callers_journal_and_budget(tmp_path):
     assert not Path("unused.db").exists()
     assert [one.id for one in assert_replays(agent, tmp_path / "runs.db")] == ["top"]
     assert paid == [40]
+    Agent(by_turn("ok")).run("?", id="top/mine")
+    Store().delete("top")
+    assert [run.id for run in Store().runs()] == ["top/mine"]
 
 
 @pytest.mark.parametrize(("decision", "due"), [(Decision.approve(), [40]), (Decision.deny(), [])])
@@ -60,7 +63,8 @@ def test_its_call_in_doubt_is_settled_through_the_caller():
 
 
 def test_more_budget_lets_a_specialist_go_on_and_pay_once():
-    assert office(paid := [], outer={"max_steps": 2}).run("?", id="top").status == "budget"
+    paid = []
+    assert office(paid, outer={"max_steps": 2}).run("?", id="top").status == "budget"
     assert office(paid, outer={"max_steps": 3}).resume("top").status == "budget"
     result = office(paid, outer={"max_steps": 4}).resume("top")
     assert (result.status, paid) == ("done", [40])

@@ -14,6 +14,7 @@ from bethink.runtime import people
 from bethink.runtime.halt import Halt
 from bethink.runtime.result import Result
 from bethink.runtime.run import current
+from bethink.store import stem_of
 from bethink.tools.define import tool
 
 
@@ -26,7 +27,7 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
         """
         run = current()
         inner = replace(driver, journal=run.journal, name=name, parent=run.id)
-        run_id = f"{run.id[:120]}/{name}-{context.key[:8]}"
+        run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
         result = await inner.start(run_id, task, None)
         while result.question:  # it is put to the person who attends to the outermost run
             decided = sum(isinstance(event, Decision) for event in result.trace)
@@ -53,6 +54,6 @@ def _report(result: Result) -> Observation:
     if result.status != "done":
         effort = [f"Its best effort: {result.answer}"] if result.answer else []
         lines = [f"Error: it ended as {result.status}: {result.reason}", *effort]
-    if result.ungrounded:  # or its inventions would count as observed, one level up
+    if result.ungrounded:  # or the caller would take its inventions for findings
         lines.append(f"(Unverified: {'; '.join(map(str, result.ungrounded[:10]))}.)")
     return Observation("\n".join(lines), result.sources, error=result.status != "done")

@@ -3,7 +3,7 @@
 import os
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Entry, Journal, Summary
+from bethink.core.events import Entry, Journal, Started, Summary
 from bethink.journal import open_journal
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
@@ -23,8 +23,22 @@ class Store:
         return result_of(id, wait_for(recorded(self._journal, id)))
 
     def delete(self, *ids: str) -> None:
-        """All of them or none."""
-        wait_for(self._journal.delete(list(dict.fromkeys(map(checked_id, ids)))))
+        """All of them, with the runs of their specialists, or none."""
+        wait_for(self._delete(dict.fromkeys(map(checked_id, ids))))
+
+    async def _delete(self, doomed: dict[str, None]) -> None:
+        stems = tuple(map(stem_of, doomed))
+        for run in reversed(await self._journal.runs()):
+            if run.id.startswith(stems):
+                started = (await self._journal.read(run.id))[0].event
+                if isinstance(started, Started) and started.parent in doomed:
+                    doomed[run.id] = None
+        await self._journal.delete(list(doomed))
+
+
+def stem_of(run_id: str) -> str:
+    """What the ids of a run's specialists begin with. It leaves room for their names."""
+    return run_id[:120]
 
 
 async def recorded(journal: Journal, run_id: str) -> list[Entry]:

@@ -96,7 +96,7 @@ def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
     for one in sorted(ready, key=lambda one: one.spare):
         if tools.setdefault(one.wire_name, one) is not one and not one.spare:
             raise SetupError(
-                f"two tools are named {one.name!r}; rename one with name=, or an MCP server's with prefix="
+                f"two tools are named {one.name!r}; give one a name= or its server a prefix="
             )
     return tuple(tools.values())
 

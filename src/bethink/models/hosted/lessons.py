@@ -47,7 +47,7 @@ class Lessons:
         cap = next((sent[name] for name in cap_names if name in sent), 0)
         ceiling = _CEILING.search(error.details)
         # The last name for the cap stays, since a budget depends on it.
-        named = _first_named(error.details, [key for key in sent if key != cap_names[-1]])
+        named = _first_named(error.details, {k: v for k, v in sent.items() if k != cap_names[-1]})
         if ceiling and "token" in error.details and int(ceiling[1] or ceiling[2]) < cap:
             self.longest = int(ceiling[1] or ceiling[2])
             change = f"replies are now held to {self.longest:,} tokens"
@@ -70,12 +70,12 @@ class Lessons:
         return without_images(message) if self.blind else message
 
 
-def _first_named(details: str, keys: Sequence[str]) -> str | None:
-    """A refusal names the culprit before any parameter that it suggests, in either case style."""
-    patterns = {key: re.escape(key).replace("_", "[_ ]?") for key in keys}
-    found = {
-        key: match.start()
-        for key, pattern in patterns.items()
-        if (match := re.search(rf"(?<![a-z_]){pattern}(?![a-z_])", details, re.I))
-    }
+def _first_named(details: str, options: dict[str, Json]) -> str | None:
+    """A refusal names the culprit before any parameter that it suggests, but spells it freely."""
+    found = {}
+    for key, value in options.items():
+        inner = [name for name in value if "_" in name] if isinstance(value, dict) else []
+        spelt = "|".join(re.escape(name).replace("_", "[_ ]?") for name in [key, *inner])
+        if match := re.search(rf"(?<![a-z_])(?:{spelt})(?:ing)?(?![a-z_])", details, re.I):
+            found[key] = match.start()
     return min(found, key=found.__getitem__, default=None)

@@ -72,8 +72,9 @@ class OllamaModel(HostedModel):
         if room < window // 16:  # the server would drop the oldest messages, and say nothing
             raise ContextOverflowError(f"the prompt may not fit {window:,} tokens", window)
         fields = dict(options)
-        cap = min(fields.pop("num_predict", room), room)
-        fields["options"] = {**fields.get("options", {}), "num_ctx": window, "num_predict": cap}
+        caps = [room, fields.pop("num_predict", 0), fields.get("options", {}).get("num_predict", 0)]
+        limits = {"num_ctx": window, "num_predict": min(cap for cap in caps if cap > 0)}
+        fields["options"] = fields.get("options", {}) | limits
         body |= fields | {"model": self._model, "stream": bool(prompt.hear)}
         with _translated():
             # The SDK's `chat` would cut each tool's schema down to the few keywords that it knows.

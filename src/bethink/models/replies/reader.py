@@ -61,7 +61,8 @@ def read_message(reply: Message, tools: Sequence[Tool], *, prose: bool) -> Readi
         calls = tuple(_native_call(raw, tools, cut=reply.cut) for raw in reply.calls)
         return Reading(calls, thought=reply.text.strip())
     try:
-        reading = read_text(reply.text, tools, prose=prose)
+        is_blank = reply.cut and not reply.text.strip()  # it was still reasoning
+        reading = Reading() if is_blank else read_text(reply.text, tools, prose=prose)
         if reply.cut and reading.end is None:
             raise ReplyError("The reply was cut off before its end. Write a shorter one.")
     except ReplyError as error:

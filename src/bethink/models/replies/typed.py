@@ -11,20 +11,26 @@ from bethink.models.replies.reader import Reading
 from bethink.models.replies.values import read_whole
 
 _FENCED = re.compile(r"```(?:json)?[ ]*\n(.*?)\n?```", re.S)
+_OPENING = re.compile(r"^[{\[]", re.M)
 
 
 def as_json(reading: Reading, reply: Message) -> Reading:
     """JSON that is no call of a tool is the answer, though it may look like a call or wrap one."""
-    if reply.calls or reply.cut or any(not call.problem for call in reading.calls):
+    if reply.calls or reply.cut or reading.end or any(not c.problem for c in reading.calls):
         return reading
-    given = reply.text if _parses(reply.text) or reading.answer is None else reading.answer
-    fenced = _FENCED.search(given)
-    for text in (given.strip(), fenced[1].strip() if fenced else ""):
-        if _parses(text):
-            return replace(reading, calls=(), answer=text)
-        if reading.answer is not None and text.startswith(("{", "[")):
-            with suppress(ReplyError):
-                return replace(reading, answer=json.dumps(read_whole(text), ensure_ascii=False))
+    start = _OPENING.search(reply.text)
+    fenced = _FENCED.search(reply.text)
+    found = [
+        reply.text,
+        fenced and fenced[1],
+        start and reply.text[start.start() :],
+        reading.answer,
+    ]
+    if text := next((text for text in found if text and _parses(text)), None):
+        return replace(reading, calls=(), answer=text.strip())
+    if reading.answer and reading.answer.startswith(("{", "[")):
+        with suppress(ReplyError):  # loosely written
+            return replace(reading, answer=json.dumps(read_whole(reading.answer)))
     return reading
 
 
