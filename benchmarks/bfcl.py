@@ -30,8 +30,8 @@ class WithoutGrammar:
     def __init__(self, engine):
         self.engine, self.has_tools, self.window = engine, engine.has_tools, engine.window
 
-    async def send(self, body):
-        return await self.engine.send({k: v for k, v in body.items() if k != "grammar"})
+    async def send(self, body, hear):
+        return await self.engine.send({k: v for k, v in body.items() if k != "grammar"}, hear)
 
 
 def sample(folder):
