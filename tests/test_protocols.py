@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from bethink import Agent, SetupError
-from loopback import call, error
+from bethink import Agent, OpenAIModel, SetupError
+from loopback import Response, call, error
 from shop import FIND, Shop, guards_in
 
 FIND_NATIVELY = call("find_order", FIND.args)
@@ -76,3 +76,30 @@ def test_the_key_comes_from_dotenv_and_is_never_stored(server, tmp_path):
 def test_a_missing_key_is_named():
     with pytest.raises(SetupError, match="OPENAI_API_KEY"):
         run()
+
+
+def test_a_key_is_hidden_even_where_the_message_is_cut(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-" + "secret" * 8)
+    server.script = [error(401, f"{'x' * 270} {key}")]
+    assert "secret" not in run().reason
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cap"),
+    [
+        ("The maximum context length is 4000 tokens; you asked for 4096 in the completion", 1000),
+        ("`max_tokens` must be less than or equal to `2048`, less than the `context_window`", 2048),
+    ],
+)
+def test_a_budgets_cap_on_the_reply_gives_way_to_the_servers(server, refusal, cap):
+    server.script = lambda request: error(400, refusal) if request["max_tokens"] > cap else "17"
+    assert run(max_tokens=100_000).answer == "17"
+    assert [request["max_tokens"] for request in server.requests] == [4096, cap]
+
+
+def test_a_budget_keeps_the_users_own_cap_and_counts_hidden_reasoning(server):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 5110}
+    server.script = [Response(200, {"choices": [{"message": {"content": "17"}}], "usage": usage})]
+    model = OpenAIModel("test", options={"max_tokens": 64_000})
+    assert Agent(model, max_tokens=100_000).run("?").usage.output_tokens == 5010
+    assert server.requests[0]["max_tokens"] == 64_000

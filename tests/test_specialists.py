@@ -71,13 +71,36 @@ def test_more_budget_lets_a_specialist_go_on_and_pay_once():
     assert result.steps[0].observations[0].text == "Paid 40."
 
 
-def test_its_own_limit_or_outage_is_an_observation():
-    limited = office([], inner={"max_steps": 1}).run("?")
-    down = Agent(ScriptedModel([ModelError("no credit")])).as_tool("clerk", "Pays.")
-    failed = Agent(by_turn(ASK, "ok"), [down]).run("?")
-    for result, cause in ((limited, "step limit of 1"), (failed, "no credit")):
-        [seen] = result.steps[0].observations
-        assert (result.status, seen.error, cause in seen.text) == ("done", True, True)
+def test_its_own_limit_is_an_observation():
+    result = office([], inner={"max_steps": 1}).run("?")
+    [seen] = result.steps[0].observations
+    assert (result.status, seen.error, "step limit of 1" in seen.text) == ("done", True, True)
+
+
+@pytest.mark.parametrize("fault", [ModelError("no credit"), asyncio.CancelledError()])
+def test_after_an_outage_or_a_crash_it_goes_on_and_all_is_counted(fault):
+    paid = []
+    script = ScriptedModel([Call("pay", {}), fault, "Paid."])
+    clerk = Agent(script, [tool(lambda: paid.append(1), name="pay")])
+    agent = Agent(by_turn(ASK, "ok"), [clerk.as_tool("clerk", "Pays.")])
+    assert agent.run("?", id="top").status in ("failed", "in_doubt")
+    result = agent.resume("top")
+    assert (result.status, paid, result.usage.model_calls) == ("done", [1], 4)
+
+
+def test_a_specialist_that_has_changed_stops_its_caller_and_loses_nothing():
+    office(paid := [], approval=True).run("?", id="top")
+    changed = office(paid, approval=True, inner={"instructions": "Be quick."})
+    assert "diverges" in changed.resume("top", Decision.approve()).reason
+    assert (office(paid, approval=True).resume("top").status, paid) == ("done", [40])
+
+
+def test_a_fork_asks_before_a_specialist_repeats_an_effect():
+    agent = office(paid := [])
+    agent.run("?", id="top")
+    reworded = by_turn(Call("clerk", {"task": "Pay forty."}))
+    result = Agent(reworded, agent._driver.kit.tools).fork("top", 0)
+    assert (result.status, result.question.call.tool, paid) == ("waiting", "pay", [40])
 
 
 def test_specialists_work_at_once_and_past_the_callers_tool_timeout():

@@ -1,11 +1,12 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink import Agent
-from bethink.events import Delta, Ended
+from bethink import Agent, Call, tool
+from bethink.events import Called, Delta, Ended
 from bethink.models.replies.drafts import Drafts
 from bethink.testing import ScriptedModel
 from shop import FIND, Shop
@@ -57,3 +58,20 @@ def test_the_deltas_always_add_up_to_the_answer(pieces, answer):
         drafts.hear("text", piece)
     drafts.see(Ended("done", answer))
     assert "".join(shown(events)) == (answer or "")
+
+
+def test_a_run_resumes_straight_after_its_stream_is_left():
+    async def leave_and_resume():
+        agent = Agent(
+            ScriptedModel(lambda sent: "ok" if len(sent) > 2 else Call("wait", {})), [wait]
+        )
+        async for event in (stream := agent.stream("?")):
+            if isinstance(event, Called):
+                break
+        return await agent.aresume(stream.id)
+
+    @tool(effect="read")
+    async def wait():
+        await asyncio.sleep(0.1)
+
+    assert asyncio.run(leave_and_resume()).answer == "ok"

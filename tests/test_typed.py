@@ -3,7 +3,7 @@ from typing import Literal
 import pydantic
 import pytest
 
-from bethink import Agent, SetupError
+from bethink import Agent, SetupError, tool
 from bethink.testing import ScriptedModel
 from shop import FIND, Shop, guards_in
 
@@ -62,3 +62,20 @@ def test_plain_types(kind, reply, value):
 def test_what_is_no_json_type_is_refused(kind):
     with pytest.raises(SetupError, match="output cannot be"):
         Agent(ScriptedModel([]), output=kind)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reply"), [(Order, '{"name": "deploy"}'), (list[Order], '[{"name": "deploy"}]')]
+)
+def test_an_answer_that_names_a_tool_does_not_run_it(kind, reply):
+    deploy = tool(lambda: "Deployed.", name="deploy")
+    result = Agent(ScriptedModel([reply]), [deploy], output=kind).run("?")
+    assert (result.answer, result.steps[0].calls) == (reply, ())
+
+
+@pytest.mark.parametrize("votes", [["-15", "15", "15"], ["1.5", "15", "15"]])
+def test_a_vote_tells_numbers_apart(votes):
+    assert (
+        Agent(ScriptedModel(votes), strategy="cot-sc", samples=3, output=float).run("?").output
+        == 15
+    )

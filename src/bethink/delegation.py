@@ -6,36 +6,42 @@ therefore resumes that run, and repeats nothing.
 
 import math
 from dataclasses import replace
+from typing import Annotated
 
+from pydantic import Field
+
+from bethink.core.errors import BethinkError
 from bethink.core.events import Decision
 from bethink.core.tool import Context, Observation, Tool
 from bethink.driver import Driver
 from bethink.runtime import people
 from bethink.runtime.halt import Halt
-from bethink.runtime.result import Result
+from bethink.runtime.result import Result, spent
 from bethink.runtime.run import current
 from bethink.store import stem_of
 from bethink.tools.define import tool
 
+_Task = Annotated[str, Field(min_length=1)]
+
 
 def as_tool(driver: Driver, name: str, description: str) -> Tool:
-    async def delegate(task: str, context: Context) -> Observation:
+    async def delegate(task: _Task, context: Context) -> Observation:
         """Hand a task over.
 
         Args:
             task: All that it needs to know, since it sees nothing of this conversation.
         """
         run = current()
-        inner = replace(driver, journal=run.journal, name=name, parent=run.id)
-        run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
-        result = await inner.start(run_id, task, None)
-        while result.question:  # it is put to the person who attends to the outermost run
-            decided = sum(isinstance(event, Decision) for event in result.trace)
-            with run.within(f"{run.path}/asks{decided}") as scope:
-                decision = await people.decide(scope, result.question)
-            result = await inner.resume(run_id, decision)
+        inner = replace(driver, journal=run.journal, name=name, parent=run)
+        try:
+            result = await _attend(inner, f"{stem_of(run.id)}/{name}-{context.key[:8]}", task)
+        except BethinkError as error:
+            raise Halt("failed", f"{name}: {error}") from error
+        # What a resume can mend stops the caller too, or it would hand the task over afresh.
         if result.status == "budget" and run.budget.ran_out:
             raise Halt("budget", result.reason)
+        if result.status == "failed" and result.reason.startswith(f"{driver.voice.model.name}: "):
+            raise Halt("failed", f"{name}: {result.reason}")
         return _report(result)
 
     acts = driver.toolsets or any(one.effect == "external" for one in driver.kit.tools)
@@ -47,6 +53,22 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
         idempotent=True,
         timeout=math.inf,  # its own calls have time-outs
     )
+
+
+async def _attend(driver: Driver, run_id: str, task: str) -> Result:
+    """Its questions are put to the person who attends to the outermost run."""
+    run = current()
+    # A crash leaves what it had spent in its own run only.
+    usage, steps = spent(await run.journal.read(run_id))
+    billed = spent([entry for entry in run.log.entries if entry.path.startswith(f"{run.path}/")])
+    run.budget.spend(usage - billed[0], max(steps - billed[1], 0))
+    result = await driver.start(run_id, task, None)
+    while result.question:
+        decided = sum(isinstance(event, Decision) for event in result.trace)
+        with run.within(f"{run.path}/asks{decided}") as scope:
+            decision = await people.decide(scope, result.question)
+        result = await driver.resume(run_id, decision)
+    return result
 
 
 def _report(result: Result) -> Observation:

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 from bethink.core.errors import ContextOverflowError, SetupError
 from bethink.core.events import (
@@ -31,12 +32,12 @@ from bethink.judges.shape import Shape
 from bethink.models.protocols import Voice
 from bethink.runtime import conversation, people, tracing
 from bethink.runtime.budget import Budget, Limits
-from bethink.runtime.fork import forked
+from bethink.runtime.fork import external_calls, forked
 from bethink.runtime.halt import Halt
 from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, by_step, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
-from bethink.store import checked_id, recorded
+from bethink.store import checked_id, recorded, runs_inside
 from bethink.strategies import STRATEGIES
 from bethink.strategies.turn import Kit
 from bethink.tools.define import gather_tools
@@ -60,7 +61,7 @@ class Driver:
     shape: Shape | None
     hear: Hear | None = None
     name: str = ""
-    parent: str | None = None
+    parent: Run | None = None
     """The run that has this agent for a tool, by that name."""
 
     async def start(self, run_id: str, task: str, after: str | None) -> Result:
@@ -80,7 +81,8 @@ class Driver:
             self.limits.steps or 0,
             after=follows,
             metadata=self.metadata,
-            parent=self.parent,
+            parent=self.parent.id if self.parent else None,
+            already_done=self.parent.started.already_done if self.parent else (),
         )
         return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
@@ -101,7 +103,10 @@ class Driver:
         self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
     ) -> Result:
         entries = forked(source, await recorded(self.journal, source), step, observation, thought)
-        entries[0] = replace(entries[0], event=replace(_started(entries), metadata=self.metadata))
+        inside = (await runs_inside(self.journal, [source])).values()
+        done = _started(entries).already_done + external_calls(chain(*inside))
+        started = replace(_started(entries), metadata=self.metadata, already_done=done)
+        entries[0] = replace(entries[0], event=started)
         return await self._begin(run_id, entries, await self._speakers(), thought)
 
     async def replay(self, run_id: str) -> Result:

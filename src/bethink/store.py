@@ -24,16 +24,21 @@ class Store:
 
     def delete(self, *ids: str) -> None:
         """All of them, with the runs of their specialists, or none."""
-        wait_for(self._delete(dict.fromkeys(map(checked_id, ids))))
+        doomed = list(dict.fromkeys(map(checked_id, ids)))
+        doomed += wait_for(runs_inside(self._journal, doomed))
+        wait_for(self._journal.delete(doomed))
 
-    async def _delete(self, doomed: dict[str, None]) -> None:
-        stems = tuple(map(stem_of, doomed))
-        for run in reversed(await self._journal.runs()):
-            if run.id.startswith(stems):
-                started = (await self._journal.read(run.id))[0].event
-                if isinstance(started, Started) and started.parent in doomed:
-                    doomed[run.id] = None
-        await self._journal.delete(list(doomed))
+
+async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:
+    """Those of their specialists, at any depth."""
+    stems, inside = tuple(map(stem_of, run_ids)), dict[str, list[Entry]]()
+    for run in reversed(await journal.runs()):
+        if run.id.startswith(stems) and run.id not in run_ids:
+            entries = await journal.read(run.id)
+            started = entries[0].event
+            if isinstance(started, Started) and started.parent in (*run_ids, *inside):
+                inside[run.id] = entries
+    return inside
 
 
 def stem_of(run_id: str) -> str:

@@ -44,6 +44,11 @@ class Usage:
             self.cache_write_tokens + other.cache_write_tokens,
         )
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        """What it has beyond the other, which is never less than nothing."""
+        theirs = vars(other)
+        return Usage(**{k: v and max(v - (theirs[k] or 0), 0) for k, v in vars(self).items()})
+
 
 @dataclass(frozen=True)
 class Price:
@@ -67,6 +72,8 @@ class Traits:
     window: int | None = None
     price: Price | None = None
     """The most that its tokens can cost."""
+    reply: int | None = None
+    """The most tokens that the user allows a reply."""
 
     @property
     def guided(self) -> bool:

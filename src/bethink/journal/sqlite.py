@@ -1,5 +1,6 @@
 """The journal in one SQLite file, which any number of processes may share."""
 
+import asyncio
 import shutil
 import sqlite3
 import tempfile
@@ -8,7 +9,7 @@ import time
 import weakref
 import zlib
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -67,7 +68,16 @@ class SqliteJournal:
 
     @asynccontextmanager
     async def drive(self, run_id: str) -> AsyncIterator[Writer]:
-        with self._alone_with(run_id):
+        with ExitStack() as held:
+            # A driver that has just been cancelled needs a moment to let go.
+            for pause in (0.01, 0.1, 0.5, None):
+                try:
+                    held.enter_context(self._alone_with(run_id))
+                    break
+                except StoreError:
+                    if pause is None:
+                        raise
+                    await asyncio.sleep(pause)
             with self._writing() as db:
                 [(number, epoch)] = db.execute(
                     "INSERT INTO runs (id, epoch) VALUES (?, 1) ON CONFLICT (id) "

@@ -72,9 +72,10 @@ def read_completion(body: Json, prompt: Prompt) -> Completion:
 def read_usage(body: Json) -> Usage:
     usage = body.get("usage") or {}
     details = usage.get("prompt_tokens_details") or {}
+    read, total = (int(usage.get(key) or 0) for key in ("prompt_tokens", "total_tokens"))
     return Usage.counted(
-        usage.get("prompt_tokens"),
-        usage.get("completion_tokens"),
+        read,
+        max(int(usage.get("completion_tokens") or 0), total - read),  # some count reasoning apart
         details.get("cached_tokens"),
         details.get("cache_write_tokens"),
     )

@@ -29,6 +29,9 @@ _NO_TOOLS = re.compile(
     r"(?:not (?:supported|permitted|allowed|enabled)|unsupported)",
     re.I,
 )
+_CEILING = re.compile(
+    r"max_\w*tokens.{0,80}?(?:(?:at most|less than or equal to) `?(\d+)|> (\d+), which is the max)"
+)
 _NO_CREDIT = re.compile(r"insufficient_quota|PerDay")
 _RETRY_DELAY = re.compile(r'"retryDelay": "(\d+(?:\.\d+)?)s"')
 _PASSING = re.compile(r"overloaded|rate.limit|api_error|server_error|timeout")
@@ -39,6 +42,8 @@ def failure(status: int, body: Json, retry_after: float | None = None) -> ModelE
     error = body.get("error", body) if isinstance(body, dict) else body
     said = error.get("message", whole) if isinstance(error, dict) else error
     message = f"the server answered {status}: {shorten(encodable(str(said)), 300)}"
+    if status == 400 and ceiling_in(whole):
+        return RefusedError(message, whole)
     if status != 429 and (status == 413 or _OVERFLOW.search(whole)):
         window = _WINDOW.search(whole)
         return ContextOverflowError(message, int(window[1]) if window else None)
@@ -50,6 +55,11 @@ def failure(status: int, body: Json, retry_after: float | None = None) -> ModelE
         delay = _RETRY_DELAY.search(whole)
         return UnavailableError(message, float(delay[1]) if delay else retry_after)
     return ModelError(message) if status in (401, 402, 403) else RefusedError(message, whole)
+
+
+def ceiling_in(details: str) -> int | None:
+    """The longest reply that the server says it allows."""
+    return int(found[1] or found[2]) if (found := _CEILING.search(details)) else None
 
 
 def failure_after_200(error: Json) -> ModelError:

@@ -94,7 +94,7 @@ class Budget:
     @asynccontextmanager
     async def reserve(self, prompt: int, samples: int, traits: Traits) -> AsyncIterator[int]:
         """Hold the most that a call can use, and give the tokens that each reply may have."""
-        longest = min(max((traits.window or 0) // 8, _REPLY), _LONGEST_REPLY)
+        longest = traits.reply or _share_of(traits.window)
         while (most := self._hold(prompt, samples, longest, traits.price or Price(0, 0))) is None:
             await asyncio.sleep(0.02)
         try:
@@ -142,3 +142,7 @@ class Budget:
     def _refuse(self, reason: str, *, may_wrap_up: bool = False) -> Halt:
         self._refused = True
         return Halt("budget", reason, may_wrap_up=may_wrap_up)
+
+
+def _share_of(window: int | None) -> int:
+    return min(max(window // 8, _REPLY), window // 4, _LONGEST_REPLY) if window else _REPLY

@@ -1,11 +1,12 @@
 """The entries of a new run that branches from a recorded one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bethink.core.errors import SetupError
 from bethink.core.events import Called, Entry, Observed, Resumed, Started, Thought
+from bethink.core.messages import Call
 from bethink.runtime.execution import observation_of
 from bethink.runtime.people import in_order
 from bethink.runtime.result import by_step
@@ -35,12 +36,16 @@ def forked(
         kept[kept.index(first)] = replace(first, event=changed)
 
     # The world has seen what the source went on to do, even though the fork has not.
-    later = (entry.event for entry in entries[len(kept) :])
-    done = [e.call for e in later if isinstance(e, Called) and e.effect == "external"]
+    done = external_calls(entries[len(kept) :])
     started = before[0].event
     assert isinstance(started, Started)
     started = replace(started, forked_from=source, already_done=(*started.already_done, *done))
     return [Entry(started, time.time()), *(e for e in kept[1:] if not isinstance(e.event, Resumed))]
+
+
+def external_calls(entries: Iterable[Entry]) -> tuple[Call, ...]:
+    events = (entry.event for entry in entries)
+    return tuple(e.call for e in events if isinstance(e, Called) and e.effect == "external")
 
 
 def _up_to_its_observations(step: list[Entry]) -> list[Entry]:

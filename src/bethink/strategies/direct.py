@@ -1,5 +1,6 @@
 """Answering with no tools: at once, after a chain of thought, or by a vote among several."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -36,7 +37,7 @@ def vote(kit: Kit, *, quorum: float) -> Step:
         request = replace(request_for(state, kit), form=Form(thought=True))
         samples = await _sample(request, kit.samples, batched=state.traits.grammar)
         answers = [read(request, *sample).answer for sample in samples]
-        ballots = [normal_answer(answer) or answer if answer else "" for answer in answers]
+        ballots = [_ballot(answer) if answer else "" for answer in answers]
         [(winner, votes)] = Counter(filter(None, ballots)).most_common(1) or [("", 0)]
         await current().tell("vote", f"{votes} of {len(samples)} samples agree")
         if votes < quorum * len(samples):
@@ -45,6 +46,12 @@ def vote(kit: Kit, *, quorum: float) -> Step:
         return await act(state, reading.calls, ()) if reading.calls else state
 
     return turn
+
+
+def _ballot(answer: str) -> str:
+    """Punctuation makes no difference, but for a number's sign and point."""
+    numbers = re.findall(r"(?<!\w)-?\d+(?:\.\d+)?", answer.replace(",", ""))
+    return " ".join([normal_answer(answer) or answer, *numbers])
 
 
 async def _sample(request: Request, count: int, *, batched: bool) -> list[tuple[Replied, Message]]:

@@ -53,7 +53,9 @@ async def think(state: State, request: Request) -> tuple[State, Reading]:
 def read(request: Request, replied: Replied, reply: Message) -> Reading:
     reading = read_message(reply, request.tools, prose=replied.native)
     thought = "\n".join(filter(None, [reply.reasoning.strip(), reading.thought]))
-    return replace(typed.as_json(reading, reply) if request.schema else reading, thought=thought)
+    if request.schema:
+        reading = typed.as_json(reading, reply, request.schema)
+    return replace(reading, thought=thought)
 
 
 async def take(

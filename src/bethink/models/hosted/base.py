@@ -1,6 +1,7 @@
 """What every model behind a vendor's SDK has: a key, a client, a price, and lessons learnt."""
 
 import asyncio
+import re
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import replace
@@ -8,7 +9,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, ClassVar
 
-from bethink.core.errors import ModelError, RefusedError, SetupError
+from bethink.core.errors import ContextOverflowError, ModelError, RefusedError, SetupError
 from bethink.core.messages import Json
 from bethink.core.model import Completion, Price, Prompt, Traits
 from bethink.core.settings import missing_extra, setting
@@ -72,15 +73,14 @@ class HostedModel(ABC):
         try:
             try:
                 completion = await self._exchange(await self._client(), prompt, options)
-            except RefusedError as error:
+            except (RefusedError, ContextOverflowError) as error:
                 raise (
                     self._lessons.learn(error, prompt, options, self._cap_names) or error
                 ) from None
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise failures.no_completion(repr(error)) from error
         except ModelError as error:
-            if len(key := getattr(self._given, "api_key", None) or self._key) > 7:
-                error.args = (str(error).replace(key, "[the key]"),)  # some servers quote it
+            error.args = (self._without_keys(str(error)),)
             raise
         usage = completion.usage
         if self._listing and self._price is None and usage.total_tokens:
@@ -108,7 +108,8 @@ class HostedModel(ABC):
         listed = self._listing
         window = self._window or (listed.window if listed else None)
         price = self._price or (listed.ceiling if listed else None)
-        return Traits(native=True, window=window, price=price)
+        reply = next(filter(None, map(self._options.get, self._cap_names)), None)
+        return Traits(native=True, window=window, price=price, reply=reply)
 
     @cached_property
     def _listing(self) -> catalogue.Listing | None:
@@ -121,6 +122,16 @@ class HostedModel(ABC):
         return self._lessons.allowed(
             options, self._cap_names, min(filter(None, caps), default=None)
         )
+
+    def _without_keys(self, message: str) -> str:
+        """Some servers quote the key, and the message may have been cut in the middle of it."""
+        holder = getattr(self._given, "_api_client", self._given)
+        for key in (self._key, *(getattr(holder, name, "") for name in ("api_key", "auth_token"))):
+            if isinstance(key, str) and len(key) > 7:
+                message = re.sub(
+                    rf"{re.escape(key)}|{re.escape(key[:6])}\S*…", "[the key]", message
+                )
+        return message
 
     def _check_settings(self) -> None:
         try:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from bethink.core.errors import AdaptedError, RefusedError
+from bethink.core.errors import AdaptedError, ContextOverflowError, RefusedError
 from bethink.core.messages import Json, Message
 from bethink.core.model import Prompt
+from bethink.models.failures import ceiling_in
 from bethink.models.wire import without_images
 
 _REFUSES = re.compile(
@@ -14,8 +15,8 @@ _REFUSES = re.compile(
     r"|unknown|unrecogni[sz]ed|unexpected|extra.(?:inputs|forbidden)|only the default|only be set",
     re.I,
 )
-_CEILING = re.compile(r"at most (\d+)|> (\d+), which is the maximum")
 _BLIND = re.compile(r"image|vision|multimodal", re.I)
+_ONE_IMAGE = re.compile(r"mime|media.type|format|image/|size|dimension", re.I)
 _STALE = re.compile(r"signature|encrypted.content|thinking\W{1,3}block", re.I)
 
 
@@ -41,18 +42,26 @@ class Lessons:
         return replace(prompt, messages=tuple(map(self._fitted, prompt.messages)))
 
     def learn(
-        self, error: RefusedError, prompt: Prompt, sent: Json, cap_names: Sequence[str]
+        self,
+        error: RefusedError | ContextOverflowError,
+        prompt: Prompt,
+        sent: Json,
+        cap_names: Sequence[str],
     ) -> AdaptedError | None:
         """None unless the next request will differ from this one, so there is no endless retry."""
         cap = next((sent[name] for name in cap_names if name in sent), 0)
-        ceiling = _CEILING.search(error.details)
+        if isinstance(error, ContextOverflowError):
+            counts_the_cap = error.window and re.search(rf"\b{cap}\b", str(error))
+            return self._held_to((error.window or 0) // 4, cap, error) if counts_the_cap else None
+        if ceiling := ceiling_in(error.details):
+            return self._held_to(ceiling, cap, error)
         # The last name for the cap stays, since a budget depends on it.
         named = _first_named(error.details, {k: v for k, v in sent.items() if k != cap_names[-1]})
-        if ceiling and "token" in error.details and int(ceiling[1] or ceiling[2]) < cap:
-            self.longest = int(ceiling[1] or ceiling[2])
-            change = f"replies are now held to {self.longest:,} tokens"
-        elif _BLIND.search(error.details) and any(message.images for message in prompt.messages):
-            self.blind, change = bool(_REFUSES.search(error.details)), "images are left out"
+        if _BLIND.search(error.details) and any(message.images for message in prompt.messages):
+            self.blind = bool(
+                _REFUSES.search(error.details) and not _ONE_IMAGE.search(error.details)
+            )
+            change = "images are left out"
             self.stale |= {message.digest for message in prompt.messages if message.images}
         elif _STALE.search(error.details) and any(message.native for message in prompt.messages):
             self.stale |= {message.digest for message in prompt.messages if message.native}
@@ -63,6 +72,12 @@ class Lessons:
         else:
             return None
         return AdaptedError(f"{error}; {change}")
+
+    def _held_to(self, most: int, cap: int, error: Exception) -> AdaptedError | None:
+        if not 0 < most < cap:
+            return None
+        self.longest = most
+        return AdaptedError(f"{error}; replies are now held to {most:,} tokens")
 
     def _fitted(self, message: Message) -> Message:
         if message.digest in self.stale:

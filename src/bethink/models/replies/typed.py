@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bethink.core.errors import ReplyError
-from bethink.core.messages import Message
+from bethink.core.messages import Json, Message
+from bethink.models.replies import syntax
 from bethink.models.replies.reader import Reading
 from bethink.models.replies.values import read_whole
 
@@ -14,29 +15,39 @@ _FENCED = re.compile(r"```(?:json)?[ ]*\n(.*?)\n?```", re.S)
 _OPENING = re.compile(r"^[{\[]", re.M)
 
 
-def as_json(reading: Reading, reply: Message) -> Reading:
-    """JSON that is no call of a tool is the answer, though it may look like a call or wrap one."""
-    if reply.calls or reply.cut or reading.end or any(not c.problem for c in reading.calls):
+def as_json(reading: Reading, reply: Message, schema: Json) -> Reading:
+    """JSON may look like a call, or wrap an answer. What has the schema's keys is the answer."""
+    if reply.calls or reply.cut or reading.end:
         return reading
-    start = _OPENING.search(reply.text)
-    fenced = _FENCED.search(reply.text)
+    fenced, start = _FENCED.search(reply.text), _OPENING.search(reply.text)
     found = [
         reply.text,
         fenced and fenced[1],
         start and reply.text[start.start() :],
         reading.answer,
     ]
-    if text := next((text for text in found if text and _parses(text)), None):
-        return replace(reading, calls=(), answer=text.strip())
+    is_call = any(not call.problem for call in reading.calls)
+    is_announced = any(m.lastgroup in ("action", "tag") for m in syntax.MARK.finditer(reply.text))
+    for text in filter(None, found):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(text)
+            if not is_call or (not is_announced and _has_the_keys(value, schema)):
+                return replace(reading, calls=(), answer=text.strip())
     if reading.answer and reading.answer.startswith(("{", "[")):
         with suppress(ReplyError):  # loosely written
             return replace(reading, answer=json.dumps(read_whole(reading.answer)))
     return reading
 
 
-def _parses(text: str) -> bool:
-    try:
-        json.loads(text)
-    except (ValueError, RecursionError):
+def _has_the_keys(value: Json, schema: Json) -> bool:
+    """Those of any object that the schema describes, which spares a walk through its unions."""
+    if isinstance(value, list):
+        return all(_has_the_keys(item, schema) for item in value)
+    if isinstance(schema, list):
+        return any(_has_the_keys(value, inner) for inner in schema)
+    if not isinstance(value, dict) or not isinstance(schema, dict):
         return False
-    return True
+    members = schema.get("properties")
+    if value and isinstance(members, dict) and value.keys() <= members.keys():
+        return True
+    return _has_the_keys(value, list(schema.values()))
