@@ -26,11 +26,11 @@ lint: .venv/dev
 install: .venv/local
 
 .venv/local: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[local,pdf]"
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[local,pdf]"
 	@touch $@
 
 .venv/dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[local,pdf,dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[local,pdf,dev]"
 	@touch $@ .venv/local
 
 $(BIN)/python:
