@@ -8,7 +8,7 @@ demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
 
 test: lint programs
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test-live: .venv/dev
 	@test -n "$(MODELS)" || { echo 'Name the models, as in: make test-live MODELS="openai:NAME"'; exit 2; }
