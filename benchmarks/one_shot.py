@@ -1,6 +1,6 @@
 """The baseline for HotpotQA: retrieve three passages for the question, then answer.
 
-    python benchmarks/one_shot.py DATA_FOLDER STORE
+    python benchmarks/one_shot.py DATA_FOLDER STORE [QUESTIONS]
 
 It has the agent's model, index, excerpts, instructions and examples, and the same questions as
 the figures in docs/figures.md. It resumes from STORE.
@@ -28,7 +28,7 @@ def retrieve(index, question):
     return [_quote(passage, question, ROOM) for passage in found]
 
 
-def main(folder, store):
+def main(folder, store, questions=200):
     documents = Documents(folder / "corpus.jsonl.gz")
     examples = [
         Example(laid_out(one.task, [m.observation for m in one.moves[-2:]]), (), one.answer)
@@ -36,7 +36,7 @@ def main(folder, store):
     ]
     cases = [
         replace(case, task=laid_out(case.task, retrieve(documents._index, case.task)))
-        for case in hotpotqa.cases(folder / "dev_distractor.jsonl.gz")[441:641]
+        for case in hotpotqa.cases(folder / "dev_distractor.jsonl.gz")[441:][: int(questions)]
     ]
     agent = Agent(
         "local", strategy="io", instructions=hotpotqa.INSTRUCTIONS, examples=examples, store=store
@@ -50,4 +50,4 @@ def main(folder, store):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1], "hotpotqa"), sys.argv[2])
+    main(Path(sys.argv[1], "hotpotqa"), *sys.argv[2:])
