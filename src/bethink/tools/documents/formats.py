@@ -81,6 +81,17 @@ def decode(data: bytes, declared: str | None = None) -> str:
     return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "")
 
 
+def declared_encoding(data: bytes, label: str | None = None) -> str | None:
+    """What to read a page as if it is not UTF-8: by its server's label, or else by its own."""
+    meta = _DECLARED.search(data[:4096])
+    try:
+        encoding = codecs.lookup(label or (meta[1].decode() if meta else "")).name
+    except LookupError:
+        return None
+    # Browsers read Latin-1 as Windows-1252, and bytes that are not UTF-8 disprove that label.
+    return {"iso8859-1": "cp1252", "utf-8": None}.get(encoding, encoding)
+
+
 def unmarked_utf16(data: bytes) -> str | None:
     even, odd = data[0:2000:2].count(0), data[1:2000:2].count(0)
     if max(even, odd) > 10 * min(even, odd) and max(even, odd) > len(data[:2000]) / 20:
@@ -170,14 +181,8 @@ class _HtmlText(HTMLParser):
 
 
 def _html(data: bytes, title: str) -> Iterator[Page]:
-    declared = _DECLARED.search(data[:4096])
-    try:
-        encoding = codecs.lookup(declared[1].decode()).name if declared else None
-    except LookupError:
-        encoding = None
-    # Browsers read Latin-1 as Windows-1252, and bytes that are not UTF-8 disprove that label.
     parser = _HtmlText()
-    parser.feed(decode(data, {"iso8859-1": "cp1252", "utf-8": None}.get(encoding or "", encoding)))
+    parser.feed(decode(data, declared_encoding(data)))
     parser.close()
     lines = (line.strip(" |") for line in "".join(parser.parts).split("\n"))
     yield Page(parser.title.strip() or title, "\n".join(filter(None, lines)))

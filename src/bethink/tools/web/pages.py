@@ -1,6 +1,5 @@
 """Turning what was downloaded into something that a model can read."""
 
-import codecs
 import re
 import warnings
 from collections.abc import Iterator
@@ -12,11 +11,10 @@ from bethink.core.errors import ToolError
 from bethink.core.messages import Image
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
-from bethink.tools.documents.formats import UnreadableError, decode, pdf_pages
+from bethink.tools.documents.formats import UnreadableError, declared_encoding, decode, pdf_pages
 from bethink.tools.web.fetching import Download
 
 _MOST_OTHER_LINKS = 40
-_META_CHARSET = re.compile(rb"<meta[^>]{0,200}charset=[\"']?([\w-]+)", re.I)
 _HTML_START = re.compile(rb"\s*<(?:!doctype html|html)", re.I)
 
 
@@ -57,12 +55,9 @@ def _images(page: Download) -> tuple[Image, ...]:
 
 
 def _decoded(page: Download) -> str:
-    meta = _META_CHARSET.search(page.body[:4096])
     with suppress(LookupError, ValueError):
-        label = codecs.lookup(page.charset or (meta[1].decode() if meta else "")).name
-        # The label counts only for bytes that are not UTF-8. Latin-1 on the web means Windows-1252.
-        if label not in ("utf-8", "ascii"):
-            return decode(page.body, "cp1252" if label == "iso8859-1" else label)
+        if (encoding := declared_encoding(page.body, page.charset)) != "ascii":
+            return decode(page.body, encoding)
     return decode(page.body)
 
 
