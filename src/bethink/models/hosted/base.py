@@ -140,13 +140,16 @@ class HostedModel(ABC):
             is_installed = False
         if not is_installed:
             raise missing_extra(self._PROVIDER, self.name)
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise SetupError(f"{self._KEY[0]} holds characters that no key has")
+        self._check_address()
+
+    def _check_address(self) -> None:
         if not self._key and not self._base_url:
             raise SetupError(
                 f"{self.name} needs {self._KEY[0]}, in the environment or in .env "
                 f"(or {self._ADDRESS}, for a server of your own)"
             )
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise SetupError(f"{self._KEY[0]} holds characters that no key has")
         if self._base_url and not self._base_url.startswith(("http://", "https://")):
             raise SetupError(f"{self._ADDRESS} must begin with http:// or https://")
 

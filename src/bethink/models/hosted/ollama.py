@@ -24,11 +24,7 @@ class OllamaModel(HostedModel):
     _PROVIDER = _SDK = "ollama"
     _KEY, _ADDRESS = ("OLLAMA_API_KEY",), "OLLAMA_HOST"
     _cap_names = ("num_predict",)
-
-    def __init__(self, model: str, **settings: Any) -> None:
-        super().__init__(model, **settings)
-        self._host, self._base_url = self._base_url, "http://localhost"  # the SDK reads any form
-        self._shown: Traits | None = None
+    _shown: Traits | None = None
 
     async def prepare(self) -> Traits:
         await super().prepare()
@@ -53,6 +49,9 @@ class OllamaModel(HostedModel):
             self._shown = Traits(native, window=window, price=self._price or Price(0, 0))
         return self._shown
 
+    def _check_address(self) -> None:
+        """The SDK reads any form of one, and its default needs no key."""
+
     def _adopt(self, client: Any) -> Any:
         from ollama import AsyncClient
 
@@ -64,7 +63,7 @@ class OllamaModel(HostedModel):
         from ollama import AsyncClient
 
         headers = {"authorization": f"Bearer {self._key}"} if self._key else None
-        return AsyncClient(self._host, headers=headers, timeout=_PATIENCE)
+        return AsyncClient(self._base_url, headers=headers, timeout=_PATIENCE)
 
     async def _exchange(self, client: Any, prompt: Prompt, options: Options) -> Completion:
         window, body = (await self._show()).window or _WINDOW, _request_body(prompt)
