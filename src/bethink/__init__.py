@@ -19,6 +19,7 @@ from bethink.core.model import Example, Move, Price
 from bethink.core.state import State, Verdict
 from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.guards import Guards
+from bethink.judges.rating import Value, Vote
 from bethink.models.hosted.anthropic import AnthropicModel
 from bethink.models.hosted.gemini import GeminiModel
 from bethink.models.hosted.ollama import OllamaModel
@@ -35,6 +36,9 @@ from bethink.runtime.result import (
     WaitingError,
 )
 from bethink.store import Store
+from bethink.strategies.lats import Lats
+from bethink.strategies.plan import Plan
+from bethink.strategies.thoughts import TreeOfThoughts
 from bethink.tools.browser import Browser
 from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
@@ -65,12 +69,14 @@ __all__ = [
     "Guards",
     "Image",
     "InDoubtError",
+    "Lats",
     "LocalModel",
     "ModelError",
     "Move",
     "Observation",
     "OllamaModel",
     "OpenAIModel",
+    "Plan",
     "Price",
     "ReplyError",
     "Result",
@@ -84,7 +90,10 @@ __all__ = [
     "StuckError",
     "Tool",
     "ToolError",
+    "TreeOfThoughts",
+    "Value",
     "Verdict",
+    "Vote",
     "WaitingError",
     "Web",
     "Wikipedia",

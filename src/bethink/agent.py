@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
+from bethink import strategies
+from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
 from bethink.core.messages import Json, encodable, new_id
@@ -27,11 +29,12 @@ from bethink.runtime.log import Listener
 from bethink.runtime.result import Result
 from bethink.runtime.stream import Put, Stream
 from bethink.store import checked_id
-from bethink.strategies import STRATEGIES
+from bethink.strategies import Strategy
 from bethink.strategies.turn import Kit
 from bethink.tools.define import flattened, gather_tools
 
 MAX_TASK = 2_000_000  # characters
+_STEPS = 30
 
 log = logging.getLogger("bethink")
 
@@ -43,8 +46,8 @@ class Agent:
         model: A name such as "local" or "openai:NAME", or a model object. By default
             `BETHINK_MODEL`, else "local".
         tools: Functions, tools, and sets of tools such as `Documents`.
-        strategy: "react", "act", "io", "cot", "cot-sc", "react-then-cot-sc" or
-            "cot-sc-then-react".
+        strategy: A name such as "react", "cot-sc", "tot-bfs" or "plan(lats)", or a
+            `TreeOfThoughts`, a `Lats` or a `Plan`.
         protocol: How tools are offered: as "native" calls, in "text", or "auto".
         store: The journal's SQLite file. By default `BETHINK_STORE`, else one for this user.
         instructions: The start of the system prompt.
@@ -54,6 +57,8 @@ class Agent:
         thoughts: At every step ("dense"), or where the model wants one ("sparse").
         samples: How many chains of thought vote in "cot-sc".
         max_steps, max_tokens, max_cost: Limits on a whole run, resumes and nested agents included.
+            By default 30 steps, times the branches of a search.
+        max_concurrency: How many model calls a run may have under way at once.
         max_seconds: A limit on each call of `run` or `resume`.
         tool_timeout: Seconds that one tool call may take.
         check: Given the answer; returns True to accept it, else False or feedback.
@@ -68,7 +73,7 @@ class Agent:
         model: str | Model | None = None,
         tools: Iterable[Any] = (),
         *,
-        strategy: str = "react",
+        strategy: Strategy = "react",
         protocol: ProtocolName = "auto",
         store: str | os.PathLike[str] | None = None,
         instructions: str = "",
@@ -76,10 +81,11 @@ class Agent:
         examples: Sequence[Example] | None = None,
         thoughts: Literal["dense", "sparse"] = "sparse",
         samples: int = 5,
-        max_steps: int = 30,
+        max_steps: int | None = None,
         max_tokens: int | None = None,
         max_cost: float | None = None,
         max_seconds: float | None = None,
+        max_concurrency: int = 64,
         tool_timeout: float | None = 60,
         check: Check | None = None,
         critic: Rule | str | Model | None = None,
@@ -87,18 +93,19 @@ class Agent:
         metadata: Mapping[str, Json] | None = None,
         on_event: Callable[[Event], None] | None = None,
     ) -> None:
-        _one_of("strategy", strategy, STRATEGIES)
-        _one_of("protocol", protocol, ("auto", "native", "text"))
-        _one_of("thoughts", thoughts, ("dense", "sparse"))
-        _positive(int, samples=samples, max_steps=max_steps)
-        _positive(int | None, max_tokens=max_tokens)
-        _positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
-        _positive(int | float | None, tool_timeout=tool_timeout)
-        _must_be(Callable | None, "a function", check=check, on_event=on_event)
-        _must_be(Guards | None, "a Guards", guards=guards)
-        _must_be(str, "text", instructions=instructions)
+        strategy = strategies.resolved(strategy)
+        max_steps = _STEPS * strategies.breadth(strategy) if max_steps is None else max_steps
+        checks.one_of("protocol", protocol, ("auto", "native", "text"))
+        checks.one_of("thoughts", thoughts, ("dense", "sparse"))
+        checks.positive(int, samples=samples, max_steps=max_steps, max_concurrency=max_concurrency)
+        checks.positive(int | None, max_tokens=max_tokens)
+        checks.positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
+        checks.positive(int | float | None, tool_timeout=tool_timeout)
+        checks.must_be(Callable | None, "a function", check=check, on_event=on_event)
+        checks.must_be(Guards | None, "a Guards", guards=guards)
+        checks.must_be(str, "text", instructions=instructions)
         for example in examples or ():
-            _must_be(Example, "an Example", example=example)
+            checks.must_be(Example, "an Example", example=example)
         guards = guards or Guards()
         given = list(flattened([tools]))
         shape = None if output is None else Shape(output)
@@ -109,18 +116,22 @@ class Agent:
             samples=samples,
             schema=shape and shape.schema,
         )
+        others = strategies.models_of(strategy)
+        others += [] if critic is None or callable(critic) else [critic]
         self._driver = Driver(
             journal=open_journal(store),
             voice=Voice(open_model(model), protocol),
+            others=tuple((named, Voice(open_model(named))) for named in others),
             strategy=strategy,
             kit=kit,
             toolsets=tuple(one for one in given if not isinstance(one, Tool)),
             instructions=encodable(instructions),
             limits=Limits(max_steps, max_tokens, max_cost, max_seconds),
+            concurrency=max_concurrency,
             tool_timeout=tool_timeout,
             guards=guards,
             check=check,
-            critic=critic if critic is None or callable(critic) else Voice(open_model(critic)),
+            critic=critic,
             metadata=_as_json(metadata or {}),
             listener=_harmless(on_event) if on_event else None,
             shape=shape,
@@ -194,24 +205,6 @@ def _task(task: str) -> str:
 
 def _run_id(given: str | None) -> str:
     return new_id() if given is None else checked_id(given)
-
-
-def _must_be(kind: Any, what: str, **values: object) -> None:
-    for name, value in values.items():
-        if not isinstance(value, kind):
-            raise SetupError(f"{name} must be {what}, not {value!r:.80}")
-
-
-def _one_of(name: str, value: str, choices: Iterable[str]) -> None:
-    if value not in choices:
-        raise SetupError(f"unknown {name} {value!r}: choose from {', '.join(choices)}")
-
-
-def _positive(kind: Any, **values: float | None) -> None:
-    for name, value in values.items():
-        if not (isinstance(value, kind) and (value is None or value > 0)):
-            whole = "" if isinstance(0.5, kind) else "whole "
-            raise SetupError(f"{name} must be a {whole}number above 0, not {value!r}")
 
 
 def _as_json(metadata: Mapping[str, Json]) -> dict[str, Json]:

@@ -1,6 +1,7 @@
 """Driving a strategy against the journal: starting a run, resuming, forking and replaying it."""
 
 import time
+from asyncio import Semaphore
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -22,10 +23,10 @@ from bethink.core.events import (
     Writer,
 )
 from bethink.core.messages import Json
-from bethink.core.model import Hear, Traits
+from bethink.core.model import Hear, Model, Traits
 from bethink.core.state import State, Step
 from bethink.core.tool import Toolset
-from bethink.guards import Guards, guarded, steering, tools_of, wrap_up
+from bethink.guards import Guards, guarded, tools_of, wrap_up
 from bethink.judges import by_rule, grounding, own
 from bethink.judges.critic import critic
 from bethink.judges.shape import Shape
@@ -35,11 +36,11 @@ from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.fork import external_calls, forked
 from bethink.runtime.halt import Halt
 from bethink.runtime.log import Listener, Log
-from bethink.runtime.result import Result, by_step, result_of, spent, unresolved
+from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
 from bethink.store import checked_id, recorded, runs_inside
-from bethink.strategies import STRATEGIES
-from bethink.strategies.turn import Kit
+from bethink.strategies import Strategy, name_of, turn_of
+from bethink.strategies.turn import Kit, until_answered
 from bethink.tools.define import gather_tools
 
 
@@ -47,15 +48,18 @@ from bethink.tools.define import gather_tools
 class Driver:
     journal: Journal
     voice: Voice
-    strategy: str
+    others: tuple[tuple[str | Model, Voice], ...]
+    """The critic's, the planners' and the judges' models, each as it was named."""
+    strategy: Strategy
     kit: Kit
     toolsets: tuple[Toolset, ...]
     instructions: str
     limits: Limits
+    concurrency: int
     tool_timeout: float | None
     guards: Guards
     check: own.Check | None
-    critic: own.Rule | Voice | None
+    critic: own.Rule | str | Model | None
     metadata: dict[str, Json]
     listener: Listener | None
     shape: Shape | None
@@ -76,7 +80,7 @@ class Driver:
         started = Started(
             task,
             self.voice.model.name,
-            self.strategy,
+            name_of(self.strategy),
             speakers[0].traits,
             self.limits.steps or 0,
             after=follows,
@@ -137,8 +141,7 @@ class Driver:
 
     @property
     def _voices(self) -> list[Voice]:
-        """The agent's, then the critic's if that is a model."""
-        return [self.voice, *([self.critic] if isinstance(self.critic, Voice) else [])]
+        return [self.voice, *(voice for _, voice in self.others)]
 
     async def _speakers(self) -> list[Speaker]:
         """All that can be wrong with the set-up is found here, before anything is written."""
@@ -200,19 +203,28 @@ class Driver:
     def _run(self, run_id: str, log: Log, speakers: list[Speaker]) -> Run:
         budget = Budget(self.limits, enclosing_budget())
         budget.usage, budget.steps = spent(log.entries)
-        settings = self.guards.retries, self.tool_timeout, self.hear
+        settings = self.guards.retries, self.tool_timeout, self.hear, Semaphore(self.concurrency)
         return Run(run_id, _started(log.entries), self.journal, log, budget, speakers[0], *settings)
 
     def _strategy(self, speakers: list[Speaker]) -> Step:
-        judges = {"check": own.check(self.check)} if self.check else {}
+        def speaker_for(model: object) -> Speaker | None:
+            named = zip(self.others, speakers[1:], strict=True)
+            return next((speaker for (name, _), speaker in named if name is model), None)
+
+        each_step = {"critic": own.rule(self.critic)} if callable(self.critic) else {}
+        if speaker := speaker_for(self.critic):
+            each_step["critic"] = critic(speaker)
+        at_the_end = {"check": own.check(self.check)} if self.check else {}
         if self.shape:
-            judges["output"] = by_rule(self.shape.rate)
-        if isinstance(self.critic, Voice):
-            judges["critic"] = critic(speakers[1])
-        elif self.critic:
-            judges["critic"] = own.rule(self.critic)
-        guard = partial(guarded, guards=self.guards, tools=self.kit.tools, judges=judges)
-        return STRATEGIES[self.strategy](replace(self.kit, guard=guard))
+            at_the_end["output"] = by_rule(self.shape.rate)
+        guard = partial(guarded, guards=self.guards, tools=self.kit.tools)
+        kit = replace(
+            self.kit,
+            guard=partial(guard, judges=each_step | at_the_end),
+            part_guard=partial(guard, judges=each_step),
+            speaker_for=speaker_for,
+        )
+        return until_answered(turn_of(self.strategy, kit))
 
     async def _ending(self, state: State, halt: Halt | None) -> Ended:
         run = current()
@@ -221,10 +233,12 @@ class Driver:
             answer = await wrap_up.best_effort(halt, state, self.kit)
             ended = Ended(halt.status, answer, halt.reason, unresolved(state, run.log.entries))
         if ended.answer and self.kit.tools and self.guards.grounding != "off":
-            ended = replace(ended, claims=grounding.claims(replace(state, answer=ended.answer)))
+            receipts = renumbered(state.receipts, run.log.entries)
+            as_reported = replace(state, answer=ended.answer, receipts=receipts)
+            ended = replace(ended, claims=grounding.claims(as_reported))
             if complaint := grounding.complaint(ended.claims):
                 await run.tell("grounding", complaint)
-        return replace(ended, history=run.log.link(state.history))
+        return replace(ended, history=run.log.link(state.history), world=dict(state.world))
 
 
 async def _attempt(strategy: Step, state: State) -> tuple[State, Halt | None]:
@@ -240,10 +254,7 @@ async def _steer(log: Log, model: str, traits: Traits, thought: str | None) -> N
     """The journal must say where the model changed, since the guards depend on its traits."""
     last = next(e.event for e in reversed(log.entries) if isinstance(e.event, Started | Steered))
     if thought or (last.model, last.traits) != (model, traits):
-        path = steering.path_after(len(by_step(log.entries)) - 1)
-        if not thought and (entry := log.recall(path)) and isinstance(entry.event, Steered):
-            thought = entry.event.thought
-        await log.write(Steered(model, traits, thought), path)
+        await log.write(Steered(model, traits, thought))
 
 
 def _started(entries: list[Entry]) -> Started:

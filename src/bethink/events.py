@@ -2,12 +2,15 @@
 
 from bethink.core.events import (
     Called,
+    Committed,
     Decision,
     Delta,
     Ended,
     Event,
     Guarded,
+    Node,
     Observed,
+    Planned,
     Question,
     Replied,
     Started,
@@ -16,12 +19,15 @@ from bethink.core.events import (
 
 __all__ = [
     "Called",
+    "Committed",
     "Decision",
     "Delta",
     "Ended",
     "Event",
     "Guarded",
+    "Node",
     "Observed",
+    "Planned",
     "Question",
     "Replied",
     "Started",

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from bethink import strategies
 from bethink.agent import Agent
 from bethink.cli.flags import Recipe
 from bethink.cli.user_code import command_check, tools_in
@@ -20,6 +21,7 @@ from bethink.guards import Guards
 from bethink.models import HOSTED, open_model
 from bethink.runtime.result import Result
 from bethink.store import Store
+from bethink.strategies import Strategy
 from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
 from bethink.tools.documents.search import Documents
@@ -31,8 +33,8 @@ _KEY = "command_line"
 _ADDRESSES = [kind._ADDRESS for kind in HOSTED.values()]
 _KEYS = [name for kind in HOSTED.values() for name in kind._KEY]
 _AS_THEY_ARE = (
-    *("strategy", "protocol", "thoughts", "instructions", "critic"),
-    *("max_steps", "max_tokens", "max_cost", "max_seconds", "tool_timeout"),
+    *("protocol", "thoughts", "instructions", "critic"),
+    *("max_steps", "max_tokens", "max_cost", "max_seconds", "max_concurrency", "tool_timeout"),
 )
 
 
@@ -42,9 +44,12 @@ def agent_for(
     on_event: Callable[[Event], None] | None,
     *,
     everyday_tools: bool = True,
+    strategy: Strategy | None = None,
+    **options: Any,
 ) -> Agent:
+    """`strategy` stands in for the one that the flags name, and `options` go to the agent."""
     model = _model(recipe)
-    options: dict[str, Any] = {k: v for k in _AS_THEY_ARE if (v := getattr(recipe, k)) is not None}
+    options |= {k: v for k in _AS_THEY_ARE if (v := getattr(recipe, k)) is not None}
     grounding: Any = recipe.grounding or "flag"
     kept = {
         "flags": asdict(replace(recipe, model=model.name)),
@@ -54,6 +59,7 @@ def agent_for(
     return Agent(
         model,
         _tools(recipe, everyday_tools),
+        strategy=_tuned(strategy or recipe.strategy or "react", recipe),
         store=store,
         check=command_check(recipe.check) if recipe.check else None,
         guards=Guards(grounding=grounding),
@@ -104,6 +110,16 @@ def _without_secrets(url: str) -> str:
     return ""
 
 
+def _tuned(named: Strategy, recipe: Recipe) -> Strategy:
+    strategy = strategies.resolved(named)
+    for flag in ("branches", "beam", "planner", "review"):
+        if (value := getattr(recipe, flag)) is not None and value is not False:
+            if not any(hasattr(level, flag) for level in strategies.levels(strategy)):
+                raise SetupError(f"--{flag} means nothing to {strategies.name_of(strategy)}")
+            strategy = strategies.tuned(strategy, flag, value)
+    return strategy
+
+
 def _model(recipe: Recipe) -> Model:
     if recipe.price is None:
         return open_model(recipe.model)
@@ -120,7 +136,7 @@ def _tools(recipe: Recipe, everyday: bool) -> list[Any]:
     pages = [Documents(recipe.docs)] if recipe.docs else [Wikipedia()] if recipe.wikipedia else []
     own: list[Any] = [*pages, *([Web()] if recipe.web else []), *_servers(recipe)]
     own += (tools_in(Path(file)) for file in recipe.tools or ())
-    return [*own, *(replace(tool, spare=True) for tool in (calculate, today) if everyday)]
+    return [*own, *(replace(tool, _spare=True) for tool in (calculate, today) if everyday)]
 
 
 def _servers(recipe: Recipe) -> list[Any]:

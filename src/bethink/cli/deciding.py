@@ -10,6 +10,7 @@ from bethink.core.messages import Json
 
 _CHOICES = {
     "approval": ("approve", "edit", "deny"),
+    "plan": ("approve", "edit", "deny"),
     "escalation": ("approve", "deny"),
     "in_doubt": ("happened", "not happened"),
 }
@@ -38,6 +39,9 @@ def from_keyboard(question: Question) -> Decision | None:
             match next((choice for choice in choices if typed and choice.startswith(typed)), None):
                 case "approve":
                     return Decision.approve()
+                case "edit" if question.kind == "plan":
+                    say("Write what is left to do as a numbered list. An empty line ends it.")
+                    return Decision.edit({"plan": "\n".join(iter(lambda: read_line("> "), ""))})
                 case "edit":
                     return Decision.edit(_arguments(read_line("Arguments to change, as JSON: ")))
                 case "deny":

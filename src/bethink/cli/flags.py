@@ -34,11 +34,25 @@ class Recipe:
         ),
     ] = None
     strategy: Annotated[
-        str | None, _flag("Agent", "NAME", "react (the default), act, io, cot, cot-sc and more.")
+        str | None,
+        _flag(
+            "Agent",
+            "NAME",
+            "react (the default), act, io, cot, cot-sc, plan, lats, tot-bfs or tot-dfs. "
+            "The last four nest, as in 'plan(lats)'.",
+        ),
     ] = None
     protocol: Annotated[str | None, _flag("Agent", "NAME", "auto, native or text.")] = None
     thoughts: Annotated[str | None, _flag("Agent", "KIND", "sparse or dense.")] = None
     instructions: Annotated[str | None, _flag("Agent", "TEXT", "For the system prompt.")] = None
+    branches: Annotated[
+        int | None, _flag("Deliberation", "N", "The children of each node of a search.")
+    ] = None
+    beam: Annotated[int | None, _flag("Deliberation", "N", "The nodes kept at each level.")] = None
+    planner: Annotated[str | None, _flag("Deliberation", "MODEL", "Writes the plan.")] = None
+    review: Annotated[
+        bool, _flag("Deliberation", None, "Ask a person about each plan.", "--review")
+    ] = False
     docs: Annotated[str | None, _flag("Tools", "PATH", "A folder or file to search.")] = None
     wikipedia: Annotated[bool, _flag("Tools", None, "Search Wikipedia.", "--wikipedia")] = False
     tools: Annotated[
@@ -60,13 +74,18 @@ class Recipe:
     ] = None
     critic: Annotated[str | None, _flag("Guards", "MODEL", "Reviews each step.")] = None
     grounding: Annotated[str | None, _flag("Guards", "MODE", "off, flag or strict.")] = None
-    max_steps: Annotated[int | None, _flag("Limits", "N", "30 by default.")] = None
+    max_steps: Annotated[
+        int | None, _flag("Limits", "N", "30 by default, times a search's branches.")
+    ] = None
     max_tokens: Annotated[int | None, _flag("Limits", "N", "In and out together.")] = None
     max_cost: Annotated[float | None, _flag("Limits", "DOLLARS", "Needs a price.")] = None
     price: Annotated[
         str | None, _flag("Limits", "IN,OUT", "The model's, in dollars a million tokens.")
     ] = None
     max_seconds: Annotated[float | None, _flag("Limits", "N", "For this command.")] = None
+    max_concurrency: Annotated[
+        int | None, _flag("Limits", "N", "Model calls at once; 64 by default.")
+    ] = None
     tool_timeout: Annotated[float | None, _flag("Limits", "SECONDS", "60 by default.")] = None
 
 

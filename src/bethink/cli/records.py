@@ -49,6 +49,7 @@ def show(
         narrate = views.Narrator(whole=whole, stderr=False)
         for event in result.trace:
             narrate(event)
+        narrate.trees.close()
         views.conclude(result, store, stderr=False)
         if result.answer is not None:
             say(result.answer, "bold green", stderr=False)

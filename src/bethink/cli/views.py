@@ -4,12 +4,17 @@ import shlex
 from dataclasses import asdict, dataclass
 
 from bethink.cli.terminal import say
+from bethink.cli.trees import Trees
 from bethink.core.events import (
     Called,
+    Committed,
     Decision,
+    Ended,
     Event,
     Guarded,
+    Node,
     Observed,
+    Planned,
     Replied,
     Resumed,
     Started,
@@ -19,8 +24,9 @@ from bethink.core.events import (
 from bethink.core.messages import Json
 from bethink.core.model import Usage
 from bethink.core.text import shorten
-from bethink.runtime.result import Result
+from bethink.runtime.result import Result, begins_step
 
+_IN_THE_TREE = Replied | Thought | Called | Observed | Planned
 _NEXT = {
     "waiting": "--approve, --edit JSON or --deny",
     "in_doubt": "--happened or --not-happened",
@@ -38,15 +44,29 @@ class Narrator:
     whole: bool = False
     stderr: bool = True
 
+    def __post_init__(self) -> None:
+        self.trees = Trees(whole=self.whole, stderr=self.stderr)
+
     def __call__(self, event: Event) -> None:
+        self.steps += begins_step(event)
+        if self.trees and not self.whole and isinstance(event, _IN_THE_TREE):
+            return
         match event:
+            case Node():
+                self.trees.see(event)
+            case Ended():
+                self.trees.close()
+            case Planned():
+                for number, line in enumerate(event.text.split("\n")):
+                    self._say(" " if number else "Plan", line, "magenta")
+            case Committed():
+                self._say("", f"Step {self.steps} · what was held is now done", "bold blue")
             case Started():
                 self._say("", f"{event.model} · {event.strategy}", "dim")
                 self._say("Task", event.task, "bold")
                 if event.traits.guided and self.stderr and not event.after:
                     self._say("", "The first step is slow: the model reads its examples.", "dim")
             case Replied(step=True):
-                self.steps += 1
                 cost = f"{tokens(event.usage)} · {event.seconds:.1f} s"
                 self._say("", f"Step {self.steps} · {cost}", "bold blue")
             case Thought():
@@ -85,8 +105,8 @@ def conclude(result: Result, store: str | None, *, stderr: bool = True) -> None:
     if result.status in _NEXT:
         hint = f"{resume_command(result.id, store)} {_NEXT[result.status]}"
         say(hint, label="To go on", stderr=stderr)
-    steps, seconds = len(result.steps), sum(step.seconds for step in result.steps)
-    totals = f"{steps} step{'s' * (steps != 1)} · {tokens(result.usage)} · {seconds:.1f} s"
+    steps = len(result.steps)
+    totals = f"{steps} step{'s' * (steps != 1)} · {tokens(result.usage)} · {result.seconds:.1f} s"
     say(f"{result.status} · run {result.id} · {totals}", "dim", stderr=stderr)
     if result.best_effort:
         say("This answer is only a best effort:", "yellow", stderr=stderr)
@@ -117,6 +137,7 @@ def as_json(result: Result) -> dict[str, Json]:
         "unresolved": result.unresolved,
         "question": result.question and asdict(result.question),
         "steps": [asdict(step) for step in result.steps],
+        "tree": [asdict(node) for node in result.tree],
         "usage": usage_json(result.usage),
         "sources": [asdict(source) for source in result.sources],
         "claims": [asdict(claim) for claim in result.claims],

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
@@ -85,7 +86,9 @@ def resume(
         note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
     )
     desk = _Desk.open(recipe, store, id)
-    desk.narrator.steps = desk.steps_so_far
+    assert desk.like
+    desk.narrator.steps = len(desk.like.steps)
+    desk.narrator.trees.take_up(desk.like.tree)
     _finish(desk.attend(id, lambda: desk.agent.resume(id, decision)), as_json)
 
 
@@ -128,22 +131,21 @@ class _Desk:
     agent: Agent
     narrator: views.Narrator
     store: str | None
-    steps_so_far: int
+    like: Result | None
 
     @classmethod
     def open(cls, recipe: Recipe, store: str | None, like: str | None) -> "_Desk":
         """With `like`, the agent is the one that made that run, but for the flags now given."""
-        narrator, steps, location = views.Narrator(), 0, store
+        narrator, result, location = views.Narrator(), None, store
         if like:
             result, recipe, location = reopen(like, recipe, store)
-            steps = len(result.steps)
         with output_diverted():
-            return cls(agent_for(recipe, location, narrator), narrator, store, steps)
+            return cls(agent_for(recipe, location, narrator), narrator, store, result)
 
     def attend(self, run_id: str, go: Callable[[], Result]) -> Result:
         """At a terminal, the run's questions are asked there and then."""
         try:
-            with output_diverted():
+            with output_diverted(), closing(self.narrator.trees):
                 result = go()
                 while result.question and (decided := self._decided(result)):
                     result = decided
@@ -156,8 +158,10 @@ class _Desk:
     def _decided(self, result: Result) -> Result | None:
         assert result.question
         try:
-            decision = deciding.from_keyboard(result.question)
-            return self.agent.resume(result.id, decision) if decision else None
+            if not (decision := deciding.from_keyboard(result.question)):
+                return None
+            self.narrator.trees.take_up(result.tree)
+            return self.agent.resume(result.id, decision)
         except SetupError as error:  # a slip of the keys: ask again
             say(str(error), "red")
             return result

@@ -75,6 +75,8 @@ class Replied:
     native: bool
     step: bool
     """False for a call on the side, such as a critic's."""
+    odds: dict[str, float] = field(default_factory=dict)
+    """Of a judge's labels, from a model that can tell."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,8 @@ class Observed:
     usage: Usage = field(default_factory=Usage)
     """Of agents that ran inside the tool."""
     steps: int = 0
+    removed: tuple[str, ...] = ()
+    """The keys that the call took out of the world."""
 
     @property
     def message(self) -> Message:
@@ -137,6 +141,32 @@ class Guarded:
 
 
 @dataclass(frozen=True)
+class Node:
+    """A node of a search. A later event with the same `search` and `id` replaces it."""
+
+    search: str
+    id: str
+    """Such as "2.1", a child of "2". The root's is empty, and is chosen when the search ends."""
+    text: str
+    score: float | None = None
+    fate: Literal["open", "pruned", "merged", "chosen"] = "open"
+
+
+@dataclass(frozen=True)
+class Committed:
+    """Calls that were held are now to be made. It begins a step, which has no reply of its own."""
+
+    calls: tuple[Call, ...]
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The plan as it now stands, with the outcomes so far."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Halted:
     """Stands where an effect was refused or failed, so that a replay stops there too."""
 
@@ -148,7 +178,7 @@ class Halted:
 class Question:
     """Something that only a person can decide."""
 
-    kind: Literal["approval", "in_doubt", "escalation"]
+    kind: Literal["approval", "in_doubt", "escalation", "plan"]
     text: str
     call: Call | None = None
 
@@ -168,7 +198,7 @@ class Decision:
 
     @classmethod
     def edit(cls, args: dict[str, Json]) -> "Decision":
-        """Let the call run, with these arguments changed."""
+        """Let the call run, with these arguments changed. For a plan, give `{"plan": text}`."""
         return cls("approve", args=args)
 
     @classmethod
@@ -196,6 +226,7 @@ class Ended:
     unresolved: str = ""
     history: Link | None = None
     claims: tuple[Claim, ...] = ()
+    world: dict[str, Json] = field(default_factory=dict)
 
 
 Event = (
@@ -210,6 +241,9 @@ Event = (
     | Paused
     | Judged
     | Guarded
+    | Node
+    | Committed
+    | Planned
     | Halted
     | Question
     | Decision

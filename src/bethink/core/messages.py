@@ -130,6 +130,13 @@ class History:
             history = history.parent
         return history, messages[::-1]
 
+    def through_task(self) -> "History":
+        """Without what has been said since the user last spoke."""
+        link = self
+        while link.last and link.last.role != "user" and link.parent is not None:
+            link = link.parent
+        return link
+
     def __reversed__(self) -> Iterator[Message]:
         link = self
         while link.last is not None and link.parent is not None:

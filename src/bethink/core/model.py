@@ -24,11 +24,6 @@ class Usage:
     cache_write_tokens: int = 0
     """The part of `input_tokens` that was put in the cache, where that has a price of its own."""
 
-    @classmethod
-    def counted(cls, input: Json, output: Json, cached: Json = 0, written: Json = 0) -> "Usage":
-        """Of one call, from a server's counts, any of which may be null."""
-        return cls(int(input or 0), int(output or 0), int(cached or 0), 1, None, int(written or 0))
-
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
@@ -48,6 +43,11 @@ class Usage:
         """What it has beyond the other, which is never less than nothing."""
         theirs = vars(other)
         return Usage(**{k: v and max(v - (theirs[k] or 0), 0) for k, v in vars(self).items()})
+
+
+def counted(input: Json, output: Json, cached: Json = 0, written: Json = 0) -> Usage:
+    """Of one call, from a server's counts, any of which may be null."""
+    return Usage(int(input or 0), int(output or 0), int(cached or 0), 1, None, int(written or 0))
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,18 @@ class Form:
 
 
 @dataclass(frozen=True)
+class Plain:
+    """A reply that is only text, with no thought, call or answer marked in it."""
+
+    labels: tuple[str, ...] = ()
+    """It comes to one of these."""
+    items: int = 0
+    """It is a numbered list of at most so many."""
+    brief: bool = False
+    """It is a few sentences."""
+
+
+@dataclass(frozen=True)
 class Move:
     """One step of an example."""
 
@@ -138,14 +150,15 @@ class Request:
     samples: int = 1
     schema: Json = None
     """Of an answer that must be JSON."""
+    plain: Plain | None = None
 
     @property
     def digest(self) -> str:
         """Leaves out what is only a way of putting it, which may change between two resumes."""
         tools = [tool.digest for tool in self.tools]
         examples = [asdict(example) for example in self.examples]
-        typed = [self.schema] if self.schema else []
-        return digest(self.history.digest, tools, examples, self.thoughts, self.samples, *typed)
+        shape = filter(None, [self.schema, self.plain and asdict(self.plain)])
+        return digest(self.history.digest, tools, examples, self.thoughts, self.samples, *shape)
 
 
 @dataclass(frozen=True)
@@ -159,6 +172,9 @@ class Prompt:
     samples: int = 1
     max_tokens: int | None = None
     hear: Hear | None = None
+    plain: Plain | None = None
+    varied: bool = False
+    """A sibling has the likeliest reply, so this one is to be sampled."""
 
 
 @dataclass(frozen=True)
@@ -167,6 +183,8 @@ class Completion:
     usage: Usage = field(default_factory=Usage)
     native: bool = False
     """The tools were offered natively."""
+    odds: dict[str, float] = field(default_factory=dict)
+    """The chance of each of a plain reply's labels, from a model that can tell."""
 
 
 class Model(Protocol):

@@ -12,6 +12,9 @@ from bethink.core.tool import Effect, Observation
 
 Ruling = Literal["continue", "retry", "escalate", "stop"]
 
+ELSEWHERE = -1
+"""The step of a call that another part of the run made, such as another item of a plan."""
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -25,6 +28,29 @@ class Receipt:
     def brief(self, length: int) -> str:
         call = shorten(str(self.call), length // 2)
         return f"{call} → {shorten(self.observation.text, length - len(call))}"
+
+
+@dataclass(frozen=True)
+class Item:
+    """A part of a plan."""
+
+    text: str
+    needs: tuple[int, ...] = ()
+    """The places, from 0, of the items that it waits for."""
+    work: "State | None" = None
+    """Of one that is under way."""
+    outcome: str | None = None
+    broke: bool = False
+    """Its outcome says why the plan cannot go on as it is."""
+
+
+@dataclass(frozen=True)
+class Agenda:
+    items: tuple[Item, ...]
+    replans: int = 0
+    agreed: bool = True
+    reported: bool = False
+    """The outcomes have been put in the history."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +72,18 @@ class State:
     answer: str | None = None
     rejected: str | None = field(default=None, repr=False)
     """The answer that a judge has just sent back."""
+    held: tuple[Call, ...] = ()
+    """What it does next, if it is chosen. Until then these calls have no observations."""
+    thoughts: tuple[str, ...] = ()
+    """Those on the way to it, in a tree of thoughts."""
+    plan: Agenda | None = field(default=None, repr=False)
+    steered: int = field(default=0, repr=False)
+    """How many of the run's changes of model or thought it has taken up."""
+
+    @property
+    def at_rest(self) -> bool:
+        """It has an answer, or can go no further without acting on the real world."""
+        return self.answer is not None or bool(self.held)
 
     @property
     def latest(self) -> tuple[Receipt, ...]:

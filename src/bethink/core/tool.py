@@ -72,7 +72,7 @@ class Tool:
     """Takes the tool's arguments; gives the result if such a call took effect, else None."""
     timeout: float | None = None
     """In seconds, in place of the agent's."""
-    spare: bool = field(default=False, repr=False)
+    _spare: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -8,7 +8,7 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import digest, new_id
 from bethink.core.settings import cache_folder
 from bethink.core.text import normal_answer
-from bethink.evals.records import read_records
+from bethink.evals.records import read_records, unique
 from bethink.evals.runner import Case, Score
 
 INSTRUCTIONS = "The answer is a name, a short phrase, or yes or no."
@@ -30,16 +30,14 @@ SCORES: dict[str, Score] = {"exact_match": exact_match, "f1": f1}
 
 
 def cases(path: Path) -> list[Case]:
-    found: dict[str, Case] = {}
+    found = []
     for number, record in enumerate(read_records(path), 1):
         fields = [record.get("_id", record.get("id")), record.get("question"), record.get("answer")]
         for name, value in zip(("_id", "question", "answer"), fields, strict=True):
             if not isinstance(value, str | int | float) or not str(value).strip():
                 raise SetupError(f"{path}: record {number} has no {name}")
-        case = Case(*map(str, fields))
-        if found.setdefault(case.id, case) is not case:
-            raise SetupError(f"{path}: record {number} has the same _id as an earlier one")
-    return list(found.values())
+        found.append(Case(*map(str, fields)))
+    return unique(found, path, "_id")
 
 
 def pooled_corpus(path: Path) -> Path:

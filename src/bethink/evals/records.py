@@ -1,20 +1,47 @@
 """Reading a benchmark's file: one JSON array, or JSON Lines, either of them gzipped or not."""
 
 from pathlib import Path
+from typing import TypeVar
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
+from bethink.evals.runner import Question
 from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
+
+Q = TypeVar("Q", bound=Question)
+
+
+def read_text(path: Path) -> str:
+    try:
+        return decode(read_bytes(path))
+    except UnreadableError as error:
+        raise SetupError(f"{path} {error}") from None
+
+
+def unique(cases: list[Q], path: Path, key: str) -> list[Q]:
+    """A case's id names its run, so two with one id would share an answer."""
+    seen = set()
+    for number, case in enumerate(cases, 1):
+        if case.id in seen:
+            raise SetupError(f"{path}: record {number} has the same {key} as an earlier one")
+        seen.add(case.id)
+    return cases
 
 
 def read_records(path: Path) -> list[dict[str, Json]]:
+    """Each of them an object."""
+    records = read_values(path)
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise SetupError(f"{path}: record {number} is not a JSON object")
+    return records
+
+
+def read_values(path: Path) -> list[Json]:
     try:
-        records = [record for _, record in json_records(decode(read_bytes(path)))]
+        records = [record for _, record in json_records(read_text(path))]
     except UnreadableError as error:
         raise SetupError(f"{path} {error}") from None
     if not records:
         raise SetupError(f"{path} holds no record")
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise SetupError(f"{path}: record {number} is not a JSON object")
     return records

@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
-from bethink.core.events import Observed, Replied
 from bethink.core.model import Usage
 from bethink.evals.intervals import Estimate, mean, share
 from bethink.runtime.blocking import wait_for
@@ -40,11 +39,6 @@ class Outcome:
     result: Result
     scores: dict[str, float]
 
-    @property
-    def seconds(self) -> float:
-        """In the model and the tools."""
-        return sum(e.seconds for e in self.result.trace if isinstance(e, Replied | Observed))
-
 
 @dataclass(frozen=True)
 class Figures:
@@ -69,7 +63,9 @@ def run_each(name: str, cases: Sequence[Q], agent_for: Callable[[Q], Agent]) -> 
     unanswered = 0
     for case in cases:
         result = _once(agent_for(case), f"{name}/{case.id}", case.task)
-        unanswered = unanswered + 1 if result.status == "failed" and not result.steps else 0
+        unanswered = (
+            unanswered + 1 if result.status == "failed" and not result.usage.model_calls else 0
+        )
         if unanswered == min(_OUTAGE, len(cases)):  # a score of 0 would say nothing of the agent
             raise ModelError(f"eval {name} stopped, and can be resumed: {result.reason}")
         yield result
@@ -95,7 +91,7 @@ def figures(outcomes: Sequence[Outcome]) -> Figures:
     )
     return Figures(
         {name: _estimate([o.scores[name] for o in outcomes]) for name in outcomes[0].scores},
-        mean([outcome.seconds for outcome in outcomes]),
+        mean([outcome.result.seconds for outcome in outcomes]),
         len(steps) / len(results),
         sum(bool(call.problem) for step in steps for call in step.calls),
         twice / max(usage.input_tokens - usage.cached_tokens, 1),

@@ -15,6 +15,7 @@ from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.guards import bounding, passages
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
+from bethink.strategies import outline
 
 _TRIES = 3
 _SMALLEST_GUESS = 2048  # tokens
@@ -24,6 +25,8 @@ _HEADING = "The work so far no longer fits. This is a record of it"
 
 def compacting(turn: Step, threshold: float, *, pageable: bool) -> Step:
     async def step(state: State) -> State:
+        if state.held:  # its reply is still waiting for the observations
+            return await turn(state)
         window = state.traits.window
         if window and _tokens(state) > threshold * window:
             smaller = _compacted(state, window // 2, pageable)
@@ -78,6 +81,7 @@ def _compacted(state: State, room: int, pageable: bool) -> State:
             [r for r in older if r.effect != "external" or r.observation.error], room // 5
         ),
         "From their results": _bearing_on(state.task, older, room // 4),
+        "Your plan": ends(outline.written(state.plan), room // 4) if state.plan else "",
         "Your last thought": shorten(state.thought, room // 8),
         "Your last answer": shorten(state.rejected or "", room // 8),
         "The latest step": "\n".join(

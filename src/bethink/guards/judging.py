@@ -12,7 +12,7 @@ from bethink.runtime.run import Run, current
 def judged(turn: Step, name: str, judge: Judge, rejections: int, *, answers_only: bool) -> Step:
     async def step(state: State) -> State:
         state = await turn(state)
-        if answers_only and state.answer is None:
+        if state.held or (answers_only and state.answer is None):
             return state
         with keeping(state):
             [verdict] = await judge([state])
@@ -49,7 +49,7 @@ async def _give_up(state: State, name: str, reason: str) -> None:
             raise Halt("failed", reason)
         return Guarded(name, "resumed, with as many tries again")
 
-    with current().within(f"/{name}{state.steps}") as scope:
+    with current().within(f"{current().path}/{name}{state.steps}") as scope:
         await scope.once(state.history.digest, perform, lambda _: reason)
 
 

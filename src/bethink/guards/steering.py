@@ -2,21 +2,19 @@
 
 from dataclasses import replace
 
-from bethink.core.events import Steered
 from bethink.core.messages import Message
 from bethink.core.state import State, Step
 from bethink.runtime.run import current
 
 
-def path_after(steps: int) -> str:
-    return f"/steered{steps}"
-
-
 def steered(turn: Step) -> Step:
+    """Each branch takes a change up at its first turn that the journal did not hold by then."""
+
     async def step(state: State) -> State:
-        entry = current().log.recall(path_after(state.steps))
-        if entry and isinstance(change := entry.event, Steered):
-            state = replace(state, traits=change.traits)
+        run = current()
+        changes = [] if state.held else run.log.steerings_before(f"{run.path}/{run.taken + 1}")
+        for change in changes[state.steered :]:
+            state = replace(state, traits=change.traits, steered=state.steered + 1)
             if change.thought:
                 state = state.add(Message("assistant", f"Thought: {change.thought}"))
                 state = replace(state, thought=change.thought).note("Go on from that thought.")

@@ -1,7 +1,9 @@
-"""Judges made of the user's own code: a rule for each step, and a check of the end state."""
+"""Judges made of the user's own code: a rule for a step, a check of the end, a search's score."""
 
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 from bethink.core import threads
@@ -41,6 +43,16 @@ def check(function: Check) -> Judge:
     return _recorded("check", rate)
 
 
+def score(function: Callable[[State], float | Awaitable[float]]) -> Judge:
+    async def rate(state: State) -> Verdict:
+        given = await threads.call(function, state)
+        if not (isinstance(given, Real) and math.isfinite(given)):
+            raise TypeError(f"it must return a number, not {given!r:.80}")
+        return Verdict(score=float(given))
+
+    return _recorded("judge", rate)
+
+
 def _recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
     """The user's code may look at the real world, so a resume reads its verdict back."""
 
@@ -58,7 +70,7 @@ def _recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
             feedback = encodable(ends(verdict.feedback, _LONGEST_FEEDBACK))
             return Judged(replace(verdict, feedback=feedback))
 
-        request = digest(name, state.history.digest)
+        request = digest(name, state.history.digest, *state.thoughts)
         return (await current().once(request, perform, difference)).verdict
 
     return each(once)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Hear, Prompt, Usage
+from bethink.core.model import Completion, Hear, Prompt, Usage, counted
 from bethink.models import failures, wire
 
 _FORMAT = "chat"
@@ -73,7 +73,7 @@ def read_usage(body: Json) -> Usage:
     usage = body.get("usage") or {}
     details = usage.get("prompt_tokens_details") or {}
     read, total = (int(usage.get(key) or 0) for key in ("prompt_tokens", "total_tokens"))
-    return Usage.counted(
+    return counted(
         read,
         max(int(usage.get("completion_tokens") or 0), total - read),  # some count reasoning apart
         details.get("cached_tokens"),

@@ -99,3 +99,12 @@ def transcript(messages: Sequence[Message]) -> str:
     """A conversation as one running text, in which each message only ever adds to the end."""
     labels = {"user": "\nQuestion: ", "tool": "Observation: "}
     return "".join(f"{labels.get(m.role, '')}{m.text}\n" for m in messages)
+
+
+def table(messages: Sequence[Message]) -> str | None:
+    """Examples of a line each, and then the case, in a fraction of the tokens of a chat."""
+    system, *turns = messages
+    if len(turns) < 3 or any("\n" in turn.text or len(turn.text) > 200 for turn in turns):
+        return None
+    rows = (f"\n{m.text}:" if m.role == "user" else f" {m.text}" for m in turns)
+    return system.text + "".join(rows)

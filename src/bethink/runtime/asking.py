@@ -30,7 +30,7 @@ async def ask(request: Request, *, step: bool = True, speaker: Speaker | None = 
 
     async def perform(run: Run) -> Replied | Overflowed:
         asked, started = speaker or run.speaker, time.monotonic()
-        hear = run.hear if step and request.samples == 1 else None
+        hear = run.hear if step and request.samples == 1 and not request.plain else None
         send = partial(_send, run, asked, request.history, hear)
         try:
             with run.budget.step() if step else nullcontext():
@@ -41,7 +41,9 @@ async def ask(request: Request, *, step: bool = True, speaker: Speaker | None = 
         except ModelError as error:
             raise Halt("failed", f"{asked.model.name}: {error}") from error
         prompt, seconds = run.log.link(request.history), time.monotonic() - started
-        return Replied(prompt, got.replies, got.usage, round(seconds, 3), got.native, step)
+        return Replied(
+            prompt, got.replies, got.usage, round(seconds, 3), got.native, step, got.odds
+        )
 
     outcome = await current().once(request.digest, perform, partial(_difference, request))
     if isinstance(outcome, Overflowed):
@@ -54,12 +56,14 @@ async def _send(
 ) -> Completion:
     """The only layer that retries: clients are made with their own retries off."""
     about, attempt = tracing.of_model(speaker.model.name, run.id), 0
+    prompt = replace(prompt, hear=hear, varied=run.draw > 0)
     while True:
         if hear:
             hear("start", "")
         try:
             with tracing.span("chat", str(about["gen_ai.request.model"]), dict(about)) as span:
-                completion = await _send_once(run, speaker, history, replace(prompt, hear=hear))
+                async with run.in_flight:
+                    completion = await _send_once(run, speaker, history, prompt)
                 span |= tracing.of_usage(completion.usage)
             return completion
         except AdaptedError as error:

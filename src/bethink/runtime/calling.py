@@ -5,15 +5,16 @@ with no outcome is in doubt until a key, a reconcile function or a person settle
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
 from bethink.core.errors import NoOutcomeError
-from bethink.core.events import Called, Event, Guarded, Observed, Paused, Question
+from bethink.core.events import Called, Committed, Event, Guarded, Observed, Paused, Question
 from bethink.core.messages import Call, Json, digest
-from bethink.core.state import Receipt, State
+from bethink.core.state import ELSEWHERE, Receipt, State
 from bethink.core.tool import Context, Effect, Observation, Tool
 from bethink.runtime import people, tracing
 from bethink.runtime.budget import Budget, Limits
@@ -23,8 +24,16 @@ from bethink.runtime.run import Run, current, describe
 
 
 async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> State:
-    """Make the calls at once, but for those on the world, which take turns in the order given."""
-    named = {tool.name: tool for tool in tools}
+    """Make the calls at once, but for those on the world, which take turns in the order given.
+
+    Where the work may be thrown away, and one of them is external or needs approval, all are held.
+    """
+    named, run = {tool.name: tool for tool in tools}, current()
+    asked = (named[call.tool] for call in calls if not call.problem)
+    if run.holding and any(tool.effect == "external" or tool.approval for tool in asked):
+        return replace(state, held=tuple(calls))
+    if state.held:
+        await run.log.mark(Committed(state.held), run.next_path())
     effects: list[Effect] = ["read" if call.problem else named[call.tool].effect for call in calls]
     on_world = [number for number, effect in enumerate(effects) if effect == "world"]
     lanes = [[n] for n in range(len(calls)) if n not in on_world] + [on_world] * bool(on_world)
@@ -36,15 +45,17 @@ async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> Sta
             call = calls[number]
             seen[number] = await _observe(view, call, named.get(call.tool), calls[:number])
             world.update(seen[number].world)
+            for key in seen[number].removed:
+                world.pop(key, None)
 
-    await current().gather(partial(lane, numbers) for numbers in sorted(lanes))
+    await run.gather(partial(lane, numbers) for numbers in sorted(lanes))
     observed = [seen[number] for number in range(len(calls))]
     receipts = (
         Receipt(one.call, one.observation, effect, state.steps)
         for one, effect in zip(observed, effects, strict=True)
     )
     state = state.add(*(one.message for one in observed))
-    return replace(state, world=world, receipts=(*state.receipts, *receipts))
+    return replace(state, world=world, receipts=(*state.receipts, *receipts), held=())
 
 
 async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence[Call]) -> Observed:
@@ -54,8 +65,14 @@ async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence
         if call.problem or tool is None:
             await run.tell("reply", call.problem)
             return Observed(call, Observation(f"Error: {call.problem}", error=True))
-        made = (receipt.call for receipt in state.receipts if not receipt.observation.error)
-        before = [*run.started.already_done, *([*made, *beside] if tool.once else [])]
+        # What another part of the run did, the model may not know of, so it cannot mean to repeat.
+        made = (
+            r.call
+            for r in state.receipts
+            if not r.observation.error
+            and (tool.once or (r.step == ELSEWHERE and r.effect == "external"))
+        )
+        before = [*run.started.already_done, *made, *(beside if tool.once else ())]
         repeats = any(tool.asks_the_same(call, other) for other in before)
         return await _with_leave(run, state, call, tool, repeats)
 
@@ -86,7 +103,7 @@ async def _with_leave(run: Run, state: State, call: Call, tool: Tool, repeats: b
 
 
 async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
-    world = dict(state.world)
+    world = deepcopy(dict(state.world))  # or a list changed in place would change on every branch
     context = Context(
         state.task,
         world,
@@ -106,7 +123,7 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     await run.log.write(Called(call, tool.effect), attempt, durable=is_external)
     inside, started = Budget(Limits(), run.budget), time.monotonic()
     try:
-        with run.within(run.path, inside):
+        with run.within(run.path, budget=inside):
             observation = await _execute(run, call, tool, context)
     except Halt:
         await run.log.write(Paused(inside.usage, inside.steps), f"{run.path}/paused{tries + 1}")
@@ -114,11 +131,18 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     except NoOutcomeError as error:
         await run.log.write(Guarded("timeout", f"{call.tool} {error}"), f"{attempt}/timeout")
         observation = await _after_timeout(run, call, tool, context, str(error))
-    changes: dict[str, Json] = {}
-    if tool.effect == "world" and not observation.error:
-        changes = {key: value for key, value in world.items() if value is not state.world.get(key)}
+    is_kept = tool.effect == "world" and not observation.error
+    changes, removed = changes_in(state.world, world) if is_kept else ({}, ())
     seconds = round(time.monotonic() - started, 3)
-    return Observed(call, observation, changes, seconds, inside.usage, inside.steps)
+    return Observed(call, observation, changes, seconds, inside.usage, inside.steps, removed)
+
+
+def changes_in(
+    before: Mapping[str, Json], after: Mapping[str, Json]
+) -> tuple[dict[str, Json], tuple[str, ...]]:
+    """What was set in the world, and the keys that were removed."""
+    changes = {k: v for k, v in after.items() if k not in before or before[k] != v}
+    return changes, tuple(key for key in before if key not in after)
 
 
 async def _execute(run: Run, call: Call, tool: Tool, context: Context) -> Observation:

@@ -8,7 +8,6 @@ from bethink.core.events import (
     Ended,
     Entry,
     Journal,
-    Observed,
     Overflowed,
     Replied,
     Started,
@@ -51,11 +50,9 @@ def first_state(started: Started, instructions: str, log: Log, earlier: Sequence
                 model = entry.event.model
             case Overflowed(window=int(window)) if model == started.model:
                 traits = replace(traits, window=window)
-            case Observed(world=changes):
-                world.update(changes)
             case Replied(step=True, usage=usage):
                 tokens = usage.total_tokens
-            case Ended(history=link) if link:
-                history = log.history(link)
+            case Ended(history=link, world=left) if link:
+                history, world = log.history(link), left
     state = State(started.task, history, world, traits=traits, tokens=tokens)
     return state.add(Message("user", started.task))

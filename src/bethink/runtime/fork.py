@@ -36,7 +36,8 @@ def forked(
         kept[kept.index(first)] = replace(first, event=changed)
 
     # The world has seen what the source went on to do, even though the fork has not.
-    done = external_calls(entries[len(kept) :])
+    paths = {entry.path for entry in kept}
+    done = external_calls(entry for entry in entries if entry.path not in paths)
     started = before[0].event
     assert isinstance(started, Started)
     started = replace(started, forked_from=source, already_done=(*started.already_done, *done))

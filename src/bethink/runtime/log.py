@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 
-from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Writer
+from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Steered, Writer
 from bethink.core.messages import History, Message
 
 Listener = Callable[[Event], None]
@@ -28,6 +28,8 @@ class Log:
         self._writer, self._listener = writer, listener
         self._by_path: dict[str, Entry] = {}
         self._beneath: dict[str, Entry] = {}
+        self._steerings: list[Steered] = []
+        self._steerings_at: dict[str, int] = {}
         self._messages: dict[str, Message] = {}
         self._histories = {"": History()}
         for entry in earlier:
@@ -47,6 +49,10 @@ class Log:
         """An effect above or beneath this path: code that has changed shape has shifted it."""
         above = (self._by_path.get(scope) for scope in _scopes_of(path))
         return self._beneath.get(path) or next((e for e in above if e and e.digest), None)
+
+    def steerings_before(self, path: str) -> list[Steered]:
+        """Those made before the first effect at or beneath this path."""
+        return self._steerings[: self._steerings_at.get(path)]
 
     async def write(
         self, event: Event, path: str = "", request: str = "", *, durable: bool = False
@@ -85,7 +91,12 @@ class Log:
         self.entries.append(entry)
         self._by_path[entry.path] = entry
         if entry.digest:
-            self._beneath.update(dict.fromkeys(_scopes_of(entry.path), entry))
+            scopes = _scopes_of(entry.path)
+            self._beneath.update(dict.fromkeys(scopes, entry))
+            for scope in (*scopes, entry.path):
+                self._steerings_at.setdefault(scope, len(self._steerings))
+        elif isinstance(entry.event, Steered):
+            self._steerings.append(entry.event)
         self._learn(entry.event)
 
     def _learn(self, event: Event) -> None:

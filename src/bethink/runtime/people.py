@@ -1,5 +1,6 @@
 """Questions for a person. The run stops at one, and a later resume finds the decision."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -13,9 +14,11 @@ from bethink.runtime.halt import Halt
 from bethink.runtime.log import Log
 from bethink.runtime.run import Run
 
+_NUMBER = re.compile(r"^\d+")
 _ANSWERS = {
     "approval": ("approve", "deny"),
     "escalation": ("approve", "deny"),
+    "plan": ("approve", "deny"),
     "in_doubt": ("happened", "not_happened"),
 }
 
@@ -65,7 +68,12 @@ async def record(decision: Decision, log: Log, tools: Iterable[Tool]) -> None:
     if decision.kind not in _ANSWERS[question.kind]:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
         raise SetupError(f"the decision must be {wanted}: {question.text}")
-    if decision.args is not None:
+    if question.kind == "plan" and decision.args is not None:
+        plan = decision.args.get("plan")
+        if len(decision.args) > 1 or not isinstance(plan, str) or not plan.strip():
+            raise SetupError('an edit of a plan is {"plan": "1. ...\\n2. ..."}')
+        decision = replace(decision, args={"plan": encodable(plan)})
+    elif decision.args is not None:
         decision = replace(decision, args=_checked_edit(question.call, decision.args, tools))
     decision = replace(decision, text=encodable(decision.text))
     await log.write(decision, f"{path}=", durable=True)
@@ -85,5 +93,5 @@ def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool
 
 
 def in_order(path: str) -> list[str]:
-    """A sort key that puts /2 before /10."""
-    return [part.zfill(9) for part in path.split("/")]
+    """A sort key that puts /2 before /10, and what is marked after /2 between it and /3."""
+    return [_NUMBER.sub(lambda number: number[0].zfill(9), part) for part in path.split("/")]

@@ -1,16 +1,19 @@
 """What a run came to, read from its entries."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from bethink.core.errors import BethinkError
 from bethink.core.events import (
     Claim,
+    Committed,
     Ended,
     Entry,
     Event,
     Guarded,
+    Node,
     Observed,
     Paused,
     Question,
@@ -21,7 +24,7 @@ from bethink.core.events import (
 )
 from bethink.core.messages import Call
 from bethink.core.model import Usage
-from bethink.core.state import State
+from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
 from bethink.runtime.people import in_order, open_questions
@@ -29,7 +32,7 @@ from bethink.runtime.people import in_order, open_questions
 
 @dataclass(frozen=True)
 class Turn:
-    """One step: a reply of the model, and what came of it."""
+    """One step: a reply of the model, and what came of it. Held calls are made in one more."""
 
     number: int
     reply: str
@@ -62,6 +65,14 @@ class Result:
     trace: tuple[Event, ...] = field(default=(), repr=False)
     output: Any = field(default=None, repr=False)
     """The answer as the agent's `output` type, once the run is done."""
+    seconds: float = field(default=0.0, repr=False)
+    """For which a model or a tool was at work."""
+
+    @property
+    def tree(self) -> tuple[Node, ...]:
+        """The nodes of its searches as they ended, each after its parent."""
+        nodes = {(e.search, e.id): e for e in self.trace if isinstance(e, Node)}
+        return tuple(sorted(nodes.values(), key=place_of))
 
     @property
     def best_effort(self) -> bool:
@@ -125,7 +136,8 @@ _ERRORS: dict[str, type[RunError]] = {
 
 
 def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
-    trace = tuple(entry.event for entry in entries)
+    steps = by_step(entries)
+    trace = tuple(entry.event for step in steps for entry in step)
     started, last = trace[0], trace[-1]
     assert isinstance(started, Started)
     end = (
@@ -140,10 +152,24 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
         end.reason,
         end.unresolved,
         next(iter(open_questions(entries).values()), None),
-        [_turn(number, step) for number, step in enumerate(by_step(entries)[1:], 1)],
+        [_turn(number, step) for number, step in enumerate(steps[1:], 1)],
         end.claims,
         trace,
+        seconds=_busy(entries),
     )
+
+
+def place_of(node: Node) -> tuple[list[str], list[str]]:
+    return in_order(node.search), in_order(node.id.replace(".", "/"))
+
+
+def _busy(entries: Sequence[Entry]) -> float:
+    """Time in which several were at work counts once."""
+    timed = ((e.at, e.event.seconds) for e in entries if isinstance(e.event, Replied | Observed))
+    total = reached = 0.0
+    for start, end in sorted((at - seconds, at) for at, seconds in timed):
+        total, reached = total + max(end - max(start, reached), 0), max(reached, end)
+    return round(total, 3)
 
 
 def unresolved(state: State, entries: Sequence[Entry]) -> str:
@@ -156,6 +182,17 @@ def unresolved(state: State, entries: Sequence[Entry]) -> str:
     return f"step {state.steps + 1}" + (after and f", after {after}")
 
 
+def renumbered(receipts: Sequence[Receipt], entries: Sequence[Entry]) -> tuple[Receipt, ...]:
+    """By the steps of the result, which has those of every branch and item."""
+    numbers = {
+        id(entry.event.observation): number
+        for number, step in enumerate(by_step(entries))
+        for entry in step
+        if isinstance(entry.event, Observed)
+    }
+    return tuple(replace(r, step=numbers.get(id(r.observation), r.step)) for r in receipts)
+
+
 def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:
     """The usage and the steps, with those of nested agents."""
     paid = [e.event for e in entries if isinstance(e.event, Replied | Observed | Paused)]
@@ -164,27 +201,40 @@ def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:
 
 
 def by_step(entries: Sequence[Entry]) -> list[list[Entry]]:
-    """What came before the first step, then each step from its reply on."""
-    steps: list[list[Entry]] = [[]]
+    """What came before the first step, then each step from its reply on.
+
+    They are in the order of the strategy's structure, so steps taken at once are not mixed up.
+    """
+    places, furthest = [], list[str]()
     for entry in entries:
-        if isinstance(entry.event, Replied) and entry.event.step:
-            steps.append([])
-        steps[-1].append(entry)
+        is_numbered = entry.path[1:2].isdigit()
+        places.append(in_order(entry.path) if is_numbered else furthest)
+        furthest = max(furthest, places[-1])
+    starts = sorted(place for place, e in zip(places, entries, strict=True) if begins_step(e.event))
+    steps: list[list[Entry]] = [[] for _ in range(len(starts) + 1)]
+    for place, entry in zip(places, entries, strict=True):
+        steps[bisect_right(starts, place)].append(entry)
     return steps
 
 
+def begins_step(event: Event) -> bool:
+    return isinstance(event, Committed) or (isinstance(event, Replied) and event.step)
+
+
 def _turn(number: int, entries: list[Entry]) -> Turn:
-    replied = entries[0].event
-    assert isinstance(replied, Replied)
+    first = next(entry.event for entry in entries if begins_step(entry.event))
+    reply, seconds = (
+        (first.replies[0].text, first.seconds) if isinstance(first, Replied) else ("", 0)
+    )
     events = [entry.event for entry in sorted(entries, key=lambda entry: in_order(entry.path))]
     observed = [event for event in events if isinstance(event, Observed)]
     return Turn(
         number,
-        replied.replies[0].text,
+        reply,
         "\n".join(event.text for event in events if isinstance(event, Thought)),
         tuple(event.call for event in observed),
         tuple(event.observation for event in observed),
         tuple(event for event in events if isinstance(event, Guarded)),
         spent(entries)[0],
-        replied.seconds + max((event.seconds for event in observed), default=0),
+        seconds + max((event.seconds for event in observed), default=0),
     )

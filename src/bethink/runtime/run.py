@@ -9,7 +9,8 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import TypeVar, cast
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from bethink.core.errors import DivergenceError
 from bethink.core.events import Event, Guarded, Halted, Journal, Observed, Replied, Started
@@ -46,7 +47,13 @@ class Run:
     retries: int
     tool_timeout: float | None
     hear: Hear | None
+    in_flight: asyncio.Semaphore
+    """Limits the model calls that are made at once."""
     path: str = ""
+    holding: bool = False
+    """The work here may be thrown away, so what would act on the real world is held."""
+    draw: int = 0
+    """Which of several tries at one thing this is. The first gets the likeliest replies."""
     taken: int = field(default=0, init=False)
 
     def next_path(self) -> str:
@@ -54,8 +61,8 @@ class Run:
         return f"{self.path}/{self.taken}"
 
     @contextmanager
-    def within(self, path: str, budget: Budget | None = None) -> Iterator["Run"]:
-        inner = replace(self, path=path, budget=budget or self.budget)
+    def within(self, path: str, **changes: Any) -> Iterator["Run"]:
+        inner = replace(self, path=path, **changes)
         token = _current.set(inner)
         try:
             yield inner
@@ -110,6 +117,15 @@ class Run:
         if failures:
             raise min(failures, key=lambda failure: isinstance(failure, Halt))
         return cast(list[T], outcomes)
+
+    async def draws(self, count: int, attempt: Callable[[], Awaitable[T]]) -> list[T]:
+        """So many tries at once."""
+
+        async def drawn(number: int) -> T:
+            with current().within(current().path, draw=self.draw * count + number):
+                return await attempt()
+
+        return await self.gather(partial(drawn, number) for number in range(count))
 
     async def mark(self, event: Event) -> None:
         """Journal something that nothing depends on. It takes no number, so it moves no path."""

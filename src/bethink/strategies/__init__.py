@@ -1,12 +1,29 @@
-"""Strategies by name. Each makes a Step that runs until there is an answer."""
+"""Strategies. Each makes a turn: a Step that brings a state nearer to an answer.
 
-from collections.abc import Callable
+A turn that is given a state with held calls makes those calls, and does nothing more.
+"""
 
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import fields, replace
+from functools import partial
+from math import prod
+from typing import Any
+
+from bethink.core import checks
+from bethink.core.errors import SetupError
+from bethink.core.model import Model
 from bethink.core.state import Step
-from bethink.strategies import direct, fallbacks, react
+from bethink.judges.rating import Value, Vote
+from bethink.strategies import direct, fallbacks, lats, plan, react, thoughts
+from bethink.strategies.lats import Lats
+from bethink.strategies.plan import Plan
+from bethink.strategies.thoughts import TreeOfThoughts
 from bethink.strategies.turn import Kit
 
-STRATEGIES: dict[str, Callable[[Kit], Step]] = {
+Strategy = str | TreeOfThoughts | Lats | Plan
+
+SIMPLE: dict[str, Callable[[Kit], Step]] = {
     "react": react.react,
     "act": react.act_only,
     "io": direct.io,
@@ -15,3 +32,82 @@ STRATEGIES: dict[str, Callable[[Kit], Step]] = {
     "react-then-cot-sc": fallbacks.react_then_cot_sc,
     "cot-sc-then-react": fallbacks.cot_sc_then_react,
 }
+NESTING: dict[str, Callable[..., Strategy]] = {
+    "plan": Plan,
+    "lats": Lats,
+    "tot-bfs": TreeOfThoughts,
+    "tot-dfs": partial(TreeOfThoughts, search="dfs"),
+}
+_DEEPEST = 4
+_NAME = re.compile(r"\s*([\w-]+)\s*(?:\((.*)\)\s*)?", re.S)
+
+
+def resolved(given: Strategy, depth: int = 1) -> Strategy:
+    """With names such as "plan(lats)" read, so that a name is left only for a simple one."""
+    if depth > _DEEPEST:
+        raise SetupError(f"strategies nest {_DEEPEST} deep at most")
+    checks.must_be(Strategy, "a name, a TreeOfThoughts, a Lats or a Plan", strategy=given)
+    if isinstance(given, str):
+        name, inside = found.groups() if (found := _NAME.fullmatch(given)) else (given, None)
+        checks.one_of("strategy", name, SIMPLE | NESTING)
+        if name in SIMPLE:
+            if inside:
+                raise SetupError(f"{name} takes no strategy inside it; {', '.join(NESTING)} do")
+            return name
+        given = NESTING[name](inside) if inside else NESTING[name]()
+    assert not isinstance(given, str)
+    if isinstance(given, TreeOfThoughts) and given.inner is None:
+        return given
+    return replace(given, inner=resolved(given.inner or "", depth + 1))
+
+
+def tuned(strategy: Strategy, name: str, value: Any) -> Strategy:
+    """With this setting changed at every level that has it."""
+    if isinstance(strategy, str):
+        return strategy
+    changes = {name: value} if name in (field.name for field in fields(strategy)) else {}
+    changes |= {"inner": tuned(strategy.inner, name, value)} if strategy.inner else {}
+    return replace(strategy, **changes)
+
+
+def turn_of(strategy: Strategy, kit: Kit) -> Step:
+    match strategy:
+        case Plan():
+            return plan.plan(strategy, kit, partial(turn_of, strategy.inner))
+        case Lats():
+            return lats.lats(strategy, kit, turn_of(strategy.inner, kit))
+        case TreeOfThoughts(inner=inner):
+            return thoughts.tree_of_thoughts(strategy, kit, turn_of(inner, kit) if inner else None)
+    return SIMPLE[strategy](kit)
+
+
+def levels(strategy: Strategy | None) -> Iterator[Strategy]:
+    """The outermost first."""
+    while strategy:
+        yield strategy
+        strategy = None if isinstance(strategy, str) else strategy.inner
+
+
+def name_of(strategy: Strategy) -> str:
+    if isinstance(strategy, str):
+        return strategy
+    is_tree = isinstance(strategy, TreeOfThoughts)
+    name = f"tot-{vars(strategy)['search']}" if is_tree else type(strategy).__name__.lower()
+    is_usual = strategy.inner == (None if is_tree else "react")
+    return name if is_usual or not strategy.inner else f"{name}({name_of(strategy.inner)})"
+
+
+def models_of(strategy: Strategy) -> list[str | Model]:
+    """Those of its planners and judges."""
+    named: list[object] = []
+    for level in levels(strategy):
+        named += thoughts.raters(level) if isinstance(level, TreeOfThoughts) else []
+        named += [level.judge] if isinstance(level, Lats) else []
+    planners = (level.planner for level in levels(strategy) if isinstance(level, Plan))
+    judges = (judge.model for judge in named if isinstance(judge, Value | Vote))
+    return [model for model in (*planners, *judges) if model is not None]
+
+
+def breadth(strategy: Strategy) -> int:
+    """How many steps it may take in place of one."""
+    return prod(one.branches for one in levels(strategy) if isinstance(one, Lats | TreeOfThoughts))

@@ -14,7 +14,7 @@ from bethink.runtime.asking import ask
 from bethink.runtime.calling import act
 from bethink.runtime.run import current
 from bethink.strategies.react import react, request_for
-from bethink.strategies.turn import Kit, read, take, until_answered
+from bethink.strategies.turn import Kit, read, take
 
 
 def io(kit: Kit) -> Step:
@@ -26,7 +26,7 @@ def cot(kit: Kit) -> Step:
 
 
 def cot_sc(kit: Kit) -> Step:
-    return until_answered(kit.guard(vote(kit, quorum=0)))
+    return kit.guard(vote(kit, quorum=0))
 
 
 def vote(kit: Kit, *, quorum: float) -> Step:

@@ -13,31 +13,32 @@ _PATIENCE = 7  # steps, as in the paper
 
 
 def react_then_cot_sc(kit: Kit) -> Step:
-    # From the limit that the run began with, so that a resume with more steps takes the same path.
-    first = react(kit, steps=lambda: min(_PATIENCE, current().started.max_steps - 1))
+    acting, voting = react(kit), until_answered(cot_sc(kit))
 
-    async def strategy(start: State) -> State:
-        try:
-            state = await first(start)
-        except Halt as halt:
-            if halt.status != "stuck" or halt.state is None:
-                raise
-            state = halt.state
-        if state.answer is not None:
-            return state
+    async def turn(state: State) -> State:
+        # By the limit that the run began with, so that a resume with more takes the same path.
+        if state.held or state.steps < min(_PATIENCE, current().started.max_steps - 1):
+            try:
+                return await acting(state)
+            except Halt as halt:
+                if halt.status != "stuck" or halt.state is None:
+                    raise
+                state = halt.state
         await current().tell("fallback", "ReAct found no answer, so the model's own is voted on")
-        return await cot_sc(kit)(replace(state, history=start.history, tokens=start.tokens))
+        return await voting(replace(state, history=state.history.through_task(), tokens=0))
 
-    return strategy
+    return turn
 
 
 def cot_sc_then_react(kit: Kit) -> Step:
-    first = until_answered(kit.guard(vote(kit, quorum=0.5)), steps=lambda: 1)
+    voting, acting = kit.guard(vote(kit, quorum=0.5)), react(kit)
 
-    async def strategy(state: State) -> State:
-        state = await first(state)
+    async def turn(state: State) -> State:
+        if state.steps > bool(state.thoughts):  # a tree of thoughts before it took a step
+            return await acting(state)
+        state = await voting(state)
         if state.answer is None:
             await current().tell("fallback", "the vote settled nothing, so the tools are used")
-        return await react(kit)(state)
+        return state
 
-    return strategy
+    return turn

@@ -16,9 +16,10 @@ from bethink.tools.documents import words
 _MOST_LEADS = 2  # for one task; each page more costs seconds, and distracts
 
 
-def lead(state: State, request: Request) -> tuple[State, Request]:
-    if call := _next_lead(state, request.tools):
-        written = notation.write_call(call, request.tools)
+def lead(state: State, request: Request, draw: int) -> tuple[State, Request]:
+    """Siblings in a search each take another lead, and those left over choose for themselves."""
+    if draw < len(leads := _leads(state, request.tools)):
+        written = notation.write_call(leads[draw], request.tools)
         form = Form(bool(request.thoughts), calls=(written,), answer=False)
         return state, replace(request, form=form)
     plans = request.thoughts is None and not state.receipts
@@ -29,7 +30,7 @@ def lead(state: State, request: Request) -> tuple[State, Request]:
     return state, replace(request, history=state.history, form=form)
 
 
-def _next_lead(state: State, tools: tuple[Tool, ...]) -> Call | None:
+def _leads(state: State, tools: tuple[Tool, ...]) -> list[Call]:
     """An observation can only lead to a call that changes nothing outside the run."""
     harmless = {tool.name for tool in tools if tool.effect != "external"}
     made = {receipt.call.key for receipt in state.receipts}
@@ -38,7 +39,7 @@ def _next_lead(state: State, tools: tuple[Tool, ...]) -> Call | None:
     if len(made & offered) >= _MOST_LEADS:
         leads = []
     leads += _glances(state.task, tools) if state.latest else []
-    return next((call for call in leads if call.tool in harmless and call.key not in made), None)
+    return [call for call in leads if call.tool in harmless and call.key not in made]
 
 
 def _glances(task: str, tools: tuple[Tool, ...]) -> list[Call]:

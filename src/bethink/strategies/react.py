@@ -1,24 +1,26 @@
 """ReAct: a thought, an action and its raw observation, until there is an answer."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from bethink.core.model import Request
 from bethink.core.state import State, Step
 from bethink.runtime.calling import act
+from bethink.runtime.run import current
 from bethink.strategies import guide, primer
-from bethink.strategies.turn import Kit, think, until_answered
+from bethink.strategies.turn import Kit, think
 
 
-def react(kit: Kit, *, steps: Callable[[], int] | None = None) -> Step:
+def react(kit: Kit) -> Step:
     async def turn(state: State) -> State:
+        if state.held:
+            return await act(state, state.held, kit.tools)
         request = request_for(state, kit)
         if state.traits.guided:
-            state, request = guide.lead(state, request)
+            state, request = guide.lead(state, request, current().draw)
         state, reading = await think(state, request)
         return await act(state, reading.calls, kit.tools) if reading.calls else state
 
-    return until_answered(kit.guard(turn), steps=steps)
+    return kit.guard(turn)
 
 
 def act_only(kit: Kit) -> Step:

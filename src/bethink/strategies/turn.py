@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from bethink.core.events import Replied, Thought
 from bethink.core.messages import Json, Message
-from bethink.core.model import Example, Request
+from bethink.core.model import Example, Model, Request
 from bethink.core.state import State, Step
 from bethink.core.text import estimate_tokens
 from bethink.core.tool import Tool
@@ -13,7 +13,7 @@ from bethink.models.replies import typed
 from bethink.models.replies.reader import Reading, read_message
 from bethink.runtime.asking import ask
 from bethink.runtime.halt import keeping
-from bethink.runtime.run import current
+from bethink.runtime.run import Speaker, current
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class Kit:
     tools: tuple[Tool, ...]
     guard: Callable[[Step], Step] = lambda turn: turn
     """To be put around each turn."""
+    part_guard: Callable[[Step], Step] = lambda turn: turn
+    """The same for a part of the task, whose answer is not the one to be checked."""
+    speaker_for: Callable[[str | Model | None], Speaker | None] = lambda model: None
+    """A planner's or a judge's. None stands for the agent's own."""
     thoughts: bool | None = None
     examples: tuple[Example, ...] | None = None
     """None for the built-in ones, where the model needs them."""
@@ -31,12 +35,11 @@ class Kit:
     """Of an answer that must be JSON."""
 
 
-def until_answered(turn: Step, *, steps: Callable[[], int] | None = None) -> Step:
-    """With `steps`, gives up after that many and returns a state with no answer."""
+def until_answered(turn: Step, *, last: int | None = None) -> Step:
+    """It stops short of an answer for held calls, and once the `last` step has been taken."""
 
     async def loop(state: State) -> State:
-        last = state.steps + steps() if steps else None
-        while state.answer is None and (last is None or state.steps < last):
+        while not state.at_rest and (last is None or state.steps < last):
             with keeping(state):
                 state = await turn(state)
         return state

@@ -93,8 +93,8 @@ def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
     """Those that need no opening, each under a name of its own."""
     tools: dict[str, Tool] = {}
     ready = (one for one in flattened(given) if isinstance(one, Tool))
-    for one in sorted(ready, key=lambda one: one.spare):
-        if tools.setdefault(one.wire_name, one) is not one and not one.spare:
+    for one in sorted(ready, key=lambda one: one._spare):
+        if tools.setdefault(one.wire_name, one) is not one and not one._spare:
             raise SetupError(
                 f"two tools are named {one.name!r}; give one a name= or its server a prefix="
             )

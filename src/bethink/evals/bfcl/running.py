@@ -16,7 +16,7 @@ from bethink.evals.intervals import Estimate, share
 from bethink.evals.runner import run_each
 from bethink.runtime.result import Result
 from bethink.runtime.run import Speaker
-from bethink.strategies import STRATEGIES
+from bethink.strategies import turn_of
 from bethink.tools.define import gather_tools, tool
 
 
@@ -63,7 +63,7 @@ class _OneReply(Driver):
     """Ends a run at its first reply. A step limit would not do: it spends a call on wrapping up."""
 
     def _strategy(self, speakers: list[Speaker]) -> Step:
-        return STRATEGIES[self.strategy](replace(self.kit, guard=_answering_with_the_calls))
+        return turn_of(self.strategy, replace(self.kit, guard=_answering_with_the_calls))
 
 
 def _answering_with_the_calls(turn: Step) -> Step:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Hear, Prompt, Usage
+from bethink.core.model import Completion, Hear, Prompt, counted
 from bethink.models import failures, wire
 from bethink.models.hosted import posting
 from bethink.models.hosted.base import HostedModel, Options
@@ -119,7 +119,7 @@ def _read(body: Json, prompt: Prompt) -> Completion:
     usage = body.get("usage") or {}
     cache = [usage.get(f"cache_{how}_input_tokens") or 0 for how in ("read", "creation")]
     read = (usage.get("input_tokens") or 0) + sum(cache)
-    return Completion((reply,), Usage.counted(read, usage.get("output_tokens"), *cache))
+    return Completion((reply,), counted(read, usage.get("output_tokens"), *cache))
 
 
 def _can_go_back(block: Json) -> bool:

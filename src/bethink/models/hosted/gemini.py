@@ -8,7 +8,7 @@ from typing import Any
 
 from bethink.core.errors import ModelError, SetupError, UnavailableError
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Prompt, Usage
+from bethink.core.model import Completion, Prompt, counted
 from bethink.models import failures, wire
 from bethink.models.hosted.base import HostedModel, Options
 
@@ -166,4 +166,4 @@ def _read(chunks: list[Json], prompt: Prompt) -> Completion:
     )
     written = usage.get("candidates_token_count", 0) + usage.get("thoughts_token_count", 0)
     counts = usage.get("prompt_token_count"), written, usage.get("cached_content_token_count")
-    return Completion((wire.with_parts(reply, _FORMAT, parts),), Usage.counted(*counts))
+    return Completion((wire.with_parts(reply, _FORMAT, parts),), counted(*counts))

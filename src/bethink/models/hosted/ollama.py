@@ -7,7 +7,7 @@ from typing import Any
 
 from bethink.core.errors import ContextOverflowError, ModelError, SetupError, UnavailableError
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Price, Prompt, Traits, Usage
+from bethink.core.model import Completion, Price, Prompt, Traits, counted
 from bethink.core.text import estimate_tokens
 from bethink.models import chat, failures, wire
 from bethink.models.hosted.base import HostedModel, Options
@@ -148,6 +148,4 @@ def _read(chunks: list[Json], prompt: Prompt) -> Completion:
         cut=last.get("done_reason") not in ("stop", None),
         reasoning=thinking,
     )
-    return Completion(
-        (reply,), Usage.counted(last.get("prompt_eval_count"), last.get("eval_count"))
-    )
+    return Completion((reply,), counted(last.get("prompt_eval_count"), last.get("eval_count")))

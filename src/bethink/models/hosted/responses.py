@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Hear, Prompt, Usage
+from bethink.core.model import Completion, Hear, Prompt, Usage, counted
 from bethink.models import failures, wire
 
 _FORMAT = "responses"
@@ -71,7 +71,7 @@ def _text(items: list[Json], key: str, between: str) -> str:
 def _usage(usage: Json) -> Usage:
     details = usage.get("input_tokens_details") or {}
     cache = details.get("cached_tokens"), details.get("cache_write_tokens")
-    return Usage.counted(usage.get("input_tokens"), usage.get("output_tokens"), *cache)
+    return counted(usage.get("input_tokens"), usage.get("output_tokens"), *cache)
 
 
 class Chunks:

@@ -1,11 +1,14 @@
 """llama.cpp's server, inside this process."""
 
 import asyncio
+import json
 import os
 import secrets
 import struct
 import tempfile
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +20,8 @@ from bethink.core.threads import in_thread
 from bethink.models import chat, failures
 from bethink.models.local.llama import load_llama, thread_count
 
-BATCH = 4  # samples decoded at once
+BATCH = 4  # replies decoded at once
+_CONTEXTS = 3  # more places, so that a batch does not evict the actor's, judge's and planner's
 
 _loading = threading.Lock()
 
@@ -27,7 +31,7 @@ class Engine:
         llama = load_llama()
         self.has_tools = _template_has_tools(path)
         self.window = window
-        self._turn = threading.Lock()
+        self._queue, self._seats = threading.Lock(), threading.Semaphore(BATCH)
         params = _parameters(llama, path, window)
         # The server cannot run without listening. It is given a socket that is removed at once,
         # where there are such sockets, and everywhere a key that nobody holds.
@@ -41,48 +45,74 @@ class Engine:
                 raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
 
     async def send(self, body: dict[str, Json], hear: Hear | None = None) -> list[Json]:
-        """One response for each sample. Requests take turns, since they share one window."""
+        """One response for each sample."""
         abandoned, loop = threading.Event(), asyncio.get_running_loop()
 
         def relay(piece: Piece, text: str) -> None:
             if hear and not abandoned.is_set():
                 loop.call_soon_threadsafe(hear, piece, text)
 
-        def work() -> Json:
+        def work(seats: int) -> list[Json]:
             server = self._server
             handle = (
                 server.handle_completions if "prompt" in body else server.handle_chat_completions
             )
-            with self._turn:
+            with self._seated(seats):
                 if abandoned.is_set():
-                    return None
-                return _streamed(handle, body, relay, abandoned) if hear else handle(body)
+                    return []
+                if hear or body.get("n", 1) > 1:  # only a stream gives each sample's usage
+                    return _streamed(handle, body, relay, abandoned)
+                return [handle(body)]
 
         try:
-            response = await in_thread(work)
+            shares = not hear and self._may_share(body)
+            responses = await in_thread(work, 1 if shares else BATCH)
+            if shares and "error" in responses[0]:  # together they may have filled the window
+                responses = await in_thread(work, BATCH)
         except asyncio.CancelledError:
             abandoned.set()
             raise
         except RuntimeError as error:
             raise failures.failure(400, str(error)) from error
-        if isinstance(response, dict) and "error" in response:
-            raise failures.failure(400, response)
-        return response if isinstance(response, list) else [response]
+        if "error" in responses[0]:
+            raise failures.failure(400, responses[0])
+        return responses
+
+    def _may_share(self, body: dict[str, Json]) -> bool:
+        """Requests that decode side by side each keep a copy of their prefix.
+
+        That pays for a short prompt. A long one goes alone, after the one copy in the cache.
+        """
+        length = len(body.get("prompt") or json.dumps([body["messages"], body.get("tools")]))
+        return body.get("n", 1) == 1 and body["max_tokens"] > 1 and length < self.window // 4
+
+    @contextmanager
+    def _seated(self, seats: int) -> Iterator[None]:
+        with self._queue:
+            for _ in range(seats):
+                self._seats.acquire()
+        try:
+            yield
+        finally:
+            self._seats.release(seats)
 
 
-def _streamed(handle: Any, body: Json, hear: Hear, abandoned: threading.Event) -> Json:
-    chunks, errors = chat.Chunks(hear), []
+def _streamed(handle: Any, body: Json, hear: Hear, abandoned: threading.Event) -> list[Json]:
+    samples, errors = [chat.Chunks(hear) for _ in range(body.get("n", 1))], []
+    index = 0
 
     def take(given: Json) -> bool:
+        nonlocal index  # a chunk of usage names no sample, and follows its own
         for chunk in given if isinstance(given, list) else [given]:
             if chunk and "choices" not in chunk:
                 errors.append({"error": chunk.get("error", chunk)})
             elif chunk:
-                chunks.add(chunk)
+                index = next((choice.get("index", 0) for choice in chunk["choices"]), index)
+                samples[index].add(chunk)
         return abandoned.is_set()  # True stops the decoding
 
     handle({**body, "stream": True, "stream_options": {"include_usage": True}}, take)
-    return errors[0] if errors else None if abandoned.is_set() else chunks.whole()
+    return errors or ([] if abandoned.is_set() else [sample.whole() for sample in samples])
 
 
 def engine_for(path: Path, window: int) -> Engine:
@@ -97,7 +127,7 @@ _engine = cache(Engine)
 def _parameters(llama: Any, path: Path, window: int) -> Any:
     params = llama.CommonParams()
     params.model.path = str(path)
-    params.n_ctx, params.n_parallel, params.kv_unified = window, BATCH, True
+    params.n_ctx, params.n_parallel, params.kv_unified = window, BATCH + _CONTEXTS, True
     for cpu in (params.cpuparams, params.cpuparams_batch):
         cpu.n_threads, cpu.poll = thread_count(), 0
     params.cache_ram_mib = 0  # by default, up to 8 GB of old prompts

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from bethink.core.messages import Json
-from bethink.core.model import Form
+from bethink.core.model import Form, Plain
 from bethink.core.tool import Tool
 from bethink.models import notation
 
@@ -47,6 +47,17 @@ def grammar(form: Form) -> str:
     thought = rf'("Thought: " [^\n]{{1,{_MAX_THOUGHT}}} "\n")'
     opening = {True: thought, None: f"{thought}?", False: ""}[form.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])
+
+
+def plain_grammar(plain: Plain) -> str:
+    """Empty for a reply that may be any text."""
+    if plain.labels:
+        return f"root ::= {' | '.join(map(_literal, plain.labels))}"
+    rest = ""
+    for number in range(plain.items, 0, -1):
+        rest = rf'"{number}. " [^\n]{{1,{_MAX_THOUGHT}}}' + (rest and rf' ("\n" {rest})?')
+    sentences = rf"[^\n]{{1,{_MAX_THOUGHT}}} [.!?]" if plain.brief else ""
+    return f"root ::= {body}" if (body := rest or sentences) else ""
 
 
 def _literal(text: str) -> str:

@@ -12,8 +12,9 @@ from bethink.core.threads import in_thread
 from bethink.models import chat, notation, wire
 from bethink.models.local.engine import BATCH, Engine, engine_for
 from bethink.models.local.files import find_gguf
-from bethink.models.local.grammar import grammar
+from bethink.models.local.grammar import grammar, plain_grammar
 from bethink.models.local.llama import load_llama
+from bethink.models.local.siblings import Siblings
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -29,6 +30,7 @@ class LocalModel:
         self.name = "local" if source == DEFAULT else f"local:{source}"
         self._source, self._window = source, window
         self._engine: Engine | None = None
+        self._siblings = Siblings(self._write)
 
     async def prepare(self) -> Traits:
         engine = await self._loaded()
@@ -37,26 +39,22 @@ class LocalModel:
     async def complete(self, prompt: Prompt) -> Completion:
         """One reply is the likeliest; several are sampled, a batch at a time."""
         prompt = replace(prompt, messages=tuple(map(_defused, prompt.messages)))
-        body = {
-            "temperature": 0 if prompt.samples == 1 else _SAMPLING_TEMPERATURE,
-            "max_tokens": min(prompt.max_tokens or self._window, self._window // 4),
-        }
-        replies: list[Message] = []
-        usage = Usage()
-        while len(replies) < prompt.samples:
-            batch = {**body, "n": min(BATCH, prompt.samples - len(replies))}
-            part = await (self._continue if prompt.form else self._chat)(prompt, batch)
-            replies += part.replies
-            usage += part.usage
-        return Completion(tuple(replies), usage)
+        if prompt.plain and _begin_apart(labels := prompt.plain.labels):
+            return await self._weigh(_body(prompt), labels)
+        if prompt.varied and prompt.samples == 1 and not prompt.hear:
+            return await self._siblings.draw(prompt)
+        return await self._write(prompt)
 
     async def label_probabilities(self, text: str, labels: Sequence[str]) -> dict[str, float]:
         """How likely each label is to come straight after `text`, from one forward pass.
 
         Labels are told apart by their first token, so they should begin differently.
         """
-        body = {"prompt": text.rstrip(" "), "max_tokens": 1, "temperature": 0, "n_probs": 1000}
-        [response] = await (await self._loaded()).send(body)
+        return (await self._weigh({"prompt": text.rstrip(" ")}, labels)).odds
+
+    async def _weigh(self, body: dict[str, Json], labels: Sequence[str]) -> Completion:
+        one_pass = {"max_tokens": 1, "temperature": 0, "n_probs": 200, "grammar": ""}
+        [response] = await (await self._loaded()).send(body | one_pass)
         likeliest = response["choices"][0]["logprobs"]["content"][0]["top_logprobs"]
         # A label that is not listed is at most as likely as the last token that is.
         mass = dict.fromkeys(labels, math.exp(likeliest[-1]["logprob"]))
@@ -65,25 +63,23 @@ class LocalModel:
             owners = [label for label in labels if start and label.lower().startswith(start)]
             for label in owners:
                 mass[label] += math.exp(token["logprob"]) / len(owners)
-        return {label: value / sum(mass.values()) for label, value in mass.items()}
+        odds = {label: value / sum(mass.values()) for label, value in mass.items()}
+        reply = Message("assistant", max(odds, key=odds.__getitem__))
+        return Completion((reply,), chat.read_usage(response), odds=odds)
 
-    async def _continue(self, prompt: Prompt, body: dict[str, Json]) -> Completion:
-        """As running text and not as a chat, in which a small model talks around the answer."""
-        assert prompt.form is not None
-        text = notation.transcript(prompt.messages)
-        extra = {"prompt": text, "grammar": grammar(prompt.form), "stop": _NEXT_TURN}
-        responses = await (await self._loaded()).send(body | extra, prompt.hear)
-        replies = tuple(
-            Message("assistant", _written(choice).strip(), cut=choice["finish_reason"] == "length")
-            for response in responses
-            for choice in response["choices"]
-        )
-        return Completion(replies, _batch_usage(responses))
-
-    async def _chat(self, prompt: Prompt, body: dict[str, Json]) -> Completion:
-        responses = await (await self._loaded()).send(body | chat.request_body(prompt), prompt.hear)
-        replies = (r for one in responses for r in chat.read_completion(one, prompt).replies)
-        return Completion(tuple(replies), _batch_usage(responses))
+    async def _write(self, prompt: Prompt) -> Completion:
+        body = _body(prompt) | {
+            "temperature": _SAMPLING_TEMPERATURE if prompt.varied or prompt.samples > 1 else 0,
+            "max_tokens": min(prompt.max_tokens or self._window, self._window // 4),
+        }
+        replies: list[Message] = []
+        usage = Usage()
+        while len(replies) < prompt.samples:
+            batch = {**body, "n": min(BATCH, prompt.samples - len(replies))}
+            responses = await (await self._loaded()).send(batch, prompt.hear)
+            replies += (_reply(response, prompt, "prompt" in body) for response in responses)
+            usage += _batch_usage(responses)
+        return Completion(tuple(replies), usage)
 
     async def _loaded(self) -> Engine:
         if self._engine is None:
@@ -98,8 +94,31 @@ class LocalModel:
         return self._engine
 
 
-def _written(choice: Json) -> str:
-    return str(choice["text"] if "text" in choice else choice["message"].get("content", ""))
+def _body(prompt: Prompt) -> dict[str, Json]:
+    """As running text where it can be: in a chat, a small model talks around the answer."""
+    if prompt.form:
+        text = notation.transcript(prompt.messages)
+        return {"prompt": text, "grammar": grammar(prompt.form), "stop": _NEXT_TURN}
+    if not prompt.plain:
+        return chat.request_body(prompt)
+    if table := notation.table(prompt.messages):
+        return {"prompt": table, "stop": ["\n"]}
+    unthinking = {"chat_template_kwargs": {"enable_thinking": False}}
+    return chat.request_body(prompt) | unthinking | {"grammar": plain_grammar(prompt.plain)}
+
+
+def _begin_apart(labels: Sequence[str]) -> bool:
+    """Then their first tokens differ. A number's is its first digit."""
+    starts = {label[: 1 if label[0].isdecimal() else 2].lower() for label in labels}
+    return len(starts) == len(labels) > 0
+
+
+def _reply(response: Json, prompt: Prompt, is_running_text: bool) -> Message:
+    if not is_running_text:
+        return chat.read_completion(response, prompt).replies[0]
+    [choice] = response["choices"]
+    text = choice["text"] if "text" in choice else choice["message"].get("content", "")
+    return Message("assistant", text.strip(), cut=choice["finish_reason"] == "length")
 
 
 def _batch_usage(responses: list[Json]) -> Usage:

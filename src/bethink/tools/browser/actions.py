@@ -38,6 +38,7 @@ class Actions:
         self._tab, self._secrets = tab, secrets
         self._turn = asyncio.Lock()
         self._shown: View | None = None
+        self._shown_to = ""
 
     def tools(self, approval: bool | Literal["all"]) -> list[Tool]:
         def made(name: str, effect: Effect) -> Tool:
@@ -120,10 +121,12 @@ class Actions:
             self._tab.confirming = False
 
     async def _come_back(self, context: Context) -> View:
-        """After a resume the browser is new, and is first brought to the page as it was seen."""
-        if self._shown:
+        """To the page as it was seen: a resume has a new browser, and branches share one tab."""
+        seen = recall.last_view(context, _EFFECTS)
+        is_as_seen = self._shown and seen and not view.difference(seen, self._shown.text)
+        if self._shown and (is_as_seen or self._shown_to == recall.reply_path()):
             return self._shown
-        if not (seen := recall.last_view(context, _EFFECTS)):
+        if not seen:
             raise ToolError("No page is open. Call browser_open first.")
         await self._tab.start()
         change = await self._tab.go(view.url_in(seen))
@@ -131,7 +134,7 @@ class Actions:
             is_there = same_page(view.url_in(seen), self._tab.page.url)
             now = await (self._tab.refill(seen) if is_there else self._tab.look())
             if not (change := view.difference(seen, now.text)):
-                self._shown = now
+                self._shown, self._shown_to = now, recall.reply_path()
                 return now
         raise ToolError(f"Nothing was done. The page was opened afresh, and differs: {change}.")
 
@@ -203,7 +206,7 @@ class Actions:
         return guarded
 
     def _showing(self, now: View, error: str = "") -> Observation:
-        self._shown = now
+        self._shown, self._shown_to = now, recall.reply_path()
         dialogs, self._tab.dialogs = self._tab.dialogs[:5], []
         text = "\n".join(filter(None, [error, *dialogs, now.text]))
         return Observation(text, (Source(now.title or now.url, now.url),), error=bool(error))

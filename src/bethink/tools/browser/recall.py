@@ -19,10 +19,14 @@ def last_view(context: Context, tools: Collection[str]) -> str | None:
     return next(filter(None, map(view.within, texts)), None)
 
 
+def reply_path() -> str:
+    """What the calls of one reply have in common. A call's ends with its lane and place in that."""
+    return current().path.rsplit("/", 2)[0]
+
+
 def has_company(tools: Collection[str]) -> bool:
     """Whether another call in the same reply is of one of these tools."""
-    run = current()
-    reply = run.path.rsplit("/", 2)[0]  # a call's path ends with its lane and its place in that
+    run, reply = current(), reply_path()
     return any(
         isinstance(entry.event, Called)
         and entry.event.call.tool in tools

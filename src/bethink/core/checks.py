@@ -1,0 +1,24 @@
+"""Refusing an argument that is wrong, by its name."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from bethink.core.errors import SetupError
+
+
+def must_be(kind: Any, what: str, **values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, kind):
+            raise SetupError(f"{name} must be {what}, not {value!r:.80}")
+
+
+def one_of(name: str, value: object, choices: Iterable[str]) -> None:
+    if value not in tuple(choices):
+        raise SetupError(f"unknown {name} {value!r:.80}: choose from {', '.join(choices)}")
+
+
+def positive(kind: Any, **values: float | None) -> None:
+    for name, value in values.items():
+        if not (isinstance(value, kind) and (value is None or value > 0)):
+            whole = "" if isinstance(0.5, kind) else "whole "
+            raise SetupError(f"{name} must be a {whole}number above 0, not {value!r}")

@@ -1,0 +1,56 @@
+"""A plan as text: a numbered list, each item with the earlier ones that it needs."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from bethink.core.state import Agenda, Item
+from bethink.core.text import listed, shorten
+
+FORMAT = (
+    "Write a numbered list, an item on each line. End each with the earlier items that it must "
+    'wait for, as "[needs: 1, 2]" or "[needs: none]". Write #1 for the outcome of item 1.'
+)
+
+_NEEDS = re.compile(r"[\[(]\s*needs?\b:?((?:[\s\d#,]|and|none|nothing|items?)*)[\])]\W*$", re.I)
+_REFERENCE = re.compile(r"#(\d{1,3})\b")
+
+
+def read(text: str, done: Sequence[Item] = ()) -> tuple[Item, ...]:
+    """The items that follow `done`. One that does not say what it needs waits for all before it."""
+    places, items = {place + 1: place for place in range(len(done))}, list(done)
+    for number, line in listed(text):
+        items.append(_item(line, places, len(items)))
+        places[number or len(items)] = len(items) - 1
+    return tuple(items)
+
+
+def _item(line: str, places: dict[int, int], place: int) -> Item:
+    """`places` goes from the numbers as they were written, which need not follow on."""
+
+    def renumbered(reference: re.Match[str]) -> str:
+        number = int(reference[1])
+        return f"#{places[number] + 1}" if number in places else reference[0]
+
+    marked = _NEEDS.search(line)
+    text = (line[: marked.start()].strip() if marked else "") or line
+    needs: Iterable[int] = range(place)
+    if marked:
+        named = map(int, [*re.findall(r"\d{1,3}", marked[1]), *_REFERENCE.findall(text)])
+        needs = sorted({places[number] for number in named if number in places})
+    return Item(_REFERENCE.sub(renumbered, text), tuple(needs))
+
+
+def filled_in(item: Item, items: Sequence[Item]) -> str:
+    """With each #N replaced by the outcome that it stands for."""
+    outcomes = {str(place + 1): items[place].outcome for place in item.needs}
+    return _REFERENCE.sub(lambda m: shorten(outcomes.get(m[1]) or m[0], 200), item.text)
+
+
+def written(plan: Agenda, room: int = 300) -> str:
+    lines = []
+    for number, item in enumerate(plan.items, 1):
+        needs = ", ".join(str(place + 1) for place in item.needs) or "none"
+        outcome = f"{'FAILED: ' * item.broke}{shorten(item.outcome or '', room)}"
+        ending = f"[needs: {needs}]" if item.outcome is None else f"→ {outcome}"
+        lines.append(f"{number}. {' '.join(item.text.split())} {ending}")
+    return "\n".join(lines)

@@ -1,0 +1,114 @@
+"""The tree that a search grows: children are made, merged, judged and journaled here."""
+
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Literal
+
+from bethink.core.events import Node
+from bethink.core.state import Judge, State
+from bethink.core.text import shorten
+from bethink.runtime.run import current
+
+Fate = Literal["open", "pruned", "merged", "chosen"]
+
+_LABEL = 300  # characters
+
+
+@dataclass(frozen=True)
+class Space:
+    """What is searched."""
+
+    expand: Callable[[State], Awaitable[Sequence[State]]]
+    judge: Judge
+    label: Callable[[State, State], str]
+    """For a person, the move from a parent to its child."""
+    key: Callable[[State], Hashable]
+    """Equal for states that are to be merged."""
+
+
+@dataclass(eq=False)
+class Branch:
+    id: str
+    state: State
+    text: str
+    parent: "Branch | None" = None
+    score: float = 0.0
+    fate: Fate = "open"
+    children: "list[Branch] | None" = None
+    """None until it is expanded, then the best first."""
+    outcomes: list[float] = field(default_factory=list)
+    """Of the rollouts through it."""
+
+    def lineage(self) -> Iterator["Branch"]:
+        """From itself to the root."""
+        branch: Branch | None = self
+        while branch:
+            yield branch
+            branch = branch.parent
+
+
+class Tree:
+    def __init__(self, start: State, space: Space, expansions: int | None, merge: bool) -> None:
+        self.root = Branch("", start, shorten(start.task, _LABEL))
+        self._space, self._left, self._name = space, expansions, current().path
+        self._branches: list[Branch] = []
+        self._keys: set[Hashable] | None = set() if merge else None
+
+    @property
+    def spent(self) -> bool:
+        return self._left == 0
+
+    async def grow(self, parents: Sequence[Branch]) -> list[Branch]:
+        """Expand them at once. Gives their new children, the best first and else in order."""
+        parents = parents[: self._left]
+        self._left = None if self._left is None else self._left - len(parents)
+        broods = await current().gather(partial(self._space.expand, p.state) for p in parents)
+        born = [
+            Branch(f"{p.id}.{n}".lstrip("."), state, self._label(p.state, state), p)
+            for p, brood in zip(parents, broods, strict=True)
+            for n, state in enumerate(brood, 1)
+        ]
+        new = [child for child in born if self._is_new(child.state)]
+        verdicts = await self._space.judge([child.state for child in new]) if new else []
+        for child, verdict in zip(new, verdicts, strict=True):
+            child.score = verdict.score
+        judged = set(new)
+        for child in born:
+            await self.mark([child], "open" if child in judged else "merged")
+        self._branches += new
+        new = ranked(new)
+        for parent in parents:
+            parent.children = [child for child in new if child.parent is parent]
+        return new
+
+    async def mark(self, branches: Iterable[Branch], fate: Fate) -> None:
+        for branch in branches:
+            branch.fate = fate
+            score = round(branch.score, 4) if branch.parent and fate != "merged" else None
+            await current().mark(Node(self._name, branch.id, branch.text, score, fate))
+
+    def best(self) -> Branch:
+        """The best of those at rest, or failing that of those that have come furthest."""
+        if ends := [branch for branch in self._branches if branch.state.at_rest]:
+            return max(ends, key=lambda branch: branch.score)
+        return max(self._branches, key=lambda b: (b.id.count("."), b.score), default=self.root)
+
+    async def choose(self) -> State:
+        best = self.best()
+        await self.mark(best.lineage(), "chosen")
+        return best.state
+
+    def _label(self, parent: State, child: State) -> str:
+        return shorten(self._space.label(parent, child), _LABEL)
+
+    def _is_new(self, state: State) -> bool:
+        if self._keys is None:
+            return True
+        known = len(self._keys)
+        self._keys.add(self._space.key(state))
+        return len(self._keys) > known
+
+
+def ranked(branches: Iterable[Branch]) -> list[Branch]:
+    return sorted(branches, key=lambda branch: -branch.score)

@@ -1,0 +1,189 @@
+"""Tree of Thoughts (Yao et al., 2023): thoughts are generated, judged, and the best built upon."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+from bethink.core import checks
+from bethink.core.errors import SetupError
+from bethink.core.messages import Json, Message, encodable
+from bethink.core.model import Plain, Request
+from bethink.core.state import Judge, State, Step, Verdict
+from bethink.core.text import listed
+from bethink.judges.rating import Value
+from bethink.models.protocols import typed_answer
+from bethink.models.replies import typed
+from bethink.models.replies.reader import Reading
+from bethink.runtime.asking import ask
+from bethink.runtime.halt import Halt, keeping
+from bethink.runtime.run import current
+from bethink.strategies.search import search
+from bethink.strategies.search.judging import Rater, check_rater, judge_of
+from bethink.strategies.search.orders import Search
+from bethink.strategies.search.tree import Space
+from bethink.strategies.turn import Kit
+
+if TYPE_CHECKING:
+    from bethink.strategies import Strategy
+
+T = TypeVar("T")
+
+_DELIBERATION = (
+    "Say in a sentence or two how to go about the task. Do not do it yet.",
+    "Work it through, briefly.",
+    "Give the final answer to the task, and nothing else.",
+)
+_BEFORE_ACTING = (
+    "Say in a sentence or two how to go about the task. Do not do it yet.",
+    "Say briefly what to find out or do, in order, and what could go wrong.",
+)
+_LABEL = re.compile(r"^\W*(?:thought|(?:final )?answer)\**:\**\s*", re.I)
+
+
+@dataclass(frozen=True)
+class TreeOfThoughts(Search):
+    """With no arguments it suits any task. The functions are given a State, and must be pure.
+
+    Args:
+        inner: A strategy that goes on from the chosen thoughts, with the tools.
+        steps: How the problem splits: what is asked for at each level of the tree.
+        generate: "sample" asks for each child by itself, and "propose" for a list of them.
+            A function lists them instead of the model.
+        judge: A `Value`, a `Vote` or a function that gives a score; or a list, one for each step.
+        show: Where the thoughts have led, or None if the last is illegal. The model is shown
+            this, and states that show the same are merged. By default the thoughts themselves.
+        answer: The answer, or None if there is none yet. By default the last step's thought.
+    """
+
+    inner: "Strategy | None" = None
+    _: KW_ONLY
+    steps: Sequence[str] = ()
+    generate: Literal["sample", "propose"] | Callable[[State], Iterable[str]] = "sample"
+    judge: Rater | Sequence[Rater] = field(default_factory=Value)
+    show: Callable[[State], str | None] | None = None
+    answer: Callable[[State], str | None] | None = None
+    expansions: int | None = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.must_be(list | tuple, "a list of instructions", steps=self.steps)
+        for step in self.steps:
+            checks.must_be(str, "text", step=step)
+        checks.must_be(Callable | None, "a function", show=self.show, answer=self.answer)
+        if not callable(self.generate):
+            checks.one_of("way to generate", self.generate, ("sample", "propose"))
+        if len(raters(self)) != len(_steps(self)):
+            raise SetupError(f"give one judge, or one for each of the {len(_steps(self))} steps")
+        for rater in raters(self):
+            check_rater(rater)
+
+
+def raters(tree: TreeOfThoughts) -> Sequence[Rater]:
+    return tree.judge if isinstance(tree.judge, Sequence) else [tree.judge] * len(_steps(tree))
+
+
+def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step:
+    """One turn is one whole search. With `inner`, the turns after it are that one's."""
+    show = partial(_show, tree)
+    space = Space(
+        partial(_expand, tree, kit),
+        partial(_judge, [judge_of(rater, show, kit) for rater in raters(tree)]),
+        label=lambda _, child: child.thought,
+        key=lambda state: (" ".join(show(state).split()), state.answer),
+    )
+
+    async def deliberate(state: State) -> State:
+        try:
+            best = await search(replace(state, thoughts=(), rejected=None), space, tree)
+            if best.answer is None:
+                with keeping(best):
+                    raise Halt("stuck", "the search ended with no answer", may_wrap_up=True)
+        except Halt as halt:
+            halt.state = _so_far(tree, halt.state or state)
+            halt.may_wrap_up &= tree.answer is None  # the model cannot stand in for that function
+            raise
+        return replace(best, steps=state.steps + 1, thought=show(best))
+
+    async def answer(state: State) -> State:
+        state = await deliberate(state)
+        return state.add(Message("assistant", state.answer or ""))
+
+    async def go_on(turn: Step, state: State) -> State:
+        if state.thoughts:
+            return await turn(state)
+        state = replace(await deliberate(state), answer=None)
+        return state.note(f"You have thought this over:\n{state.thought}\nNow do the task.")
+
+    return partial(go_on, inner) if inner else kit.guard(answer)
+
+
+def _steps(tree: TreeOfThoughts) -> Sequence[str]:
+    return tree.steps or (_DELIBERATION if tree.inner is None else _BEFORE_ACTING)
+
+
+def _show(tree: TreeOfThoughts, state: State) -> str:
+    return (_by_user("show", tree.show, state) or "") if tree.show else "\n".join(state.thoughts)
+
+
+async def _judge(judges: Sequence[Judge], states: Sequence[State]) -> Sequence[Verdict]:
+    return await judges[len(states[0].thoughts) - 1](states)
+
+
+def _so_far(tree: TreeOfThoughts, state: State) -> State:
+    """What a best-effort answer is made from."""
+    if not state.thoughts:
+        return state
+    state = replace(state, thought=_show(tree, state), answer=None if tree.inner else state.answer)
+    return state.note(f"So far:\n{state.thought}")
+
+
+async def _expand(tree: TreeOfThoughts, kit: Kit, state: State) -> list[State]:
+    is_last = len(state.thoughts) + 1 == len(_steps(tree))
+    is_answer = is_last and tree.answer is None
+    children = []
+    for thought in await _generate(tree, kit, state, is_last):
+        child = replace(state, thoughts=(*state.thoughts, thought), thought=thought)
+        if tree.show and _by_user("show", tree.show, child) is None:
+            continue
+        answer = _by_user("answer", tree.answer, child) if tree.answer else None
+        if is_answer:
+            answer = _json_in(thought, kit.schema) if kit.schema else thought
+        if answer is not None or not is_last:
+            children.append(replace(child, answer=answer))
+    return children
+
+
+async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool) -> list[str]:
+    if callable(lister := tree.generate):
+        moves = _by_user("generate", lambda state: list(map(str, lister(state))), state)
+        return [encodable(move) for move in moves]
+    so_far, answers = _show(tree, state), is_last and tree.inner is None
+    parts = [
+        f"So far:\n{so_far}" if so_far else "",
+        _steps(tree)[len(state.thoughts)],
+        typed_answer(kit.schema) if answers else "",
+    ]
+    if tree.generate == "propose":
+        parts.append(f"List up to {tree.branches} different ones, numbered, each on one line.")
+    history = state.note("\n\n".join(filter(None, parts))).history
+    if tree.generate == "propose":
+        [reply] = (await ask(Request(history, plain=Plain(items=tree.branches)))).replies
+        lines = [item for _, item in listed(reply.text)] or reply.text.splitlines()
+        return [line.strip() for line in lines if line.strip()][: tree.branches]
+    request = Request(history, plain=Plain(brief=not answers))
+    samples = await current().draws(tree.branches, partial(ask, request))
+    return list(filter(None, (_LABEL.sub("", one.replies[0].text).strip() for one in samples)))
+
+
+def _json_in(text: str, schema: Json) -> str:
+    return typed.as_json(Reading(answer=text), Message("assistant", text), schema).answer or text
+
+
+def _by_user(name: str, function: Callable[[State], T], state: State) -> T:
+    try:
+        return function(state)
+    except Exception as error:
+        cause = encodable(f"{type(error).__name__}: {error}")
+        raise Halt("failed", f"{name} raised {cause}, given {state.thoughts!r:.200}") from error
