@@ -46,7 +46,7 @@ def agent():
     return Agent(ScriptedModel(script), [pay], store="runs.db")
 
 
-def run_and_die_at(point):
+def die_at(point):
     moments, drive = count(), SqliteJournal.drive
 
     def moment():
@@ -65,6 +65,10 @@ def run_and_die_at(point):
             yield watched
 
     SqliteJournal.drive = doomed
+
+
+def run_and_die_at(point):
+    die_at(point)
     agent().run("Pay them all", id="r")
 
 

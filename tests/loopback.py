@@ -32,6 +32,10 @@ def call(name, args, **options):
     return calls((name, args), **options)
 
 
+class _Roomy(ThreadingHTTPServer):
+    request_queue_size = 128  # past the usual 5, a connection waits a second to be tried again
+
+
 class Server:
     """Subclasses give `respond(handler)`."""
 
@@ -54,7 +58,7 @@ class Server:
             def log_message(self, *_):
                 pass
 
-        self._http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._http = _Roomy(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
         threading.Thread(target=self._http.serve_forever, args=[0.01], daemon=True).start()
         return self

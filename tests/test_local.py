@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from itertools import pairwise
@@ -13,10 +14,22 @@ import psutil
 import pydantic
 import pytest
 
-from bethink import Agent, Documents, LocalModel, SetupError, tool
+from bethink import (
+    Agent,
+    Documents,
+    Lats,
+    LocalModel,
+    Plan,
+    SetupError,
+    TreeOfThoughts,
+    Value,
+    tool,
+)
 from bethink.core.messages import Message
 from bethink.core.model import Form, Prompt
+from bethink.events import Replied
 from bethink.models.local import files
+from bethink.models.local.engine import Engine
 from bethink.models.replies.reader import read_message
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -96,6 +109,39 @@ def test_samples_are_one_batch(model):
     result = Agent(model, strategy="cot-sc", samples=4).run("What is the capital of France?")
     assert len(result.trace[1].replies) == 4
     assert result.trace[1].usage.model_calls == 1
+    words = sum(len(reply.text.split()) for reply in result.trace[1].replies)
+    assert result.usage.output_tokens >= words
+
+
+def test_siblings_are_one_batch_and_a_label_is_one_pass(model, monkeypatch):
+    bodies, send = [], Engine.send
+    monkeypatch.setattr(Engine, "send", lambda *args: bodies.append(args[1]) or send(*args))
+    tree = TreeOfThoughts(steps=["Name it."], branches=4)
+    agent = Agent(model, strategy=tree)
+    result = agent.run("What is the capital of France? One word.")
+    assert sorted(body["n"] for body in bodies if "n" in body) == [1, 3]
+    judging = [e for e in result.trace if isinstance(e, Replied) and not e.step]
+    assert {e.usage.output_tokens for e in judging} == {1}
+    assert all(sum(e.odds.values()) == pytest.approx(1) for e in judging)
+    assert agent.replay(result.id) == result
+
+
+def test_short_prompts_decode_side_by_side_and_keep_their_own_replies(model):
+    judge = Value("Copy.", labels={"1": 1, "2": 0}, examples={n: f"it is {n}" for n in "35768"})
+    tree = TreeOfThoughts(steps=["?"], generate=lambda _: "2121212", judge=judge, merge=False)
+    result = Agent(model, strategy=tree).run("?")
+    assert [node.score for node in result.tree[1:]] == [0, 1, 0, 1, 0, 1, 0]
+
+
+def test_it_plans_and_searches_under_its_grammars(model):
+    agent = Agent(
+        model, [Documents(DEMO)], strategy=Plan(Lats(branches=2, expansions=1)), max_steps=5
+    )
+    result = agent.run("Who designed the Harrowgate Light?")
+    assert re.match(r"1\. \S", result.steps[0].reply)
+    assert any(
+        node.text.startswith("search(") and 0 < (node.score or 0) < 1 for node in result.tree
+    )
 
 
 def test_label_probabilities(model):

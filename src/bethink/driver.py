@@ -1,7 +1,6 @@
 """Driving a strategy against the journal: starting a run, resuming, forking and replaying it."""
 
 import time
-from asyncio import Semaphore
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
@@ -34,6 +33,7 @@ from bethink.models.protocols import Voice
 from bethink.runtime import conversation, people, tracing
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.fork import external_calls, forked
+from bethink.runtime.gate import Gate
 from bethink.runtime.halt import Halt
 from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
@@ -203,7 +203,7 @@ class Driver:
     def _run(self, run_id: str, log: Log, speakers: list[Speaker]) -> Run:
         budget = Budget(self.limits, enclosing_budget())
         budget.usage, budget.steps = spent(log.entries)
-        settings = self.guards.retries, self.tool_timeout, self.hear, Semaphore(self.concurrency)
+        settings = self.guards.retries, self.tool_timeout, self.hear, Gate(self.concurrency)
         return Run(run_id, _started(log.entries), self.journal, log, budget, speakers[0], *settings)
 
     def _strategy(self, speakers: list[Speaker]) -> Step:

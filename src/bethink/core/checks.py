@@ -5,6 +5,8 @@ from typing import Any
 
 from bethink.core.errors import SetupError
 
+_MOST_AT_ONCE = 100
+
 
 def must_be(kind: Any, what: str, **values: object) -> None:
     for name, value in values.items():
@@ -22,3 +24,11 @@ def positive(kind: Any, **values: float | None) -> None:
         if not (isinstance(value, kind) and (value is None or value > 0)):
             whole = "" if isinstance(0.5, kind) else "whole "
             raise SetupError(f"{name} must be a {whole}number above 0, not {value!r}")
+
+
+def few(**counts: int) -> None:
+    """Each is how many model calls are made for one thing."""
+    positive(int, **counts)
+    for name, count in counts.items():
+        if count > _MOST_AT_ONCE:
+            raise SetupError(f"{name} can be {_MOST_AT_ONCE} at most, not {count:,}")

@@ -5,6 +5,7 @@ import string
 
 _DENSE = re.compile(r"[^A-Za-z ]")
 _NUMBERED = re.compile(r"[#* ]{0,8}(?:step |item )?(\d{1,3})[.):](?!\d)(.*)", re.I)
+_BOLD = re.compile(r"^\*\*|(?<![\w)])\*\*(?=\w)|(?<=[^\s*])\*\*(?![\w(])")
 _BULLETED = re.compile(r"()[-*•] (.*)")
 
 
@@ -41,7 +42,7 @@ def listed(text: str) -> list[tuple[int | None, str]]:
             elif found := pattern.match(line.strip()):
                 margin = indent
                 items.append((int(found[1]) if found[1] else None, found[2]))
-        if items := [(n, item) for n, raw in items if (item := raw.replace("**", "").strip())]:
+        if items := [(n, item) for n, raw in items if (item := _BOLD.sub("", raw).strip())]:
             return items
     return []
 

@@ -31,7 +31,7 @@ _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
 }
-_SIGNS = str.maketrans("×x·÷−–[]", "***/--()")
+_SIGNS = str.maketrans("×·÷−–[]", "**/--()")
 
 # Each has a number above 13, which no puzzle of the benchmark does.
 EXAMPLES = tuple(
@@ -86,14 +86,19 @@ def cases(path: Path) -> list[Case]:
 
 def solved(answer: str, puzzle: str) -> float:
     """By the last expression in the answer that has four numbers, in exact arithmetic."""
-    spans = re.findall(r"[\d(][\d +*/()-]*", answer[-2000:].translate(_SIGNS))
+    spans = re.findall(r"[\d(][\d +*/()-]*", _without_markup(answer[-2000:]))
     for span in reversed(spans):
         if len(numbers := re.findall(r"\d+", span)) == 4:
             with suppress(SyntaxError, ValueError, ZeroDivisionError, RecursionError, MemoryError):
-                is_24 = _value(ast.parse(span.rstrip(" *"), mode="eval").body) == 24
+                is_24 = _value(ast.parse(span.strip(), mode="eval").body) == 24
                 return float(is_24 and sorted(numbers) == sorted(puzzle.split()))
             break
     return 0.0
+
+
+def _without_markup(text: str) -> str:
+    text = re.sub(r"\\(?:left|right|[()\[\]])|\*\*", "", text)
+    return re.sub(r"\\times|\\cdot|\bx\b", "*", text).replace("\\div", "/").translate(_SIGNS)
 
 
 def _value(node: ast.expr) -> Any:

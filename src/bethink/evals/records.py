@@ -20,6 +20,8 @@ def read_text(path: Path) -> str:
 
 def unique(cases: list[Q], path: Path, key: str) -> list[Q]:
     """A case's id names its run, so two with one id would share an answer."""
+    if not cases:
+        raise SetupError(f"{path} holds no record")
     seen = set()
     for number, case in enumerate(cases, 1):
         if case.id in seen:

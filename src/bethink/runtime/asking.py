@@ -62,7 +62,7 @@ async def _send(
             hear("start", "")
         try:
             with tracing.span("chat", str(about["gen_ai.request.model"]), dict(about)) as span:
-                async with run.in_flight:
+                async with run.gate.passed():
                     completion = await _send_once(run, speaker, history, prompt)
                 span |= tracing.of_usage(completion.usage)
             return completion

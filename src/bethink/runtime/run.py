@@ -17,6 +17,7 @@ from bethink.core.events import Event, Guarded, Halted, Journal, Observed, Repli
 from bethink.core.messages import digest
 from bethink.core.model import Completion, Hear, Model, Prompt, Request, Traits
 from bethink.runtime.budget import Budget
+from bethink.runtime.gate import Gate
 from bethink.runtime.halt import Halt
 from bethink.runtime.log import Log
 
@@ -47,8 +48,7 @@ class Run:
     retries: int
     tool_timeout: float | None
     hear: Hear | None
-    in_flight: asyncio.Semaphore
-    """Limits the model calls that are made at once."""
+    gate: Gate
     path: str = ""
     holding: bool = False
     """The work here may be thrown away, so what would act on the real world is held."""

@@ -1,10 +1,11 @@
 """Carrying out a plan's items, each in a conversation of its own.
 
 Items that run at once cannot see one another, so their external calls are held. These are then
-made with each item knowing what the others have done, and two that are alike are never made at once.
+made with each item knowing what the others have done, and never two alike at once.
 """
 
 import re
+from asyncio import Semaphore
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -38,8 +39,10 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
     places = [*held][:1] if state.held else _unlike(held, tools) or _ready(items)
     starts = [_informed(items[p].work or _begun(state, items, p), state) for p in places]
     work = turn if held else until_answered(turn, last=_PATIENCE)
+    # The embedded model would read each conversation again whenever it turned from another.
+    at_once = Semaphore(1 if state.traits.grammar else len(places))
     with run.within(run.next_path(), holding=run.holding or not held, hear=None) as scope:
-        attempts = await scope.gather(partial(_attempt, work, start) for start in starts)
+        attempts = await scope.gather(partial(_attempt, work, start, at_once) for start in starts)
 
     for place, start, (end, halt) in zip(places, starts, attempts, strict=True):
         state = _absorbed(state, start, end)
@@ -126,9 +129,10 @@ def _beyond(state: State, other: State) -> list[Receipt]:
     return [replace(r, step=ELSEWHERE) for r in state.receipts if id(r.observation) not in known]
 
 
-async def _attempt(work: Step, start: State) -> tuple[State, Halt | None]:
+async def _attempt(work: Step, start: State, at_once: Semaphore) -> tuple[State, Halt | None]:
     try:
-        return await work(start), None
+        async with at_once:
+            return await work(start), None
     except Halt as halt:
         return halt.state or start, halt
 

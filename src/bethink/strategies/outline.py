@@ -8,11 +8,11 @@ from bethink.core.text import listed, shorten
 
 FORMAT = (
     "Write a numbered list, an item on each line. End each with the earlier items that it must "
-    'wait for, as "[needs: 1, 2]" or "[needs: none]". Write #1 for the outcome of item 1.'
+    'wait for, as "[needs: 1, 2]" or "[needs: none]". Write {1} for the outcome of item 1.'
 )
 
-_NEEDS = re.compile(r"[\[(]\s*needs?\b:?((?:[\s\d#,]|and|none|nothing|items?)*)[\])]\W*$", re.I)
-_REFERENCE = re.compile(r"#(\d{1,3})\b")
+_NEEDS = re.compile(r"[\[(]\s*needs?\b:?((?:[\s\d#{},]|and|none|nothing|items?)*)[\])]\W*$", re.I)
+_REFERENCE = re.compile(r"\{(\d{1,3})\}")
 
 
 def read(text: str, done: Sequence[Item] = ()) -> tuple[Item, ...]:
@@ -29,7 +29,7 @@ def _item(line: str, places: dict[int, int], place: int) -> Item:
 
     def renumbered(reference: re.Match[str]) -> str:
         number = int(reference[1])
-        return f"#{places[number] + 1}" if number in places else reference[0]
+        return f"{{{places[number] + 1}}}" if number in places else reference[0]
 
     marked = _NEEDS.search(line)
     text = (line[: marked.start()].strip() if marked else "") or line
@@ -41,7 +41,7 @@ def _item(line: str, places: dict[int, int], place: int) -> Item:
 
 
 def filled_in(item: Item, items: Sequence[Item]) -> str:
-    """With each #N replaced by the outcome that it stands for."""
+    """With each {N} replaced by the outcome that it stands for."""
     outcomes = {str(place + 1): items[place].outcome for place in item.needs}
     return _REFERENCE.sub(lambda m: shorten(outcomes.get(m[1]) or m[0], 200), item.text)
 

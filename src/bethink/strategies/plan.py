@@ -33,14 +33,14 @@ _BRIEF = (
 _SPLIT = "Split the question into the simple questions that must be answered first."
 _SPLITS = {
     "When was the owner of Cobalt Mills founded?": (
-        "1. Who owns Cobalt Mills? [needs: none]\n2. When was #1 founded? [needs: 1]"
+        "1. Who owns Cobalt Mills? [needs: none]\n2. When was {1} founded? [needs: 1]"
     ),
     "Who is older, Lena Voss or Omar Hale?": (
         "1. When was Lena Voss born? [needs: none]\n2. When was Omar Hale born? [needs: none]"
     ),
     "The man who scored the film Salt Road plays in what Welsh band?": (
         "1. Who scored the film Salt Road? [needs: none]\n"
-        "2. What Welsh band does #1 play in? [needs: 1]"
+        "2. What Welsh band does {1} play in? [needs: 1]"
     ),
 }
 _MOST_ITEMS, _MOST_SPLITS = 10, 3  # that a model under a grammar may write
@@ -95,7 +95,7 @@ def plan(settings: Plan, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
 
 
 async def _write(settings: Plan, kit: Kit, state: State) -> State:
-    """What has been done stays, and the rest is written anew. Prose is no plan: one item does all."""
+    """What has been done stays, and the rest is written anew."""
     agenda = state.plan or Agenda(())
     ended = _ended(agenda.items)
     is_small = state.traits.guided and settings.planner is None
@@ -173,5 +173,6 @@ async def _review(state: State, agenda: Agenda, write: Step) -> State:
     agenda = replace(agenda, agreed=True)
     if decision.args is None:
         return replace(state, plan=agenda)
-    edited = decision.args["plan"]
-    return await _adopted(state, agenda, edited if listed(edited) else f"- {shorten(edited, 9000)}")
+    if not listed(edited := decision.args["plan"]):
+        edited = "\n".join(f"- {line}" for line in edited.splitlines())
+    return await _adopted(state, agenda, edited)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from bethink.core import checks
@@ -39,6 +40,7 @@ _BEFORE_ACTING = (
     "Say in a sentence or two how to go about the task. Do not do it yet.",
     "Say briefly what to find out or do, in order, and what could go wrong.",
 )
+_MOST_MOVES = 1000
 _LABEL = re.compile(r"^\W*(?:thought|(?:final )?answer)\**:\**\s*", re.I)
 
 
@@ -61,10 +63,10 @@ class TreeOfThoughts(Search):
     _: KW_ONLY
     steps: Sequence[str] = ()
     generate: Literal["sample", "propose"] | Callable[[State], Iterable[str]] = "sample"
-    judge: Rater | Sequence[Rater] = field(default_factory=Value)
+    judge: Rater | list[Rater] | tuple[Rater, ...] = field(default_factory=Value)
     show: Callable[[State], str | None] | None = None
     answer: Callable[[State], str | None] | None = None
-    expansions: int | None = 20
+    expansions: int | None = 50
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,7 +83,7 @@ class TreeOfThoughts(Search):
 
 
 def raters(tree: TreeOfThoughts) -> Sequence[Rater]:
-    return tree.judge if isinstance(tree.judge, Sequence) else [tree.judge] * len(_steps(tree))
+    return tree.judge if isinstance(tree.judge, list | tuple) else [tree.judge] * len(_steps(tree))
 
 
 def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step:
@@ -124,7 +126,7 @@ def _steps(tree: TreeOfThoughts) -> Sequence[str]:
 
 
 def _show(tree: TreeOfThoughts, state: State) -> str:
-    return (_by_user("show", tree.show, state) or "") if tree.show else "\n".join(state.thoughts)
+    return (_text_by("show", tree.show, state) or "") if tree.show else "\n".join(state.thoughts)
 
 
 async def _judge(judges: Sequence[Judge], states: Sequence[State]) -> Sequence[Verdict]:
@@ -145,9 +147,9 @@ async def _expand(tree: TreeOfThoughts, kit: Kit, state: State) -> list[State]:
     children = []
     for thought in await _generate(tree, kit, state, is_last):
         child = replace(state, thoughts=(*state.thoughts, thought), thought=thought)
-        if tree.show and _by_user("show", tree.show, child) is None:
+        if tree.show and _text_by("show", tree.show, child) is None:
             continue
-        answer = _by_user("answer", tree.answer, child) if tree.answer else None
+        answer = _text_by("answer", tree.answer, child) if tree.answer else None
         if is_answer:
             answer = _json_in(thought, kit.schema) if kit.schema else thought
         if answer is not None or not is_last:
@@ -156,29 +158,44 @@ async def _expand(tree: TreeOfThoughts, kit: Kit, state: State) -> list[State]:
 
 
 async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool) -> list[str]:
-    if callable(lister := tree.generate):
-        moves = _by_user("generate", lambda state: list(map(str, lister(state))), state)
-        return [encodable(move) for move in moves]
+    if callable(tree.generate):
+        return _moves(tree.generate, state)
     so_far, answers = _show(tree, state), is_last and tree.inner is None
     parts = [
         f"So far:\n{so_far}" if so_far else "",
         _steps(tree)[len(state.thoughts)],
         typed_answer(kit.schema) if answers else "",
     ]
+    asking = "\n\n".join(filter(None, parts))
     if tree.generate == "propose":
-        parts.append(f"List up to {tree.branches} different ones, numbered, each on one line.")
-    history = state.note("\n\n".join(filter(None, parts))).history
-    if tree.generate == "propose":
-        [reply] = (await ask(Request(history, plain=Plain(items=tree.branches)))).replies
-        lines = [item for _, item in listed(reply.text)] or reply.text.splitlines()
-        return [line.strip() for line in lines if line.strip()][: tree.branches]
-    request = Request(history, plain=Plain(brief=not answers))
+        return await _propose(state, asking, tree.branches)
+    request = Request(state.note(asking).history, plain=Plain(brief=not answers))
     samples = await current().draws(tree.branches, partial(ask, request))
     return list(filter(None, (_LABEL.sub("", one.replies[0].text).strip() for one in samples)))
 
 
+async def _propose(state: State, asking: str, count: int) -> list[str]:
+    asking += f"\n\nList up to {count} alternatives, numbered, each on one line."
+    [reply] = (await ask(Request(state.note(asking).history, plain=Plain(items=count)))).replies
+    lines = [item for _, item in listed(reply.text)] or reply.text.splitlines()
+    return [line.strip() for line in lines if line.strip()][:count]
+
+
+def _moves(generate: Callable[[State], Iterable[str]], state: State) -> list[str]:
+    moves = _by_user("generate", lambda one: [*islice(generate(one), _MOST_MOVES + 1)], state)
+    if len(moves) > _MOST_MOVES:
+        raise Halt("failed", f"generate gave more than {_MOST_MOVES:,} moves from one state")
+    return [encodable(str(move)) for move in moves]
+
+
 def _json_in(text: str, schema: Json) -> str:
     return typed.as_json(Reading(answer=text), Message("assistant", text), schema).answer or text
+
+
+def _text_by(name: str, function: Callable[[State], str | None], state: State) -> str | None:
+    if not isinstance(text := _by_user(name, function, state), str | None):
+        raise Halt("failed", f"{name} must return text or None, not {text!r:.80}")
+    return text and encodable(text)
 
 
 def _by_user(name: str, function: Callable[[State], T], state: State) -> T:

@@ -130,6 +130,7 @@ def _parameters(llama: Any, path: Path, window: int) -> Any:
     params.n_ctx, params.n_parallel, params.kv_unified = window, BATCH + _CONTEXTS, True
     for cpu in (params.cpuparams, params.cpuparams_batch):
         cpu.n_threads, cpu.poll = thread_count(), 0
+    params.slot_prompt_similarity = 0.25  # a few words in common are not worth a long context
     params.cache_ram_mib = 0  # by default, up to 8 GB of old prompts
     params.verbosity = -1
     params.ui = params.warmup = False

@@ -102,7 +102,8 @@ def _body(prompt: Prompt) -> dict[str, Json]:
     if not prompt.plain:
         return chat.request_body(prompt)
     if table := notation.table(prompt.messages):
-        return {"prompt": table, "stop": ["\n"]}
+        is_scale = any(label.isdecimal() for label in prompt.plain.labels)
+        return {"prompt": table + " " * is_scale, "stop": ["\n"]}  # no digit's token has the space
     unthinking = {"chat_template_kwargs": {"enable_thinking": False}}
     return chat.request_body(prompt) | unthinking | {"grammar": plain_grammar(prompt.plain)}
 

@@ -35,7 +35,8 @@ class Search:
 
     def __post_init__(self) -> None:
         checks.one_of("search", self.search, ORDERS)
-        checks.positive(int, branches=self.branches, beam=self.beam)
+        checks.few(branches=self.branches)
+        checks.positive(int, beam=self.beam)
         checks.positive(int | None, expansions=self.expansions)
         checks.must_be(int | float, "a number", prune=self.prune, enough=self.enough)
 

@@ -1,0 +1,82 @@
+"""Game of 24, ranks 901 to 1000: the embedded model as the judge, beside chance at the same nodes.
+
+    python benchmarks/game24.py DATA STORE
+
+It goes on with the eval named game24 in the store. The model decodes greedily, so its verdict on a
+pair of numbers is kept from one puzzle to the next. That makes the times here meaningless: take
+those from `bethink eval game24`.
+"""
+
+import random
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+from bethink import Agent, LocalModel
+from bethink.core.events import Replied
+from bethink.core.model import Completion
+from bethink.evals import game24, runner
+from bethink.evals.intervals import mean, share
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.log import Log
+
+SEEDS = 10
+
+
+class Remembering(LocalModel):
+    def __init__(self):
+        super().__init__()
+        self.verdicts = {}
+
+    async def complete(self, prompt):
+        if (numbers := prompt.messages[-1].text) not in self.verdicts:
+            self.verdicts[numbers] = (await super().complete(prompt)).replies
+        return Completion(self.verdicts[numbers])
+
+    def recall(self, entries):
+        log = Log(entries)
+        for event in (entry.event for entry in entries if isinstance(entry.event, Replied)):
+            self.verdicts.setdefault(log.history(event.prompt).last.text, event.replies)
+
+
+def outcomes(model, tree, store, name, cases):
+    agent = Agent(model, strategy=tree, store=store)
+    for case in cases:
+        model.recall(wait_for(agent._driver.journal.read(f"{name}/{case.id}")))
+    return list(runner.evaluate(agent, name, cases, game24.SCORES))
+
+
+def by_chance(seed):
+    return lambda state: random.Random(f"{seed} {state.task} {state.thoughts}").random()
+
+
+def judged(outcome):
+    return sum(node.id.count(".") < 2 and node.score is not None for node in outcome.result.tree)
+
+
+def main(data, store):
+    cases, model = game24.cases(Path(data, "tot/game24.csv"))[900:1000], Remembering()
+    ours = outcomes(model, game24.tree(is_small=True), store, "game24", cases)
+    solved = [outcome.scores["solved"] for outcome in ours]
+    print(f"the model: {share(sum(solved), 100).percent()}; {fmean(map(judged, ours)):.1f} nodes")
+    tree = game24.tree(is_small=True)
+    controls = {
+        "chance in the model's place": lambda seed: [tree.judge[0], by_chance(seed), tree.judge[2]],
+        "chance at both levels": lambda seed: [by_chance(seed), by_chance(seed), tree.judge[2]],
+    }
+    for name, judges in controls.items():
+        with tempfile.TemporaryDirectory() as folder:
+            runs = [
+                outcomes(model, replace(tree, judge=judges(n)), f"{folder}/runs.db", str(n), cases)
+                for n in range(SEEDS)
+            ]
+        theirs = [fmean(o.scores["solved"] for o in tries) for tries in zip(*runs, strict=True)]
+        gain = mean([a - b for a, b in zip(solved, theirs, strict=True)], -1, 1)
+        nodes = fmean(judged(outcome) for run in runs for outcome in run)
+        print(f"{name}: {mean(theirs).percent()}; {nodes:.1f} nodes; paired gain {gain.percent()}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

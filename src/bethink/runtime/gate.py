@@ -1,0 +1,18 @@
+"""How many of a run's model calls are under way at once."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+
+class Gate:
+    def __init__(self, most: int) -> None:
+        self._places, self._turn = asyncio.Semaphore(most), asyncio.Lock()
+
+    @asynccontextmanager
+    async def passed(self) -> AsyncIterator[None]:
+        """One at a time, or no request of a crowd would leave until the last had been built."""
+        async with self._places:
+            async with self._turn:
+                await asyncio.sleep(0)
+            yield

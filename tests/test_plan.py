@@ -1,0 +1,170 @@
+import threading
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bethink import Agent, Call, Decision, Lats, Plan, SetupError, tool
+from bethink.events import Planned
+from bethink.strategies import outline
+from bethink.testing import ScriptedModel
+from searching import Slow, is_judging, is_planning, observed, part_in
+from shop import FIND, REFUND, Shop, guards_in, sent
+
+
+def following(*plans, **parts):
+    """`parts` has, by the first word of an item, the call that it makes or the reply to it."""
+    plans = list(plans)
+
+    def script(messages):
+        if is_judging(messages):
+            return "sure"
+        if is_planning(messages):
+            return plans.pop(0) if len(plans) > 1 else plans[0]
+        if (part := part_in(messages)) is None:
+            return f"All: {messages[-1].text}"
+        seen = observed(messages)
+        return seen[-1] if seen else parts.get(part.split()[0], f"<{part}>")
+
+    return script
+
+
+def test_items_that_need_nothing_run_at_once_and_the_rest_get_their_outcomes():
+    both = threading.Barrier(2, timeout=20)
+
+    def fetch(city: str):
+        both.wait()
+        return f"{city} is wet"
+
+    plan = "1. Oslo [needs: none]\n2. Rome [needs: none]\n3. Compare {1} and {2} [needs: 1, 2]"
+    script = following(plan, **{c: Call("fetch", {"city": c}) for c in ("Oslo", "Rome")})
+    agent = Agent(Slow(script), [fetch], strategy="plan")
+    result = agent.run("Weather?")
+    assert "<Compare Oslo is wet and Rome is wet>" in result.answer
+    made = [
+        (call.args["city"], seen.text)
+        for s in result.steps
+        for call, seen in zip(s.calls, s.observations, strict=True)
+    ]
+    assert made == [("Oslo", "Oslo is wet"), ("Rome", "Rome is wet")]
+    assert agent.replay(result.id) == result
+
+
+def test_the_planner_may_be_another_model():
+    planner, worker = ScriptedModel(["1. Find it"]), ScriptedModel([FIND, "A lamp.", "Lamp"])
+    result = Agent(worker, Shop().tools, strategy=Plan(planner=planner)).run("What was ordered?")
+    assert (result.answer, len(planner.prompts)) == ("Lamp", 1)
+    assert "find_order" in sent(planner)
+
+
+def test_a_broken_plan_is_written_again_and_keeps_what_was_done():
+    shop = Shop()
+    plans = "1. Refund it\n2. Post a letter\n3. File it", "3. Phone about {1}"
+    model = Slow(following(*plans, Refund=REFUND, Post="CANNOT: there is no address"))
+    result = Agent(model, shop.tools, strategy="plan").run("Settle it")
+    assert "<Phone about Refunded 40 euros.>" in result.answer
+    assert "File" not in result.answer
+    replanning = [prompt[-1].text for prompt in model.prompts if is_planning(prompt)][1]
+    assert "FAILED: there is no address" in replanning
+    assert "must not be repeated:\nrefund(" in replanning
+    assert shop.refunded == [(17, 40)]
+
+
+@pytest.mark.parametrize("reply", ["CANNOT: no way", FIND])
+def test_replanning_is_bounded(reply):
+    """The second item loops, and so is stuck."""
+
+    def script(messages):
+        return "1. Try" if is_planning(messages) else reply if part_in(messages) else "No luck."
+
+    model = ScriptedModel(script)
+    result = Agent(model, Shop().tools, strategy=Plan(replans=1)).run("Try")
+    assert (result.status, sum(map(is_planning, model.prompts))) == ("stuck", 2)
+    assert "the plan broke at 'Try'" in result.reason
+
+
+def test_a_call_that_fails_breaks_the_plan():
+    @tool(effect="read")
+    def post():
+        raise OSError("closed")
+
+    model = ScriptedModel(following("1. Post it", "2. Phone", Post=Call("post", {})))
+    assert "<Phone>" in Agent(model, [post], strategy="plan").run("Tell her").answer
+
+
+@pytest.mark.parametrize("needs", ["none", "1"])
+def test_two_items_do_not_both_make_one_refund(needs):
+    shop = Shop()
+    script = following(f"1. Refund it\n2. Refund that [needs: {needs}]", Refund=REFUND)
+    result = Agent(Slow(script), shop.tools, strategy="plan").run("Settle it")
+    assert (result.status, result.question.call, shop.refunded) == ("waiting", REFUND, [(17, 40)])
+
+
+def test_only_the_final_answer_is_checked_and_typed():
+    checked = []
+    model = ScriptedModel(["1. Count", "three or so", "2", "3"])
+    agent = Agent(
+        model, strategy="plan", output=int, check=lambda a: not checked.append(a) and a == "3"
+    )
+    assert (agent.run("How many?").output, checked) == (3, ["2", "3"])
+
+
+def test_prose_is_no_plan():
+    result = Agent(ScriptedModel(following("I would rather not.")), strategy="plan").run("Sing")
+    assert ("<Sing>" in result.answer, guards_in(result)) == (True, ["plan"])
+
+
+@pytest.mark.parametrize("strategy", [Plan(review=True), Lats(Plan(review=True))])
+def test_a_person_may_refuse_edit_and_approve_a_plan(strategy):
+    def script(messages):
+        return following("1. Shout" if "Too rude" not in messages[-1].text else "1. Ask")(messages)
+
+    agent = Agent(Slow(script), strategy=strategy)
+    question = agent.run("Get it", id="r").question
+    assert (question.kind, question.call.args) == ("plan", {"plan": "1. Shout [needs: none]"})
+    assert "1. Ask" in agent.resume("r", Decision.deny("Too rude")).question.text
+    with pytest.raises(SetupError, match="an edit of a plan"):
+        agent.resume("r", Decision.edit({"text": "1. Beg"}))
+    result = agent.resume("r", Decision.edit({"plan": "Ask nicely\nThank her"}))
+    assert "<Ask nicely>\n2. Thank her" in result.answer
+    assert agent.replay("r") == result
+    assert agent.resume(agent.run("Get it").id, Decision.deny()).status == "failed"
+
+
+def test_a_plan_inside_a_search_outlives_a_hold():
+    shop = Shop()
+    model = Slow(following("1. Find it\n2. Refund it\n3. Thank her", Find=FIND, Refund=REFUND))
+    result = Agent(model, shop.tools, strategy="lats(plan)").run("Settle it")
+    assert ("<Thank her>" in result.answer, shop.refunded) == (True, [(17, 40)])
+    assert sum(map(is_planning, model.prompts)) == 3  # the first node's branches, and no more
+
+
+def test_a_budget_keeps_the_outcomes_so_far():
+    model = Slow(following("1. Find it\n2. Rest", Find=FIND))
+    result = Agent(model, Shop().tools, strategy="plan", max_steps=3).run("Go", id="r")
+    assert (result.status, "a lamp" in sent(model)) == ("budget", True)
+    assert "No more tools" in result.answer  # the wrap-up, which the script echoes
+    result = Agent(model, Shop().tools, strategy="plan").resume("r")
+    assert [e.text for e in result.trace if isinstance(e, Planned)][-1].endswith("→ <Rest>")
+
+
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [
+        ("Plan:\n1. A\n2. B\n3. C", [("A", ()), ("B", (0,)), ("C", (0, 1))]),
+        ("**Step 1:** A (needs: nothing)\nStep 2: B [Needs: none].", [("A", ()), ("B", ())]),
+        ("1. A [needs: 2]\n2. B of {1} [needs: none]", [("A", ()), ("B of {1}", (0,))]),
+        ("4. A\n7. B of {4} [needs: 4]", [("A", ()), ("B of {1}", (0,))]),
+        ("1. A\n   - a part\n2. Refund order #1", [("A - a part", ()), ("Refund order #1", (0,))]),
+        ("- A\n- 3.5 kg of B", [("A", ()), ("3.5 kg of B", (0,))]),
+    ],
+)
+def test_reading_a_plan(text, items):
+    assert [(item.text, item.needs) for item in outline.read(text)] == items
+
+
+@given(st.lists(st.sampled_from(["1. ", "2) ", "\n", "  ", "{1}", "{2}", "[needs: 2]", "x", "- "])))
+def test_no_plan_waits_on_itself(pieces):
+    for place, item in enumerate(outline.read("".join(pieces))):
+        assert item.text
+        assert all(need < place for need in item.needs)
