@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 QUESTION ?= In which town was the designer of the Harrowgate Light born?
 
+# The tests start many processes, each of which would compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-live lint install programs
 
 demo: .venv/local
