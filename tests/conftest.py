@@ -11,7 +11,13 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 NEEDS = {
-    ("bwrap",): ("test_sandbox", "test_example_debugging", "[code.md]"),
+    ("bwrap",): (
+        "test_sandbox",
+        "test_example_debugging",
+        "[code.md]",
+        "test_code",
+        "[learning.md]",
+    ),
     ("chromium", "google-chrome"): ("test_browser", "test_example_operations"),
 }
 

@@ -14,7 +14,7 @@ from itertools import product
 from pathlib import Path
 
 from bethink import Agent, Call, Decision, tool
-from bethink.events import Called
+from bethink.events import Called, Observed
 from bethink.strategies import NESTING, SIMPLE
 from crash_sweep import die_at, in_a_process, lines, note
 from searching import Slow, is_judging, is_planning, observed, part_in
@@ -29,7 +29,7 @@ def agent(strategy, seed):
     @tool(effect="read")
     async def look(shelf: int):
         await asyncio.sleep(chance.random() / 300)
-        return f"{chance.randrange(100)} lamps"
+        return f"{chance.randrange(100)} lamps were looked at"
 
     @tool
     async def pay(invoice: str):
@@ -39,11 +39,13 @@ def agent(strategy, seed):
 
     def script(messages):
         if is_judging(messages):
+            if "right, wrong" in messages[0].text:
+                return chance.choice(["right", "right", "wrong"])
             return chance.choice(["sure", "sure", "likely", "impossible"])
         part, seen = part_in(messages) or "all", observed(messages)
         if is_planning(messages):
             return f"1. {part}-a [needs: none]\n2. {part}-b [needs: none]"
-        if "Use the tools" not in messages[0].text or any("Paid" in text for text in seen):
+        if "Use the tools" not in messages[0].text or any("looked" not in text for text in seen):
             return f"Answer: {chance.choice('xyz')}"
         paying = [Call("pay", {"invoice": part})] * (1 + 4 * len(seen))
         return chance.choice([Call("look", {"shelf": chance.randrange(3)}), *paying])
@@ -57,17 +59,19 @@ def drive(strategy, seed, point=None):
         die_at(point)
     driver = agent(strategy, seed)
     result = driver.run("Pay it", id="r")
-    while result.status == "in_doubt":  # as a person would settle it: by looking at the ledger
-        paid = result.question.call.args["invoice"] in lines("ledger")
-        result = driver.resume("r", Decision.happened() if paid else Decision.not_happened())
+    while question := result.question:  # as a person would settle it: by looking at the ledger
+        paid = question.call.args["invoice"] in lines("ledger")
+        settled = Decision.happened() if paid else Decision.not_happened()
+        result = driver.resume("r", settled if question.kind == "in_doubt" else Decision.deny())
     return result
 
 
 def finish_and_audit(strategy, seed):
     result, ledger = drive(strategy, seed), lines("ledger")
-    assert result.status == "done", result.reason
+    assert result.status in ("done", "stuck"), result.reason
+    observed = (event for event in result.trace if isinstance(event, Observed))
     made = [
-        call.args["invoice"] for step in result.steps for call in step.calls if call.tool == "pay"
+        e.call.args["invoice"] for e in observed if e.call.tool == "pay" and not e.observation.error
     ]
     assert sorted(ledger) == sorted(set(ledger)) == sorted(made)
     assert ledger or not any(isinstance(event, Called) for event in result.trace)
@@ -83,7 +87,7 @@ def sweep(root, rounds):
         os.chdir(root / str(seed))
         chance, codes = random.Random(seed), []
         while len(codes) < KILLS and 0 not in codes:
-            point = chance.randrange(2, 14 if strategy.startswith("plan") else 70)
+            point = chance.randrange(2, 14 if strategy.startswith(("plan", "refl")) else 70)
             codes.append(in_a_process(drive, strategy, chance.random(), point))
         if 1 in codes or in_a_process(finish_and_audit, strategy, seed):
             report["failures"].append(f"{seed}: {strategy}")

@@ -53,3 +53,7 @@ def observed(messages):
 
 def fates(result):
     return {node.id: node.fate for node in result.tree}
+
+
+def is_reflecting(messages):
+    return "A try at a task has failed" in messages[0].text

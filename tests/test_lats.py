@@ -36,6 +36,26 @@ def test_a_refund_considered_on_six_branches_is_made_once(search):
     assert agent.replay(result.id) == result
 
 
+@pytest.mark.parametrize("search", ["mcts", "bfs", "dfs"])
+def test_a_held_call_that_the_judge_condemns_is_never_made(search):
+    def script(messages):
+        return [REFUND] if len(observed(messages)) > 1 else [REFUND, FIND]
+
+    shop = Shop()
+    strategy = Lats(search=search, expansions=1, judge=lambda state: 0 if state.held else 0.9)
+    result = Agent(Slow(in_turn(script)), shop.tools, strategy=strategy).run("Refund it")
+    assert (result.status, shop.refunded, len(shop.found)) == ("stuck", [], 2)
+
+
+def test_a_branch_that_is_refused_too_often_does_not_fail_its_sibling():
+    def script(messages):
+        return ["bad", "good"] if sum(m.role == "assistant" for m in messages) == 3 else ["bad"]
+
+    strategy = Lats(judge=lambda _: 1, lessons=False)
+    agent = Agent(Slow(in_turn(script)), strategy=strategy, check=lambda answer: answer == "good")
+    assert agent.run("?").answer == "good"
+
+
 def test_a_person_is_asked_only_about_the_chosen_call():
     shop = Shop(approval=True, effect="read")
     agent = Agent(Slow(in_turn(refunding)), shop.tools, strategy=Lats(branches=6))

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink import Agent, Call, Decision, Lats, Plan, SetupError, tool
+from bethink import Agent, Call, Decision, Lats, Plan, SetupError, Verdict, tool
 from bethink.events import Planned
 from bethink.strategies import outline
 from bethink.testing import ScriptedModel
@@ -100,6 +100,44 @@ def test_two_items_do_not_both_make_one_refund(needs):
     assert (result.status, result.question.call, shop.refunded) == ("waiting", REFUND, [(17, 40)])
 
 
+def test_nor_do_they_through_a_specialist():
+    shop = Shop()
+    clerk = Agent(ScriptedModel(lambda m: "Paid." if observed(m) else REFUND), shop.tools)
+    asks = {word: Call("clerk", {"task": f"{word} order 17"}) for word in ("Refund", "Settle")}
+    model = Slow(following("1. Refund it\n2. Settle it", **asks))
+    result = Agent(model, [clerk.as_tool("clerk", "Pays.")], strategy="plan").run("Go")
+    assert (result.status, shop.refunded) == ("waiting", [(17, 40)])
+
+
+def test_a_critics_stop_ends_the_run_and_not_only_the_item():
+    shop, model = Shop(), Slow(following("1. Find it", "2. Refund it", Find=FIND, Refund=REFUND))
+    agent = Agent(model, shop.tools, strategy="plan", critic=lambda _: Verdict("stop", "Fraud."))
+    assert (agent.run("Go").reason, shop.refunded) == ("Fraud.", [])
+
+
+def test_an_item_may_explain_before_it_gives_up_and_so_may_the_planner():
+    shop, reply = Shop(), "It is too old.\n\n**CANNOT**: not eligible"
+    script = following(
+        "1. Verify\n2. Refund it", "Nothing can be done.", Verify=reply, Refund=REFUND
+    )
+    result = Agent(Slow(script), shop.tools, strategy="plan").run("Go")
+    assert (result.reason, shop.refunded) == ("the planner saw no way on: Nothing can be done.", [])
+
+
+def test_a_plan_that_was_cut_off_is_not_carried_out(server):
+    server.script = [{"content": "1. Delete all files except", "finish": "length"}]
+    assert Agent("openai:test", strategy="plan").run("Tidy").status == "stuck"
+    assert len(server.requests) == 2
+
+
+@pytest.mark.parametrize("strategy", ["plan", "tot-bfs(react)"])
+def test_a_full_window_is_compacted(server, strategy):
+    server.script = ["word " * 4000, "1. sure"]
+    first = Agent("openai:test").run("Write")
+    server.window = 4000
+    assert Agent("openai:test", strategy=strategy).run("And?", after=first.id).status == "done"
+
+
 def test_only_the_final_answer_is_checked_and_typed():
     checked = []
     model = ScriptedModel(["1. Count", "three or so", "2", "3"])
@@ -156,6 +194,14 @@ def test_a_budget_keeps_the_outcomes_so_far():
         ("1. A [needs: 2]\n2. B of {1} [needs: none]", [("A", ()), ("B of {1}", (0,))]),
         ("4. A\n7. B of {4} [needs: 4]", [("A", ()), ("B of {1}", (0,))]),
         ("1. A\n   - a part\n2. Refund order #1", [("A - a part", ()), ("Refund order #1", (0,))]),
+        ("### 1. Pay\nOnly 40. [needs: none]\n\n### 2. B", [("Pay Only 40.", ()), ("B", (0,))]),
+        ("1. **Pay**\n- if new\n\n**Risks**\n1. Twice", [("Pay - if new", ())]),
+        ("Facts:\n1. Old\n2. Red\n\nPlan:\n1. A [needs: none]", [("A", ())]),
+        ("**Step 1 – Find**\n- Tool: f\n- [needs: none]", [("Find - Tool: f", ())]),
+        (
+            "1. List a/**/*.py\n1. Add **kw to f(**o)",
+            [("List a/**/*.py", ()), ("Add **kw to f(**o)", (0,))],
+        ),
         ("- A\n- 3.5 kg of B", [("A", ()), ("3.5 kg of B", (0,))]),
     ],
 )

@@ -11,6 +11,8 @@ from bethink.testing import ScriptedModel
 from searching import Slow, fates, in_turn, is_judging, observed
 from shop import FIND, Shop, guards_in, sent
 
+SURE = Value().labels
+
 
 def spelling(scores, **options):
     """Words of three letters from a and b. `scores` has those of the ones that are not 0.5."""
@@ -101,6 +103,44 @@ def test_equal_states_are_judged_once():
     assert len(judged) == 2 + 4 + 8
 
 
+def test_a_state_is_not_merged_with_its_parent():
+    def total(state):
+        return sum(
+            n for n, thought in zip([5, 7, 3], state.thoughts, strict=False) if thought == "a"
+        )
+
+    tree = spelling({}, beam=9, show=lambda state: str(total(state)))[0]
+    assert (
+        solve(replace(tree, answer=lambda state: "3" if total(state) == 3 else None)).answer == "3"
+    )
+
+
+def test_an_answer_under_the_pruning_score_is_only_a_best_effort():
+    result = solve(TreeOfThoughts(steps=["?"], generate=lambda _: "x", judge=lambda _: 0.05))
+    assert (result.status, result.answer) == ("stuck", "x")
+
+
+def test_a_refused_answer_gives_way_to_the_runner_up():
+    assert solve(spelling({"aab": 0.4})[0], check=lambda answer: answer != "aaa").answer == "aba"
+
+
+def test_a_reply_that_was_cut_off_is_no_thought(server):
+    cut = {"content": "def f(x): return x +", "finish": "length"}
+    server.script = [cut, "Thought: Add.\n**Answer:** x + 1", cut]
+    tree = TreeOfThoughts(steps=["?"], judge=lambda state: 1 if "def" in state.thought else 0.5)
+    assert solve(tree, "openai:test").answer == "x + 1"
+
+
+def test_a_fork_takes_up_a_thought_whatever_order_the_replies_came_in():
+    delays = iter([0.03, 0.02, 0.01])
+    model = Slow(in_turn(free_form), lambda: next(delays, 0))
+    agent = Agent(model, strategy="tot-bfs")
+    source = agent.run("17 times 23?")
+    assert all(agent.fork(source.id, step).status == "done" for step in (1, 2, 5))
+    agent.fork(source.id, 4, thought="ZEBRA")
+    assert any("ZEBRA" in message.text for prompt in model.prompts for message in prompt)
+
+
 def test_illegal_thoughts_are_dropped_and_a_dead_end_is_stuck():
     result = solve(spelling({"b": 0.6}, show=lambda s: None if s.thoughts[1:] else s.thought)[0])
     assert (result.status, result.answer, result.best_effort) == ("stuck", "b", True)
@@ -133,6 +173,12 @@ def test_votes_are_shares_and_the_judge_may_be_another_model():
         (range(1, 11), "10", 1),
         (range(1, 11), "**1** out of 10.", 0),
         ({"sure": 20, "likely": 1, "impossible": 0}, "Likely, but I am not sure", 0.05),
+        (SURE, "Verdict: **impossible**. Next time, be sure it is likely to exist.", 0),
+        (SURE, "It is likely, though I can't be sure.", 0.5),
+        (SURE, "Rating: likely?\nNo, on second thoughts:\n\nImpossible.", 0),
+        (SURE, "Impossible, and not at all **sure**", 0),
+        (range(1, 11), "Rating: 4 (on a scale of 1-10)", 0.3333),
+        (range(1, 4), "Best: Choice 2, better than 1 and 3", 0.5),
         ({"good": 1, "bad": 0}, "Goodness, how BAD.", 0),
         ({"=24": 1, "=": 0}, "10*24=240", 0),
     ],
@@ -217,6 +263,7 @@ def test_another_strategy_can_act_on_the_chosen_thoughts():
         ({"show": lambda state: 5}, "show must return text or None"),
         ({"judge": lambda state: "high"}, "must return a number"),
         ({"judge": lambda state: float("nan")}, "must return a number"),
+        ({"judge": lambda state: -3}, "from 0 to 1"),
     ],
 )
 def test_a_fault_in_the_users_code_is_named(options, reason):
@@ -256,7 +303,7 @@ def test_the_papers_recorded_search_is_repeated(shared):
         for depth, step in enumerate(record["steps"]):
             level = [n for n in result.tree if n.id and n.id.count(".") == depth]
             kept = sorted((n for n in level if n.fate != "pruned"), key=lambda n: int(n.text))
-            kept.sort(key=lambda node: -node.score)
+            kept.sort(key=lambda node: -step["values"][int(node.text)])
             same += [step["new_ys"][int(n.text)] for n in kept] == step["select_new_ys"]
         assert len(nodes) == 1 + sum(len(step["new_ys"]) for step in record["steps"])
         outputs = (step["new_ys"][int(node.text)].strip().split("\n")[-1] for node in kept)
@@ -286,6 +333,8 @@ def recorded(steps):
         return step["broods"]
 
     async def judge(state):
-        return steps[len(state.thoughts) - 1]["values"][int(state.thought)]
+        return steps[len(state.thoughts) - 1]["values"][int(state.thought)] / 100
 
-    return TreeOfThoughts(steps=[""] * 4, generate=generate, judge=judge, beam=5, merge=False)
+    return TreeOfThoughts(
+        steps=[""] * 4, generate=generate, judge=judge, beam=5, merge=False, prune=0
+    )

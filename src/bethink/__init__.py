@@ -19,7 +19,9 @@ from bethink.core.model import Example, Move, Price
 from bethink.core.state import State, Verdict
 from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.guards import Guards
+from bethink.judges.command import command_check
 from bethink.judges.rating import Value, Vote
+from bethink.judges.unit_tests import UnitTests
 from bethink.models.hosted.anthropic import AnthropicModel
 from bethink.models.hosted.gemini import GeminiModel
 from bethink.models.hosted.ollama import OllamaModel
@@ -38,6 +40,7 @@ from bethink.runtime.result import (
 from bethink.store import Store
 from bethink.strategies.lats import Lats
 from bethink.strategies.plan import Plan
+from bethink.strategies.reflexion import Reflexion
 from bethink.strategies.thoughts import TreeOfThoughts
 from bethink.tools.browser import Browser
 from bethink.tools.calculator import calculate
@@ -78,6 +81,7 @@ __all__ = [
     "OpenAIModel",
     "Plan",
     "Price",
+    "Reflexion",
     "ReplyError",
     "Result",
     "RunError",
@@ -91,6 +95,7 @@ __all__ = [
     "Tool",
     "ToolError",
     "TreeOfThoughts",
+    "UnitTests",
     "Value",
     "Verdict",
     "Vote",
@@ -98,6 +103,7 @@ __all__ = [
     "Web",
     "Wikipedia",
     "calculate",
+    "command_check",
     "parse_reply",
     "today",
     "tool",

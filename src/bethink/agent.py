@@ -17,6 +17,7 @@ from bethink.core.tool import Tool
 from bethink.delegation import as_tool
 from bethink.driver import Driver
 from bethink.guards import Guards
+from bethink.guards.remembering import Recollection
 from bethink.journal import open_journal
 from bethink.judges.own import Check, Rule
 from bethink.judges.shape import Shape
@@ -47,7 +48,7 @@ class Agent:
             `BETHINK_MODEL`, else "local".
         tools: Functions, tools, and sets of tools such as `Documents`.
         strategy: A name such as "react", "cot-sc", "tot-bfs" or "plan(lats)", or a
-            `TreeOfThoughts`, a `Lats` or a `Plan`.
+            `TreeOfThoughts`, a `Lats`, a `Plan` or a `Reflexion`.
         protocol: How tools are offered: as "native" calls, in "text", or "auto".
         store: The journal's SQLite file. By default `BETHINK_STORE`, else one for this user.
         instructions: The start of the system prompt.
@@ -57,12 +58,15 @@ class Agent:
         thoughts: At every step ("dense"), or where the model wants one ("sparse").
         samples: How many chains of thought vote in "cot-sc".
         max_steps, max_tokens, max_cost: Limits on a whole run, resumes and nested agents included.
-            By default 30 steps, times the branches of a search.
+            By default 30 steps, times a search's branches, 3 for a plan, and the trials.
         max_concurrency: How many model calls a run may have under way at once.
         max_seconds: A limit on each call of `run` or `resume`.
         tool_timeout: Seconds that one tool call may take.
         check: Given the answer; returns True to accept it, else False or feedback.
         critic: Looks at each step: a function from State to a Verdict or None, or a model.
+        memory: The name of a memory in the store, which runs recall from and add to.
+        memory_tokens: The most that is recalled for one task.
+        freeze_memory: Recall from it, and change nothing in it.
         guards: Settings for loops, context, grounding and retries.
         metadata: JSON to keep with each run.
         on_event: Called with each event as it is journaled. It must not block.
@@ -89,6 +93,9 @@ class Agent:
         tool_timeout: float | None = 60,
         check: Check | None = None,
         critic: Rule | str | Model | None = None,
+        memory: str | None = None,
+        memory_tokens: int = 800,
+        freeze_memory: bool = False,
         guards: Guards | None = None,
         metadata: Mapping[str, Json] | None = None,
         on_event: Callable[[Event], None] | None = None,
@@ -98,6 +105,7 @@ class Agent:
         checks.one_of("protocol", protocol, ("auto", "native", "text"))
         checks.one_of("thoughts", thoughts, ("dense", "sparse"))
         checks.positive(int, samples=samples, max_steps=max_steps, max_concurrency=max_concurrency)
+        checks.positive(int, memory_tokens=memory_tokens)
         checks.positive(int | None, max_tokens=max_tokens)
         checks.positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
         checks.positive(int | float | None, tool_timeout=tool_timeout)
@@ -106,6 +114,8 @@ class Agent:
         checks.must_be(str, "text", instructions=instructions)
         for example in examples or ():
             checks.must_be(Example, "an Example", example=example)
+        if memory is not None:
+            checks.name("a memory's name", memory)
         guards = guards or Guards()
         given = list(flattened([tools]))
         shape = None if output is None else Shape(output)
@@ -135,6 +145,7 @@ class Agent:
             metadata=_as_json(metadata or {}),
             listener=_harmless(on_event) if on_event else None,
             shape=shape,
+            memory=Recollection(memory, memory_tokens, freeze_memory) if memory else None,
         )
 
     def run(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:

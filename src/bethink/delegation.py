@@ -6,6 +6,7 @@ therefore resumes that run, and repeats nothing.
 
 import math
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
@@ -15,10 +16,11 @@ from bethink.core.events import Decision
 from bethink.core.tool import Context, Observation, Tool
 from bethink.driver import Driver
 from bethink.runtime import people
+from bethink.runtime.fork import external_calls
 from bethink.runtime.halt import Halt
 from bethink.runtime.result import Result, spent
 from bethink.runtime.run import current
-from bethink.store import stem_of
+from bethink.store import runs_inside, stem_of
 from bethink.tools.define import tool
 
 _Task = Annotated[str, Field(min_length=1)]
@@ -32,7 +34,10 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
             task: All that it needs to know, since it sees nothing of this conversation.
         """
         run = current()
-        inner = replace(driver, journal=run.journal, name=name, parent=run)
+        done = (*run.started.already_done, *run.done_elsewhere)
+        if run.done_elsewhere:  # another item or trial may have put the same thing in other words
+            done += external_calls(chain(*(await runs_inside(run.journal, [run.id])).values()))
+        inner = replace(driver, journal=run.journal, name=name, parent=run.id, already_done=done)
         try:
             result = await _attend(inner, f"{stem_of(run.id)}/{name}-{context.key[:8]}", task)
         except BethinkError as error:
@@ -44,7 +49,7 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
             raise Halt("failed", f"{name}: {result.reason}")
         return _report(result)
 
-    acts = driver.toolsets or any(one.effect == "external" for one in driver.kit.tools)
+    acts = driver.toolsets or any(one._is_held for one in driver.kit.tools)
     return tool(
         delegate,
         name=name,

@@ -21,11 +21,11 @@ from bethink.core.events import (
     Steered,
     Writer,
 )
-from bethink.core.messages import Json
+from bethink.core.messages import Call, Json
 from bethink.core.model import Hear, Model, Traits
 from bethink.core.state import State, Step
 from bethink.core.tool import Toolset
-from bethink.guards import Guards, guarded, tools_of, wrap_up
+from bethink.guards import Guards, guarded, remembering, tools_of, wrap_up
 from bethink.judges import by_rule, grounding, own
 from bethink.judges.critic import critic
 from bethink.judges.shape import Shape
@@ -39,7 +39,7 @@ from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
 from bethink.store import checked_id, recorded, runs_inside
-from bethink.strategies import Strategy, name_of, turn_of
+from bethink.strategies import Strategy, name_of, reflector_of, turn_of
 from bethink.strategies.turn import Kit, until_answered
 from bethink.tools.define import gather_tools
 
@@ -49,7 +49,7 @@ class Driver:
     journal: Journal
     voice: Voice
     others: tuple[tuple[str | Model, Voice], ...]
-    """The critic's, the planners' and the judges' models, each as it was named."""
+    """The models of the critic and the strategy, each as it was named."""
     strategy: Strategy
     kit: Kit
     toolsets: tuple[Toolset, ...]
@@ -63,10 +63,12 @@ class Driver:
     metadata: dict[str, Json]
     listener: Listener | None
     shape: Shape | None
+    memory: remembering.Recollection | None
     hear: Hear | None = None
     name: str = ""
-    parent: Run | None = None
+    parent: str | None = None
     """The run that has this agent for a tool, by that name."""
+    already_done: tuple[Call, ...] = ()
 
     async def start(self, run_id: str, task: str, after: str | None) -> Result:
         """An id that is already there is resumed, so a job that is retried does its work once."""
@@ -85,8 +87,8 @@ class Driver:
             self.limits.steps or 0,
             after=follows,
             metadata=self.metadata,
-            parent=self.parent.id if self.parent else None,
-            already_done=self.parent.started.already_done if self.parent else (),
+            parent=self.parent,
+            already_done=self.already_done,
         )
         return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
@@ -106,7 +108,9 @@ class Driver:
     async def fork(
         self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
     ) -> Result:
-        entries = forked(source, await recorded(self.journal, source), step, observation, thought)
+        entries = await recorded(self.journal, source)
+        earlier = await conversation.entries_before(self.journal, _started(entries))
+        entries = forked(source, entries, earlier, step, observation, thought)
         inside = (await runs_inside(self.journal, [source])).values()
         done = _started(entries).already_done + external_calls(chain(*inside))
         started = replace(_started(entries), metadata=self.metadata, already_done=done)
@@ -192,7 +196,11 @@ class Driver:
             tracing.span("invoke_agent", self.name, about) as span,
             self._run(run_id, log, speakers).within(""),
         ):
-            ended = await self._ending(*await _attempt(self._strategy(speakers), state))
+            state, halt = await _attempt(self._strategy(speakers), state)
+            ended = await self._ending(state, halt)
+            if self.memory and not self.memory.is_frozen:
+                reflector = self._speaker_for(speakers, reflector_of(self.strategy))
+                await remembering.remember(self.memory, state, halt, ended.claims, reflector)
             span["bethink.run.status"] = ended.status
             span |= {} if ended.status in ("done", "waiting") else {"error.type": ended.status}
         last = log.entries[-1].event
@@ -206,25 +214,30 @@ class Driver:
         settings = self.guards.retries, self.tool_timeout, self.hear, Gate(self.concurrency)
         return Run(run_id, _started(log.entries), self.journal, log, budget, speakers[0], *settings)
 
-    def _strategy(self, speakers: list[Speaker]) -> Step:
-        def speaker_for(model: object) -> Speaker | None:
-            named = zip(self.others, speakers[1:], strict=True)
-            return next((speaker for (name, _), speaker in named if name is model), None)
+    def _speaker_for(self, speakers: list[Speaker], model: object) -> Speaker | None:
+        named = zip(self.others, speakers[1:], strict=True)
+        return next((speaker for (name, _), speaker in named if name is model), None)
 
-        each_step = {"critic": own.rule(self.critic)} if callable(self.critic) else {}
-        if speaker := speaker_for(self.critic):
-            each_step["critic"] = critic(speaker)
-        at_the_end = {"check": own.check(self.check)} if self.check else {}
+    def _strategy(self, speakers: list[Speaker]) -> Step:
+        judges = {"check": own.check(self.check)} if self.check else {}
         if self.shape:
-            at_the_end["output"] = by_rule(self.shape.rate)
-        guard = partial(guarded, guards=self.guards, tools=self.kit.tools)
+            judges["output"] = by_rule(self.shape.rate)
+        if callable(self.critic):
+            judges["critic"] = own.rule(self.critic)
+        elif speaker := self._speaker_for(speakers, self.critic):
+            judges["critic"] = critic(speaker)
         kit = replace(
             self.kit,
-            guard=partial(guard, judges=each_step | at_the_end),
-            part_guard=partial(guard, judges=each_step),
-            speaker_for=speaker_for,
+            judges=judges,
+            guarding=partial(guarded, guards=self.guards, tools=self.kit.tools),
+            speaker_for=partial(self._speaker_for, speakers),
         )
-        return until_answered(turn_of(self.strategy, kit))
+        work = until_answered(turn_of(self.strategy, kit))
+
+        async def strategy(state: State) -> State:
+            return await work(await remembering.recall(state, self.memory, kit.tools))
+
+        return strategy
 
     async def _ending(self, state: State, halt: Halt | None) -> Ended:
         run = current()

@@ -8,13 +8,16 @@ from bethink.core.events import (
     Ended,
     Event,
     Guarded,
+    Learned,
     Node,
     Observed,
     Planned,
     Question,
+    Recalled,
     Replied,
     Started,
     Thought,
+    Tried,
 )
 
 __all__ = [
@@ -25,11 +28,14 @@ __all__ = [
     "Ended",
     "Event",
     "Guarded",
+    "Learned",
     "Node",
     "Observed",
     "Planned",
     "Question",
+    "Recalled",
     "Replied",
     "Started",
     "Thought",
+    "Tried",
 ]

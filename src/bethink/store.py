@@ -2,15 +2,17 @@
 
 import os
 
+from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Entry, Journal, Started, Summary
 from bethink.journal import open_journal
+from bethink.memory import Memory
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
 
 
 class Store:
-    """The runs at a location, which is given as an Agent's `store` is."""
+    """The runs and memories at a location, which is given as an Agent's `store` is."""
 
     def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
         self._journal = open_journal(location)
@@ -21,6 +23,13 @@ class Store:
 
     def result(self, id: str) -> Result:
         return result_of(id, wait_for(recorded(self._journal, id)))
+
+    def memories(self) -> dict[str, int]:
+        """Their names, each with how many entries it has."""
+        return wait_for(self._journal.memories.names())
+
+    def memory(self, name: str) -> Memory:
+        return Memory(self._journal.memories, name)
 
     def delete(self, *ids: str) -> None:
         """All of them, with the runs of their specialists, or none."""
@@ -53,6 +62,4 @@ async def recorded(journal: Journal, run_id: str) -> list[Entry]:
 
 
 def checked_id(given: str) -> str:
-    if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
-        raise SetupError(f"a run's id is 1 to 200 printable characters, not {given!r:.80}")
-    return given
+    return checks.name("a run's id", given)

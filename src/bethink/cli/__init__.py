@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bethink.cli import evaluate, records, work
+from bethink.cli import evaluate, memory, records, work
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import BethinkError
 
@@ -20,6 +20,7 @@ for command in (work.ask, work.chat, work.resume, work.fork, work.replay):
 for command in (records.runs, records.show, records.delete):
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
+app.add_typer(memory.app, name="memory")
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,12 +12,13 @@ from urllib.parse import urlsplit
 from bethink import strategies
 from bethink.agent import Agent
 from bethink.cli.flags import Recipe
-from bethink.cli.user_code import command_check, tools_in
+from bethink.cli.user_code import tools_in
 from bethink.core.errors import SetupError
 from bethink.core.events import Event, Resumed, Started
 from bethink.core.model import Model, Price
 from bethink.core.settings import default_store, setting
 from bethink.guards import Guards
+from bethink.judges.command import command_check
 from bethink.models import HOSTED, open_model
 from bethink.runtime.result import Result
 from bethink.store import Store
@@ -33,7 +34,7 @@ _KEY = "command_line"
 _ADDRESSES = [kind._ADDRESS for kind in HOSTED.values()]
 _KEYS = [name for kind in HOSTED.values() for name in kind._KEY]
 _AS_THEY_ARE = (
-    *("protocol", "thoughts", "instructions", "critic"),
+    *("protocol", "thoughts", "instructions", "critic", "memory", "freeze_memory"),
     *("max_steps", "max_tokens", "max_cost", "max_seconds", "max_concurrency", "tool_timeout"),
 )
 
@@ -112,11 +113,13 @@ def _without_secrets(url: str) -> str:
 
 def _tuned(named: Strategy, recipe: Recipe) -> Strategy:
     strategy = strategies.resolved(named)
-    for flag in ("branches", "beam", "planner", "review"):
+    for flag in ("branches", "beam", "planner", "review", "trials", "reflector", "no_lessons"):
         if (value := getattr(recipe, flag)) is not None and value is not False:
-            if not any(hasattr(level, flag) for level in strategies.levels(strategy)):
-                raise SetupError(f"--{flag} means nothing to {strategies.name_of(strategy)}")
-            strategy = strategies.tuned(strategy, flag, value)
+            setting, value = ("lessons", False) if flag == "no_lessons" else (flag, value)
+            if not any(hasattr(level, setting) for level in strategies.levels(strategy)):
+                name = strategies.name_of(strategy)
+                raise SetupError(f"--{flag.replace('_', '-')} means nothing to {name}")
+            strategy = strategies.tuned(strategy, setting, value)
     return strategy
 
 

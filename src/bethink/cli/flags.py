@@ -38,8 +38,8 @@ class Recipe:
         _flag(
             "Agent",
             "NAME",
-            "react (the default), act, io, cot, cot-sc, plan, lats, tot-bfs or tot-dfs. "
-            "The last four nest, as in 'plan(lats)'.",
+            "react (the default), act, io, cot, cot-sc, plan, lats, tot-bfs, tot-dfs or reflexion. "
+            "The last five nest, as in 'plan(lats)'.",
         ),
     ] = None
     protocol: Annotated[str | None, _flag("Agent", "NAME", "auto, native or text.")] = None
@@ -52,6 +52,17 @@ class Recipe:
     planner: Annotated[str | None, _flag("Deliberation", "MODEL", "Writes the plan.")] = None
     review: Annotated[
         bool, _flag("Deliberation", None, "Ask a person about each plan.", "--review")
+    ] = False
+    trials: Annotated[int | None, _flag("Learning", "N", "Reflexion's; 3 by default.")] = None
+    reflector: Annotated[str | None, _flag("Learning", "MODEL", "Writes the lessons.")] = None
+    no_lessons: Annotated[
+        bool, _flag("Learning", None, "Only try again, as a baseline.", "--no-lessons")
+    ] = False
+    memory: Annotated[
+        str | None, _flag("Learning", "NAME", "Recall lessons and examples, and keep new ones.")
+    ] = None
+    freeze_memory: Annotated[
+        bool, _flag("Learning", None, "Recall, but keep nothing.", "--freeze-memory")
     ] = False
     docs: Annotated[str | None, _flag("Tools", "PATH", "A folder or file to search.")] = None
     wikipedia: Annotated[bool, _flag("Tools", None, "Search Wikipedia.", "--wikipedia")] = False
@@ -75,7 +86,7 @@ class Recipe:
     critic: Annotated[str | None, _flag("Guards", "MODEL", "Reviews each step.")] = None
     grounding: Annotated[str | None, _flag("Guards", "MODE", "off, flag or strict.")] = None
     max_steps: Annotated[
-        int | None, _flag("Limits", "N", "30 by default, times a search's branches.")
+        int | None, _flag("Limits", "N", "30 by default; more for a search, plan or trials.")
     ] = None
     max_tokens: Annotated[int | None, _flag("Limits", "N", "In and out together.")] = None
     max_cost: Annotated[float | None, _flag("Limits", "DOLLARS", "Needs a price.")] = None

@@ -11,7 +11,7 @@ from bethink.evals.runner import Outcome
 
 
 def progress(outcome: Outcome, place: str) -> None:
-    result, is_right = outcome.result, min(outcome.scores.values()) == 1
+    result, is_right = outcome.result, next(iter(outcome.scores.values())) == 1
     marks = ", ".join(f"{name} {score:.2g}" for name, score in outcome.scores.items())
     said = f"{shorten(result.answer or '', 60)} · {marks}"
     status = "" if result.status == "done" else f"{result.status} · "

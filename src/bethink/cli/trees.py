@@ -31,13 +31,13 @@ class Trees:
     def take_up(self, nodes: Iterable[Node]) -> None:
         """Those that a run had when it stopped, the parents first."""
         for node in nodes:
-            if node.search in self._growing or (not node.id and node.fate != "chosen"):
+            if node.search in self._growing or (not node.id and node.fate == "open"):
                 self._growing.setdefault(node.search, {})[node.id] = node
 
     def see(self, node: Node) -> None:
         nodes = self._growing.setdefault(node.search, {})
         is_new, nodes[node.id] = node.id not in nodes, node
-        if not node.id and node.fate == "chosen":
+        if not node.id and node.fate != "open":
             self._print(node.search)
         elif self._stderr and console(stderr=True).is_terminal:
             self._live = self._live or self._started()

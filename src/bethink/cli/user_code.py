@@ -1,18 +1,13 @@
-"""The user's own code, as flags name it: a file of tools, and a command that checks."""
+"""The user's own code, as a flag names it: a file of tools."""
 
-import asyncio
 import importlib.util
-import os
-import signal
 import sys
 import traceback
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bethink.core.errors import SetupError
 from bethink.core.tool import Tool
-from bethink.judges.own import Check
 from bethink.tools.browser import Browser
 from bethink.tools.define import flattened
 from bethink.tools.documents.search import Documents
@@ -23,7 +18,6 @@ from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
 _KINDS = (Tool, Browser, Documents, Files, MCP, Sandbox, Web, Wikipedia)
-_CANNOT_RUN = (126, 127)  # a shell's exit codes for a command that it cannot find or start
 
 
 def tools_in(path: Path) -> list[Any]:
@@ -49,35 +43,3 @@ def _gives_tools(value: object) -> bool:
     if isinstance(value, list):  # as from MCP.from_file
         return bool(value) and all(isinstance(one, MCP) for one in value)
     return isinstance(value, _KINDS)
-
-
-def command_check(command: str) -> Check:
-    async def check(answer: str) -> bool | str:
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_shell(
-            command,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=asyncio.subprocess.STDOUT,
-            start_new_session=True,
-        )
-        try:
-            output, _ = await process.communicate(answer.encode())
-        except asyncio.CancelledError:
-            _stop(process)
-            await process.wait()
-            raise
-        feedback = output.decode(errors="replace").strip()
-        if process.returncode in _CANNOT_RUN:  # the model cannot put that right
-            raise OSError(feedback or f"cannot run {command}")
-        return process.returncode == 0 or feedback
-
-    return check
-
-
-def _stop(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
-        if sys.platform == "win32":
-            process.kill()
-        else:
-            os.killpg(process.pid, signal.SIGKILL)

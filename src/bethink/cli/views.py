@@ -12,14 +12,17 @@ from bethink.core.events import (
     Ended,
     Event,
     Guarded,
+    Learned,
     Node,
     Observed,
     Planned,
+    Recalled,
     Replied,
     Resumed,
     Started,
     Steered,
     Thought,
+    Tried,
 )
 from bethink.core.messages import Json
 from bethink.core.model import Usage
@@ -59,6 +62,15 @@ class Narrator:
             case Planned():
                 for number, line in enumerate(event.text.split("\n")):
                     self._say(" " if number else "Plan", line, "magenta")
+            case Tried():
+                outcome = "passed" if event.passed else f"failed: {event.feedback}"
+                self._say(f"Trial {event.number}", f"{event.score:.2g} · {outcome}", "magenta")
+            case Learned():
+                self._say("Lesson", event.text, "magenta")
+            case Recalled():
+                for one in event.entries:
+                    what = one.text if one.kind == "lesson" else f"the example {one.task!r}"
+                    self._say("Recalled", f"{one.id}: {what}", "magenta")
             case Committed():
                 self._say("", f"Step {self.steps} · what was held is now done", "bold blue")
             case Started():

@@ -32,3 +32,9 @@ def few(**counts: int) -> None:
     for name, count in counts.items():
         if count > _MOST_AT_ONCE:
             raise SetupError(f"{name} can be {_MOST_AT_ONCE} at most, not {count:,}")
+
+
+def name(what: str, given: str) -> str:
+    if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
+        raise SetupError(f"{what} is 1 to 200 printable characters, not {given!r:.80}")
+    return given

@@ -4,6 +4,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from bethink.core.memory import Memories, Remembered
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import Traits, Usage
 from bethink.core.state import Verdict
@@ -146,7 +147,7 @@ class Node:
 
     search: str
     id: str
-    """Such as "2.1", a child of "2". The root's is empty, and is chosen when the search ends."""
+    """Such as "2.1", a child of "2". The root's is empty, and it is open until the search ends."""
     text: str
     score: float | None = None
     fate: Literal["open", "pruned", "merged", "chosen"] = "open"
@@ -164,6 +165,30 @@ class Planned:
     """The plan as it now stands, with the outcomes so far."""
 
     text: str
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A trial has ended."""
+
+    number: int
+    passed: bool
+    score: float
+    feedback: str = ""
+    answer: str | None = None
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A lesson from a failed trial, branch or run."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Recalled:
+    memory: str
+    entries: tuple[Remembered, ...]
 
 
 @dataclass(frozen=True)
@@ -244,6 +269,9 @@ Event = (
     | Node
     | Committed
     | Planned
+    | Tried
+    | Learned
+    | Recalled
     | Halted
     | Question
     | Decision
@@ -287,6 +315,9 @@ class Writer(Protocol):
 
 
 class Journal(Protocol):
+    @property
+    def memories(self) -> Memories: ...
+
     def drive(self, run_id: str) -> AbstractAsyncContextManager[Writer]:
         """Become the one writer of a run, new or not."""
 

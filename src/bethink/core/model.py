@@ -145,7 +145,7 @@ class Request:
     """Wanted at every step, not wanted, or left to the model."""
     examples: tuple[Example, ...] = ()
     primer: tuple[Example, ...] = ()
-    """Shown in place of `examples` when there are none and the text protocol must be taught."""
+    """Shown before `examples` when the text protocol must be taught."""
     form: Form = field(default_factory=Form)
     samples: int = 1
     schema: Json = None

@@ -1,12 +1,12 @@
 """State, and the two shapes of code that work on it: a Step changes it, a Judge rates it."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Literal, get_args
 
 from bethink.core.messages import Call, History, Json, Message
-from bethink.core.model import Traits
+from bethink.core.model import Example, Traits
 from bethink.core.text import shorten
 from bethink.core.tool import Effect, Observation
 
@@ -54,6 +54,15 @@ class Agenda:
 
 
 @dataclass(frozen=True)
+class Trial:
+    """One that failed."""
+
+    end: "State"
+    verdict: "Verdict"
+    lessons: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class State:
     task: str
     history: History = field(default_factory=History, repr=False)
@@ -77,6 +86,13 @@ class State:
     thoughts: tuple[str, ...] = ()
     """Those on the way to it, in a tree of thoughts."""
     plan: Agenda | None = field(default=None, repr=False)
+    trials: tuple[Trial, ...] = field(default=(), repr=False)
+    trying: "State | None" = field(default=None, repr=False)
+    """The trial that is under way."""
+    lessons: tuple[str, ...] = ()
+    """All that the model has been told."""
+    examples: tuple[Example, ...] = field(default=(), repr=False)
+    """Recalled from memory."""
     steered: int = field(default=0, repr=False)
     """How many of the run's changes of model or thought it has taken up."""
 
@@ -97,6 +113,12 @@ class State:
     def note(self, text: str) -> "State":
         """Tell the model something."""
         return self.add(Message("note", text))
+
+    def learn(self, lessons: Iterable[str]) -> "State":
+        if not (new := [one for one in dict.fromkeys(lessons) if one not in self.lessons]):
+            return self
+        told = self.note("\n- ".join(["Lessons from earlier tries:", *new]))
+        return replace(told, lessons=(*self.lessons, *new))
 
 
 @dataclass(frozen=True)

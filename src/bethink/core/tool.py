@@ -79,6 +79,11 @@ class Tool:
         """A decorated function is still that function."""
         return self.function(*args, **kwargs)
 
+    @property
+    def _is_held(self) -> bool:
+        """A call of it acts on the real world or may trouble a person, so is never a mere try."""
+        return self.effect == "external" or self.approval or self.once
+
     def asks_the_same(self, one: Call, other: Call) -> bool:
         """Whether a default is spelt out or left out makes no difference."""
         schemas = ((n, s) for n, s in self.properties.items() if isinstance(s, dict))

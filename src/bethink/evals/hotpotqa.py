@@ -1,14 +1,11 @@
 """HotpotQA (Yang et al., 2018): questions that take two Wikipedia pages to answer."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
 from bethink.core.errors import SetupError
-from bethink.core.messages import digest, new_id
-from bethink.core.settings import cache_folder
 from bethink.core.text import normal_answer
-from bethink.evals.records import read_records, unique
+from bethink.evals.records import as_corpus, read_records, unique
 from bethink.evals.runner import Case, Score
 
 INSTRUCTIONS = "The answer is a name, a short phrase, or yes or no."
@@ -51,11 +48,4 @@ def pooled_corpus(path: Path) -> Path:
             pages.update(context)
     except (KeyError, TypeError, ValueError):
         raise SetupError(f"{path} has no paragraphs with its questions: give --corpus") from None
-    text = "\n".join(json.dumps({"title": title, "sentences": s}) for title, s in pages.items())
-    corpus = cache_folder() / "corpora" / f"{digest(text)}.jsonl"
-    if not corpus.exists():
-        corpus.parent.mkdir(parents=True, exist_ok=True)
-        scratch = corpus.with_suffix(f".{new_id()}")
-        scratch.write_text(text)
-        scratch.replace(corpus)
-    return corpus
+    return as_corpus(pages)

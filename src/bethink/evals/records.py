@@ -1,10 +1,12 @@
 """Reading a benchmark's file: one JSON array, or JSON Lines, either of them gzipped or not."""
 
+import json
 from pathlib import Path
 from typing import TypeVar
 
 from bethink.core.errors import SetupError
-from bethink.core.messages import Json
+from bethink.core.messages import Json, digest, new_id
+from bethink.core.settings import cache_folder
 from bethink.evals.runner import Question
 from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
 
@@ -47,3 +49,15 @@ def read_values(path: Path) -> list[Json]:
     if not records:
         raise SetupError(f"{path} holds no record")
     return records
+
+
+def as_corpus(pages: dict[str, list[str]]) -> Path:
+    """A file in the cache that `Documents` can search, from the sentences of each title."""
+    text = "\n".join(json.dumps({"title": title, "sentences": s}) for title, s in pages.items())
+    corpus = cache_folder() / "corpora" / f"{digest(text)}.jsonl"
+    if not corpus.exists():
+        corpus.parent.mkdir(parents=True, exist_ok=True)
+        scratch = corpus.with_suffix(f".{new_id()}")
+        scratch.write_text(text)
+        scratch.replace(corpus)
+    return corpus

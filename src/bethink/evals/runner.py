@@ -1,16 +1,20 @@
 """Running an agent over cases. Each is a run in the journal, so an eval resumes as a run does."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TypeVar
 
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
+from bethink.core.events import Tried
 from bethink.core.model import Usage
 from bethink.evals.intervals import Estimate, mean, share
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
+from bethink.strategies import tuned
+from bethink.strategies.reflexion import Evaluator, Reflexion
 
 Score = Callable[[str, str], float]
 """From an answer and the right one, to between 0 and 1."""
@@ -30,7 +34,10 @@ Q = TypeVar("Q", bound=Question)
 @dataclass(frozen=True)
 class Case(Question):
     expected: str
-    """Only the scores see it, and only after the run has ended."""
+    """Only the scores see it, and only after the run has ended, unless an oracle is asked for."""
+
+
+C = TypeVar("C", bound=Case)
 
 
 @dataclass(frozen=True)
@@ -52,11 +59,39 @@ class Figures:
 
 
 def evaluate(
-    agent: Agent, name: str, cases: Sequence[Case], scores: dict[str, Score]
+    agent: Agent,
+    name: str,
+    cases: Sequence[C],
+    scores: dict[str, Score],
+    evaluator: Callable[[C], Evaluator] | None = None,
 ) -> Iterator[Outcome]:
-    for case, result in zip(cases, run_each(name, cases, lambda _: agent), strict=True):
-        answer = result.answer or ""
-        yield Outcome(case, result, {n: rate(answer, case.expected) for n, rate in scores.items()})
+    """A run with trials is scored on its first as well, which is what one attempt would give."""
+
+    def agent_for(case: C) -> Agent:
+        if evaluator is None:
+            return agent
+        tailored, strategy = (
+            copy(agent),
+            tuned(agent._driver.strategy, "evaluator", evaluator(case)),
+        )
+        tailored._driver = replace(agent._driver, strategy=strategy)
+        return tailored
+
+    has_trials = isinstance(agent._driver.strategy, Reflexion)
+    for case, result in zip(cases, run_each(name, cases, agent_for), strict=True):
+        first = next((e.answer for e in result.trace if isinstance(e, Tried)), result.answer)
+        answers = {"": result.answer} | ({"_first_trial": first} if has_trials else {})
+        marks = {
+            score + which: rate(answer or "", case.expected)
+            for which, answer in answers.items()
+            for score, rate in scores.items()
+        }
+        yield Outcome(case, result, marks)
+
+
+def oracle(score: Score, case: Case) -> Evaluator:
+    """It says whether the answer is right, and nothing of what the right one is."""
+    return lambda state: score(state.answer or "", case.expected) == 1 or "The answer is wrong."
 
 
 def run_each(name: str, cases: Sequence[Q], agent_for: Callable[[Q], Agent]) -> Iterator[Result]:

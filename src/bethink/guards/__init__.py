@@ -53,7 +53,7 @@ def tools_of(guards: Guards, tools: tuple[Tool, ...]) -> list[Tool]:
 
 
 def guarded(
-    turn: Step, guards: Guards, tools: tuple[Tool, ...], judges: Mapping[str, Judge]
+    turn: Step, judges: Mapping[str, Judge], guards: Guards, tools: tuple[Tool, ...]
 ) -> Step:
     """`judges` holds the user's output type, critic and check, if there are any."""
     pageable = any(tool.name == bounding.READ_MORE for tool in tools)

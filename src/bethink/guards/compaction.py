@@ -81,6 +81,7 @@ def _compacted(state: State, room: int, pageable: bool) -> State:
             [r for r in older if r.effect != "external" or r.observation.error], room // 5
         ),
         "From their results": _bearing_on(state.task, older, room // 4),
+        "Lessons from earlier tries": ends("\n".join(state.lessons), room // 4),
         "Your plan": ends(outline.written(state.plan), room // 4) if state.plan else "",
         "Your last thought": shorten(state.thought, room // 8),
         "Your last answer": shorten(state.rejected or "", room // 8),

@@ -31,7 +31,7 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
     state = replace(state, retries={**state.retries, name: sent_back})
     match verdict.decision:
         case "stop":
-            raise Halt("stuck", feedback, may_wrap_up=True)
+            raise Halt("stuck", feedback, may_wrap_up=True, by_judge=name != "loop")
         case "retry":
             if sent_back % (rejections + 1) == 0:
                 await _give_up(state, name, f"the {name} refused try {sent_back}: {feedback}")
@@ -43,10 +43,12 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
 
 async def _give_up(state: State, name: str, reason: str) -> None:
     """Fails the run. A resume passes here, and has as many tries again."""
+    if current().holding:  # another branch, or another plan, may do better
+        raise Halt("stuck", reason)
 
     async def perform(run: Run) -> Guarded:
         if not run.log.recall(f"{run.path}!"):
-            raise Halt("failed", reason)
+            raise Halt("failed", reason, by_judge=True)
         return Guarded(name, "resumed, with as many tries again")
 
     with current().within(f"{current().path}/{name}{state.steps}") as scope:

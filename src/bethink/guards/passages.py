@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 from os.path import commonprefix
 
-from bethink.tools.documents import words
+from bethink.core import words
 
 Span = tuple[int, int]
 

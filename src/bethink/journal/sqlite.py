@@ -4,8 +4,6 @@ import asyncio
 import shutil
 import sqlite3
 import tempfile
-import threading
-import time
 import weakref
 import zlib
 from collections.abc import AsyncIterator, Iterator
@@ -18,24 +16,9 @@ from bethink.core.errors import StoreError
 from bethink.core.events import Entry, Started, Summary, Writer
 from bethink.core.messages import digest
 from bethink.journal import codec
+from bethink.journal.database import Database
+from bethink.journal.memories import SqliteMemories
 
-FORMAT = 1
-_APPLICATION = int.from_bytes(b"BTHK")
-_PATIENCE = 60  # seconds to wait for another process's write
-
-_SCHEMA = (
-    """CREATE TABLE runs (
-        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
-        epoch INTEGER NOT NULL, follows TEXT
-    )""",
-    """CREATE TABLE entries (
-        seq INTEGER PRIMARY KEY, run INTEGER NOT NULL, at REAL NOT NULL, path TEXT NOT NULL,
-        digest TEXT NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL, checksum INTEGER NOT NULL
-    )""",
-    "CREATE INDEX entries_by_run ON entries (run)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
-)
 _SUMMARIES = """
 SELECT id, json_extract(first.data, '$.task'), json_extract(first.data, '$.model'), first.at,
        iif(last.kind = 'Ended' AND json_valid(last.data), json_extract(last.data, '$.status'),
@@ -52,8 +35,8 @@ class SqliteJournal:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
-        self._db: sqlite3.Connection | None = None
-        self._lock = threading.Lock()
+        self._database = Database(self.path)
+        self.memories = SqliteMemories(self._database)
 
     def __str__(self) -> str:
         return str(self.path)
@@ -78,7 +61,7 @@ class SqliteJournal:
                     if pause is None:
                         raise
                     await asyncio.sleep(pause)
-            with self._writing() as db:
+            with self._database.writing() as db:
                 [(number, epoch)] = db.execute(
                     "INSERT INTO runs (id, epoch) VALUES (?, 1) ON CONFLICT (id) "
                     "DO UPDATE SET epoch = epoch + 1 RETURNING number, epoch",
@@ -86,7 +69,7 @@ class SqliteJournal:
                 )
 
             async def write(*entries: Entry, durable: bool = False) -> None:
-                with self._writing(durable=durable) as db:
+                with self._database.writing(durable=durable) as db:
                     fence = "SELECT 1 FROM runs WHERE number = ? AND epoch = ?"
                     if not db.execute(fence, [number, epoch]).fetchone():
                         raise StoreError(f"run {run_id!r} was taken over or deleted meanwhile")
@@ -98,7 +81,7 @@ class SqliteJournal:
     async def read(self, run_id: str) -> list[Entry]:
         if not self.path.exists():
             return []
-        with self._connection() as db:
+        with self._database.connection() as db:
             rows = db.execute(
                 "SELECT at, path, digest, kind, data, checksum FROM entries "
                 "WHERE run = (SELECT number FROM runs WHERE id = ?) ORDER BY seq",
@@ -120,11 +103,11 @@ class SqliteJournal:
     async def runs(self, limit: int | None = None) -> list[Summary]:
         if not self.path.exists():
             return []
-        with self._connection() as db:
+        with self._database.connection() as db:
             return [Summary(*row) for row in db.execute(_SUMMARIES, [limit or -1])]
 
     async def delete(self, run_ids: list[str]) -> None:
-        with self._writing() as db:
+        with self._database.writing() as db:
             for run_id in run_ids:
                 with self._alone_with(run_id):
                     gone = db.execute("DELETE FROM runs WHERE id = ? RETURNING number", [run_id])
@@ -133,8 +116,7 @@ class SqliteJournal:
             for run_id in run_ids:
                 for (child,) in db.execute("SELECT id FROM runs WHERE follows = ?", [run_id]):
                     raise StoreError(f"run {child!r} continues {run_id!r}; delete them together")
-        with self._connection() as db:  # or the write-ahead log would keep a copy
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._database.forget()
 
     @contextmanager
     def _alone_with(self, run_id: str) -> Iterator[None]:
@@ -154,72 +136,6 @@ class SqliteJournal:
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
             lock.release()
-
-    @contextmanager
-    def _writing(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        with self._connection() as db:
-            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                yield db
-
-    @contextmanager
-    def _connection(self) -> Iterator[sqlite3.Connection]:
-        with self._lock:
-            try:
-                self._db = self._db or self._open()
-                yield self._db
-            except (sqlite3.OperationalError, OSError) as error:
-                raise StoreError(
-                    f"cannot use the store {self.path}: {error}. What it held is still there."
-                ) from error
-            except sqlite3.DatabaseError as error:
-                raise StoreError(
-                    f"{self.path} is damaged, or is not a store ({error}). It was left as it is."
-                ) from error
-
-    def _open(self) -> sqlite3.Connection:
-        if not self.path.exists():
-            self.path.touch(mode=0o600)  # it will hold all that the user's tools return
-        db = sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)
-        weakref.finalize(self, db.close)
-        if self._is_empty(db):
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                for statement in _SCHEMA if self._is_empty(db) else ():
-                    db.execute(statement)
-        _use_wal(db)
-        db.execute("PRAGMA secure_delete = ON")
-        return db
-
-    def _is_empty(self, db: sqlite3.Connection) -> bool:
-        """Raises for a file that holds anything but a journal that this version can use."""
-        [(application, version, tables)] = db.execute(
-            "SELECT *, (SELECT count(*) FROM sqlite_master) "
-            "FROM pragma_application_id, pragma_user_version"
-        )
-        if tables and application != _APPLICATION:
-            raise StoreError(f"{self.path} is another program's database, not a bethink store")
-        if version > FORMAT:
-            raise StoreError(
-                f"{self.path} has format {version}, from a newer bethink; this one reads up to "
-                f"format {FORMAT}. Upgrade bethink to open it."
-            )
-        return not tables
-
-
-def _use_wal(db: sqlite3.Connection) -> None:
-    """SQLite does not wait for others when it changes mode, so the waiting is done here."""
-    deadline = time.monotonic() + _PATIENCE
-    while True:
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-        else:
-            return
 
 
 def _insert(db: sqlite3.Connection, run: int, entry: Entry) -> None:

@@ -1,4 +1,4 @@
-"""Judges made of the user's own code: a rule for a step, a check of the end, a search's score."""
+"""Judges made of the user's own code: a rule, a check, a search's score, an evaluator."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -17,6 +17,7 @@ from bethink.runtime.run import Run, current, describe
 
 Rule = Callable[[State], Verdict | Awaitable[Verdict | None] | None]
 Check = Callable[[str], bool | str | Awaitable[bool | str]]
+Mark = bool | float | str | Verdict
 
 _LONGEST_FEEDBACK = 2000  # characters
 
@@ -28,7 +29,7 @@ def rule(function: Rule) -> Judge:
             raise TypeError(f"it must return a Verdict or None, not {verdict!r:.80}")
         return verdict or Verdict()
 
-    return _recorded("critic", rate)
+    return recorded("critic", rate)
 
 
 def check(function: Check) -> Judge:
@@ -40,20 +41,38 @@ def check(function: Check) -> Judge:
             return Verdict()
         return Verdict("retry", f"The answer did not pass its check. {outcome or ''}".strip(), 0)
 
-    return _recorded("check", rate)
+    return recorded("check", rate)
 
 
 def score(function: Callable[[State], float | Awaitable[float]]) -> Judge:
     async def rate(state: State) -> Verdict:
         given = await threads.call(function, state)
-        if not (isinstance(given, Real) and math.isfinite(given)):
-            raise TypeError(f"it must return a number, not {given!r:.80}")
+        if not (isinstance(given, Real) and 0 <= float(given) <= 1):
+            raise TypeError(f"it must return a number from 0 to 1, not {given!r:.80}")
         return Verdict(score=float(given))
 
-    return _recorded("judge", rate)
+    return recorded("judge", rate)
 
 
-def _recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
+def evaluator(function: Callable[[State], Mark | Awaitable[Mark]]) -> Judge:
+    async def rate(state: State) -> Verdict:
+        match await threads.call(function, state):
+            case Verdict(decision="continue") as verdict:
+                return verdict
+            case Verdict() as verdict:  # refused, whatever score was left in it by default
+                return Verdict(feedback=verdict.feedback, score=verdict.score % 1)
+            case str(feedback):
+                return Verdict(feedback=feedback, score=0)
+            case mark if isinstance(mark, Real) and math.isfinite(mark):
+                return Verdict(score=float(mark))
+            case other:
+                kinds = "True, False, feedback, a score or a Verdict"
+                raise TypeError(f"it must return {kinds}, not {other!r:.80}")
+
+    return recorded("evaluator", rate)
+
+
+def recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
     """The user's code may look at the real world, so a resume reads its verdict back."""
 
     def difference(recorded: Event | None) -> str:

@@ -96,7 +96,7 @@ def natively(request: Request, *, hedge: bool) -> Prompt:
 
 def in_text(request: Request, traits: Traits) -> Prompt:
     tools, rules = request.tools, notation.rules(request.tools, request.thoughts)
-    request = replace(request, examples=request.examples or request.primer)
+    request = replace(request, examples=request.primer + request.examples)
     typed = typed_answer(request.schema)
     if not traits.guided:
         additions = [_CONDUCT if tools else "", rules, _examples(request, tools), typed]

@@ -30,7 +30,7 @@ async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> Sta
     """
     named, run = {tool.name: tool for tool in tools}, current()
     asked = (named[call.tool] for call in calls if not call.problem)
-    if run.holding and any(tool.effect == "external" or tool.approval for tool in asked):
+    if run.holding and any(tool._is_held for tool in asked):
         return replace(state, held=tuple(calls))
     if state.held:
         await run.log.mark(Committed(state.held), run.next_path())
@@ -65,14 +65,11 @@ async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence
         if call.problem or tool is None:
             await run.tell("reply", call.problem)
             return Observed(call, Observation(f"Error: {call.problem}", error=True))
-        # What another part of the run did, the model may not know of, so it cannot mean to repeat.
-        made = (
-            r.call
-            for r in state.receipts
-            if not r.observation.error
-            and (tool.once or (r.step == ELSEWHERE and r.effect == "external"))
-        )
-        before = [*run.started.already_done, *made, *(beside if tool.once else ())]
+        made = (receipt.call for receipt in state.receipts if not receipt.observation.error)
+        before = [
+            *run.started.already_done,
+            *([*made, *beside] if tool.once else _elsewhere(state)),
+        ]
         repeats = any(tool.asks_the_same(call, other) for other in before)
         return await _with_leave(run, state, call, tool, repeats)
 
@@ -81,6 +78,12 @@ async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence
 
     is_external = tool is not None and tool.effect == "external"
     return await current().once(call.key, perform, difference, durable=is_external)
+
+
+def _elsewhere(state: State) -> tuple[Call, ...]:
+    """What another part of the run did, the model may not know of, so it cannot mean to repeat."""
+    theirs = (r for r in state.receipts if r.step == ELSEWHERE and r.effect == "external")
+    return tuple(receipt.call for receipt in theirs if not receipt.observation.error)
 
 
 async def _with_leave(run: Run, state: State, call: Call, tool: Tool, repeats: bool) -> Observed:
@@ -123,7 +126,7 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     await run.log.write(Called(call, tool.effect), attempt, durable=is_external)
     inside, started = Budget(Limits(), run.budget), time.monotonic()
     try:
-        with run.within(run.path, budget=inside):
+        with run.within(run.path, budget=inside, done_elsewhere=_elsewhere(state)):
             observation = await _execute(run, call, tool, context)
     except Halt:
         await run.log.write(Paused(inside.usage, inside.steps), f"{run.path}/paused{tries + 1}")

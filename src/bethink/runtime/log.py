@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Steered, Writer
 from bethink.core.messages import History, Message
@@ -70,6 +71,14 @@ class Log:
         """Write it unless it is there already, as it is when a resume passes this way again."""
         if (entry := self.recall(path)) is None or entry.event != event:
             await self.write(event, path)
+
+    def copy(self, entry: Entry, origin: "Log") -> None:
+        """Its prompt may be stored as an addition to one that is not copied."""
+        if isinstance(event := entry.event, Replied):
+            entry = replace(
+                entry, event=replace(event, prompt=self.link(origin.history(event.prompt)))
+            )
+        self._keep(entry)
 
     def link(self, history: History) -> Link:
         added: list[Message | str] = []

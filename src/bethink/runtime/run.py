@@ -14,7 +14,7 @@ from typing import Any, TypeVar, cast
 
 from bethink.core.errors import DivergenceError
 from bethink.core.events import Event, Guarded, Halted, Journal, Observed, Replied, Started
-from bethink.core.messages import digest
+from bethink.core.messages import Call, digest
 from bethink.core.model import Completion, Hear, Model, Prompt, Request, Traits
 from bethink.runtime.budget import Budget
 from bethink.runtime.gate import Gate
@@ -54,6 +54,8 @@ class Run:
     """The work here may be thrown away, so what would act on the real world is held."""
     draw: int = 0
     """Which of several tries at one thing this is. The first gets the likeliest replies."""
+    done_elsewhere: tuple[Call, ...] = ()
+    """Inside a tool: the external calls of the other items of a plan, or of earlier trials."""
     taken: int = field(default=0, init=False)
 
     def next_path(self) -> str:

@@ -15,13 +15,15 @@ from bethink.core.errors import SetupError
 from bethink.core.model import Model
 from bethink.core.state import Step
 from bethink.judges.rating import Value, Vote
-from bethink.strategies import direct, fallbacks, lats, plan, react, thoughts
+from bethink.judges.unit_tests import UnitTests
+from bethink.strategies import direct, fallbacks, lats, plan, react, reflexion, thoughts
 from bethink.strategies.lats import Lats
 from bethink.strategies.plan import Plan
+from bethink.strategies.reflexion import Reflexion
 from bethink.strategies.thoughts import TreeOfThoughts
 from bethink.strategies.turn import Kit
 
-Strategy = str | TreeOfThoughts | Lats | Plan
+Strategy = str | TreeOfThoughts | Lats | Plan | Reflexion
 
 SIMPLE: dict[str, Callable[[Kit], Step]] = {
     "react": react.react,
@@ -37,16 +39,20 @@ NESTING: dict[str, Callable[..., Strategy]] = {
     "lats": Lats,
     "tot-bfs": TreeOfThoughts,
     "tot-dfs": partial(TreeOfThoughts, search="dfs"),
+    "reflexion": Reflexion,
 }
 _DEEPEST = 4
+_ITEMS = 3  # of a plan, for the default limit on steps
 _NAME = re.compile(r"\s*([\w-]+)\s*(?:\((.*)\)\s*)?", re.S)
 
 
 def resolved(given: Strategy, depth: int = 1) -> Strategy:
     """With names such as "plan(lats)" read, so that a name is left only for a simple one."""
-    if depth > _DEEPEST:
+    if depth > _DEEPEST + 1:  # the innermost is a simple one
         raise SetupError(f"strategies nest {_DEEPEST} deep at most")
-    checks.must_be(Strategy, "a name, a TreeOfThoughts, a Lats or a Plan", strategy=given)
+    checks.must_be(
+        Strategy, "a name, a TreeOfThoughts, a Lats, a Plan or a Reflexion", strategy=given
+    )
     if isinstance(given, str):
         name, inside = found.groups() if (found := _NAME.fullmatch(given)) else (given, None)
         checks.one_of("strategy", name, SIMPLE | NESTING)
@@ -74,6 +80,8 @@ def turn_of(strategy: Strategy, kit: Kit) -> Step:
     match strategy:
         case Plan():
             return plan.plan(strategy, kit, partial(turn_of, strategy.inner))
+        case Reflexion():
+            return reflexion.reflexion(strategy, kit, partial(turn_of, strategy.inner))
         case Lats():
             return lats.lats(strategy, kit, turn_of(strategy.inner, kit))
         case TreeOfThoughts(inner=inner):
@@ -98,16 +106,23 @@ def name_of(strategy: Strategy) -> str:
 
 
 def models_of(strategy: Strategy) -> list[str | Model]:
-    """Those of its planners and judges."""
-    named: list[object] = []
+    """Those of its planners, reflectors and judges."""
+    models = []
     for level in levels(strategy):
-        named += thoughts.raters(level) if isinstance(level, TreeOfThoughts) else []
-        named += [level.judge] if isinstance(level, Lats) else []
-    planners = (level.planner for level in levels(strategy) if isinstance(level, Plan))
-    judges = (judge.model for judge in named if isinstance(judge, Value | Vote))
-    return [model for model in (*planners, *judges) if model is not None]
+        judges = thoughts.raters(level) if isinstance(level, TreeOfThoughts) else []
+        for judge in (*judges, getattr(level, "judge", None), getattr(level, "evaluator", None)):
+            models += [judge.model] if isinstance(judge, Value | Vote | UnitTests) else []
+        models += [getattr(level, "planner", None), getattr(level, "reflector", None)]
+    return [model for model in models if model is not None]
+
+
+def reflector_of(strategy: Strategy) -> str | Model | None:
+    return next(filter(None, (getattr(one, "reflector", None) for one in levels(strategy))), None)
 
 
 def breadth(strategy: Strategy) -> int:
     """How many steps it may take in place of one."""
-    return prod(one.branches for one in levels(strategy) if isinstance(one, Lats | TreeOfThoughts))
+    return prod(
+        _ITEMS if isinstance(one, Plan) else getattr(one, "branches", getattr(one, "trials", 1))
+        for one in levels(strategy)
+    )

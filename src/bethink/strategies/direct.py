@@ -7,18 +7,30 @@ from functools import partial
 
 from bethink.core.events import Replied
 from bethink.core.messages import Message
-from bethink.core.model import Form, Request
+from bethink.core.model import Form, Plain, Request
 from bethink.core.state import State, Step
 from bethink.core.text import normal_answer
 from bethink.runtime.asking import ask
 from bethink.runtime.calling import act
+from bethink.runtime.halt import Halt, keeping
 from bethink.runtime.run import current
 from bethink.strategies.react import react, request_for
 from bethink.strategies.turn import Kit, read, take
 
 
 def io(kit: Kit) -> Step:
-    return react(replace(kit, tools=(), thoughts=False))
+    """With no examples to set a pattern, the task is put as it is, and the reply is the answer."""
+
+    async def turn(state: State) -> State:
+        [reply] = (await ask(Request(state.history, plain=Plain()))).replies
+        state = replace(state.add(reply), steps=state.steps + 1, rejected=None)
+        if reply.cut or not reply.text.strip():
+            with keeping(replace(state, thought=reply.text)):
+                raise Halt("stuck", "the reply was empty, or cut off before its end")
+        return replace(state, answer=reply.text.strip())
+
+    is_bare = kit.examples == () and not kit.schema
+    return kit.guard(turn) if is_bare else react(replace(kit, tools=(), thoughts=False))
 
 
 def cot(kit: Kit) -> Step:

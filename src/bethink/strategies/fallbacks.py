@@ -21,7 +21,7 @@ def react_then_cot_sc(kit: Kit) -> Step:
             try:
                 return await acting(state)
             except Halt as halt:
-                if halt.status != "stuck" or halt.state is None:
+                if not halt.is_dead_end or halt.state is None:
                     raise
                 state = halt.state
         await current().tell("fallback", "ReAct found no answer, so the model's own is voted on")

@@ -6,12 +6,12 @@ knows any tool: what to try next comes from the `leads` that a tool puts in its 
 
 from dataclasses import replace
 
+from bethink.core import words
 from bethink.core.messages import Call
 from bethink.core.model import Form, Request
 from bethink.core.state import State
 from bethink.core.tool import Tool
 from bethink.models import notation
-from bethink.tools.documents import words
 
 _MOST_LEADS = 2  # for one task; each page more costs seconds, and distracts
 

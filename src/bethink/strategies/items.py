@@ -13,18 +13,19 @@ from itertools import product
 
 from bethink.core.events import Planned
 from bethink.core.messages import Call, Message
-from bethink.core.state import ELSEWHERE, Agenda, Item, Receipt, State, Step
+from bethink.core.state import ELSEWHERE, Agenda, Item, State, Step
 from bethink.core.text import ends
 from bethink.core.tool import Tool
 from bethink.models import notation
 from bethink.runtime.calling import changes_in
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
-from bethink.strategies import outline
+from bethink.strategies import outline, parts
 from bethink.strategies.turn import until_answered
 
 _PATIENCE = 10  # steps for one item
-_CANNOT = re.compile(r"\W*CANNOT\b\W*")
+_ROOM, _LINE = 12_000, 100  # characters
+_CANNOT = re.compile(r"^\W*CANNOT\b\W*|\bCANNOT\W*:")
 _DUTY = (
     "Do that part and no other, and answer with what you found or did. If it cannot be done, or "
     'what you find makes the plan wrong, answer "CANNOT:" and the reason.'
@@ -37,7 +38,7 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
     run, items = current(), list(state.plan.items)
     held = {place: i.work.held for place, i in enumerate(items) if i.work and i.work.held}
     places = [*held][:1] if state.held else _unlike(held, tools) or _ready(items)
-    starts = [_informed(items[p].work or _begun(state, items, p), state) for p in places]
+    starts = [parts.informed(items[p].work or _begun(state, items, p), state) for p in places]
     work = turn if held else until_answered(turn, last=_PATIENCE)
     # The embedded model would read each conversation again whenever it turned from another.
     at_once = Semaphore(1 if state.traits.grammar else len(places))
@@ -52,7 +53,7 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
     waiting = (item.work.held for item in items if item.work and item.work.held and run.holding)
     state = replace(state, plan=plan, steps=state.steps + 1, held=next(waiting, ()))
     for _, halt in attempts:
-        if halt and halt.status != "stuck":
+        if halt and not halt.is_dead_end:
             halt.state = reported(replace(state, held=()), plan)
             raise halt
     if any(items[place].outcome is not None for place in places):
@@ -61,7 +62,7 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
 
 
 def reported(state: State, plan: Agenda) -> State:
-    findings = _findings(plan.items, state)
+    findings = _findings(plan.items, range(len(plan.items)), state)
     closing = notation.reminder(state.task) if state.traits.guided else "Now answer the task."
     state = state.note(
         f"The task was split into parts, with these outcomes:\n{findings}\n{closing}"
@@ -91,50 +92,49 @@ def _begun(state: State, items: Sequence[Item], place: int) -> State:
     task = outline.filled_in(item, items)
     if not state.traits.guided:
         since = list(state.history)[len(list(through_task)) :]
-        known = _findings(items, state)
-        parts = [
+        known = _findings(items, item.needs, state)
+        brief = [
             f"The whole task: {state.task}",
             *(message.text for message in since if message.role == "note"),
             f"Other parts, with their outcomes:\n{known}" * bool(known),
             f"Your part: {task}",
             _DUTY,
         ]
-        task = "\n\n".join(filter(None, parts))
+        task = "\n\n".join(filter(None, brief))
     history = through_task.without_last(1)[0].add(Message("user", task))
-    return State(task, history, state.world, traits=state.traits, steered=state.steered)
-
-
-def _findings(items: Sequence[Item], state: State) -> str:
-    return "\n".join(
-        f"{number}. {outline.filled_in(item, items)} → {ends(item.outcome, 2 * state.traits.room)}"
-        for number, item in enumerate(items, 1)
-        if item.outcome is not None
+    return State(
+        task,
+        history,
+        state.world,
+        traits=state.traits,
+        steered=state.steered,
+        lessons=state.lessons,
     )
 
 
-def _informed(work: State, whole: State) -> State:
-    news = (receipt for receipt in _beyond(whole, work) if receipt.effect == "external")
-    return replace(work, receipts=(*news, *work.receipts))
+def _findings(items: Sequence[Item], needed: Sequence[int], state: State) -> str:
+    """Those that are needed share a quarter of the window, and the rest have a line each."""
+    room = 2 * state.traits.room if state.traits.guided else state.traits.window or _ROOM
+    share = max(room // max(len(needed), 1), _LINE)
+    return "\n".join(
+        f"{place + 1}. {outline.filled_in(item, items)} → "
+        + ends(item.outcome, share if place in needed else _LINE)
+        for place, item in enumerate(items)
+        if item.outcome is not None
+    )
 
 
 def _absorbed(whole: State, start: State, end: State) -> State:
     changes, removed = changes_in(start.world, end.world)
     world = {key: value for key, value in {**whole.world, **changes}.items() if key not in removed}
-    return replace(whole, world=world, receipts=(*whole.receipts, *_beyond(end, start)))
-
-
-def _beyond(state: State, other: State) -> list[Receipt]:
-    """The receipts that the other lacks. Two calls may be equal, and still be two."""
-    known = {id(receipt.observation) for receipt in other.receipts}
-    return [replace(r, step=ELSEWHERE) for r in state.receipts if id(r.observation) not in known]
+    whole = replace(parts.absorbed(whole, start, end), world=world)
+    is_steered = end.steered > whole.steered
+    return replace(whole, steered=end.steered, traits=end.traits) if is_steered else whole
 
 
 async def _attempt(work: Step, start: State, at_once: Semaphore) -> tuple[State, Halt | None]:
-    try:
-        async with at_once:
-            return await work(start), None
-    except Halt as halt:
-        return halt.state or start, halt
+    async with at_once:
+        return await parts.attempt(work, start)
 
 
 def _after(item: Item, end: State, halt: Halt | None) -> Item:
@@ -142,7 +142,7 @@ def _after(item: Item, end: State, halt: Halt | None) -> Item:
         return replace(item, work=None, outcome=why, broke=True)
 
     if halt:
-        return broken(halt.reason) if halt.status == "stuck" else item
+        return broken(halt.reason) if halt.is_dead_end else item
     if end.answer is None:
         is_late = end.steps >= _PATIENCE and not end.held
         return (
@@ -150,8 +150,8 @@ def _after(item: Item, end: State, halt: Halt | None) -> Item:
             if is_late
             else replace(item, work=end)
         )
-    if gave_up := _CANNOT.match(end.answer):
-        return broken(end.answer[gave_up.end() :])
+    if _CANNOT.search(end.answer):
+        return broken(_CANNOT.sub("", end.answer).strip())
     last = end.receipts[-1] if end.receipts else None
     if last and last.step != ELSEWHERE and last.observation.error and not last.call.problem:
         return broken(f"{end.answer} (its last call failed: {last.brief(300)})")

@@ -11,12 +11,13 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 from bethink.core.messages import digest
+from bethink.core.model import Model
 from bethink.core.state import Judge, State, Step, Verdict
-from bethink.core.text import ends, shorten
+from bethink.judges.account import account
 from bethink.judges.rating import Value
-from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
-from bethink.strategies import outline
+from bethink.strategies import outline, parts
+from bethink.strategies.lessons import reflect
 from bethink.strategies.search import search
 from bethink.strategies.search.judging import Rater, check_rater, judge_of
 from bethink.strategies.search.orders import Search
@@ -26,7 +27,7 @@ from bethink.strategies.turn import Kit
 if TYPE_CHECKING:
     from bethink.strategies import Strategy
 
-_RECENT = 12  # calls that the judge is shown
+_MOST_LESSONS = 3  # from one search
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,15 @@ class Lats(Search):
 
     Args:
         judge: A `Value`, a `Vote`, or a function from a State to a score.
+        lessons: Whether a branch that ends badly gives a lesson to those that are grown after it.
+        reflector: The model that writes it. By default the agent's.
     """
 
     inner: "Strategy" = "react"
     _: KW_ONLY
     judge: Rater = field(default_factory=Value)
+    lessons: bool = True
+    reflector: str | Model | None = None
     search: Literal["bfs", "dfs", "mcts"] = "mcts"
     expansions: int | None = 8
 
@@ -50,31 +55,33 @@ class Lats(Search):
 
 def lats(settings: Lats, kit: Kit, inner: Step) -> Step:
     """One turn is one search, and the held calls that it chose."""
-    judge = partial(_judge, judge_of(settings.judge, _account, kit))
+    rate = judge_of(settings.judge, account, kit)
 
     async def turn(start: State) -> State:
         if start.held:
             return await inner(start)
-        dead_ends: list[Halt] = []
-
-        async def attempt(state: State) -> State | Halt:
-            try:
-                return await inner(state)
-            except Halt as halt:
-                if halt.status != "stuck":
-                    raise
-                return halt
+        lessons: list[str] = []
 
         async def expand(state: State) -> list[State]:
-            tried = await current().draws(settings.branches, partial(attempt, state))
-            if state is start:
-                dead_ends.extend(one for one in tried if isinstance(one, Halt))
-            return [one for one in tried if isinstance(one, State)]
+            attempt = partial(parts.attempt, inner, state.learn(lessons))
+            tried = await current().draws(settings.branches, attempt)
+            children = [child for child, halt in tried if not halt]
+            for halt in (halt for _, halt in tried if halt):
+                if not halt.is_dead_end or (state is start and not children):
+                    raise halt
+            return children
 
-        space = Space(expand, judge, _move, _key)
-        best = await search(start, space, settings)
-        if best is start:
-            raise dead_ends[0]
+        async def judge(states: Sequence[State]) -> list[Verdict]:
+            verdicts = await _judge(rate, states)
+            best, verdict = max(zip(states, verdicts, strict=True), key=lambda pair: pair[1].score)
+            has_failed = (best.answer or best.rejected) and verdict.score < settings.enough
+            if has_failed and settings.lessons and len(lessons) < _MOST_LESSONS:
+                why = verdict.feedback or "Its answer scored too low."
+                lessons.extend(await reflect(best, why, kit.speaker_for(settings.reflector)))
+            return verdicts
+
+        best = await search(start, Space(expand, judge, _move, _key, goes_on=True), settings)
+        best = best if best.at_rest else best.learn(lessons)
         return await inner(best) if best.held and not current().holding else best
 
     return turn
@@ -84,30 +91,23 @@ async def _judge(judge: Judge, states: Sequence[State]) -> list[Verdict]:
     """An answer that a guard has sent back needs no second opinion."""
     standing = [state for state in states if state.rejected is None]
     verdicts = iter(await judge(standing) if standing else ())
-    return [next(verdicts) if s.rejected is None else Verdict(score=0) for s in states]
+    return [next(verdicts) if s.rejected is None else _sent_back(s) for s in states]
+
+
+def _sent_back(state: State) -> Verdict:
+    return Verdict(feedback=state.history.last.text if state.history.last else "", score=0)
 
 
 def _key(state: State) -> Hashable:
     """What was done and seen, in any order. How it was put makes no difference."""
     seen = Counter((receipt.call.key, receipt.observation.text) for receipt in state.receipts)
-    said = [text and text.casefold().strip(" .") for text in (state.answer, state.rejected)]
+    said = [text and text.rstrip(" .") for text in (state.answer, state.rejected)]
     held = [call.key for call in state.held]
     rest = digest(state.steps, dict(state.world), said, held, state.thoughts)
     items = state.plan.items if state.plan else ()
     plan = tuple((i.text, i.needs, i.outcome, i.work and _key(i.work)) for i in items)
-    return frozenset(seen.items()), plan, rest
-
-
-def _account(state: State) -> str:
-    """A child's begins with its parent's, so a judge reads only what is new."""
-    lines = [
-        *state.thoughts,
-        *(receipt.brief(state.traits.room // 2) for receipt in state.receipts[-_RECENT:]),
-        *([f"Plan:\n{outline.written(state.plan)}"] if state.plan else []),
-        *(f"About to call, for real: {shorten(str(c), state.traits.room)}" for c in state.held),
-        *([] if state.answer is None else [f"Answer: {ends(state.answer, state.traits.room)}"]),
-    ]
-    return "\n".join(["The work so far:", *lines])
+    trials = tuple(_key(trial.end) for trial in state.trials), state.trying and _key(state.trying)
+    return frozenset(seen.items()), plan, trials, rest
 
 
 def _move(parent: State, child: State) -> str:

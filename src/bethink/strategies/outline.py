@@ -4,21 +4,24 @@ import re
 from collections.abc import Iterable, Sequence
 
 from bethink.core.state import Agenda, Item
-from bethink.core.text import listed, shorten
+from bethink.core.text import shorten
+from bethink.models.replies.lists import listed
 
 FORMAT = (
     "Write a numbered list, an item on each line. End each with the earlier items that it must "
     'wait for, as "[needs: 1, 2]" or "[needs: none]". Write {1} for the outcome of item 1.'
 )
 
-_NEEDS = re.compile(r"[\[(]\s*needs?\b:?((?:[\s\d#{},]|and|none|nothing|items?)*)[\])]\W*$", re.I)
-_REFERENCE = re.compile(r"\{(\d{1,3})\}")
+_NEEDS = re.compile(
+    r"[- *]*[\[(]\s*needs?\b:?((?:[\s\d#{},]|and|none|nothing|items?)*)[\])][.*]*", re.I
+)
+_REFERENCE = re.compile(r"(?<![\w\])])\{(\d{1,3})\}")
 
 
 def read(text: str, done: Sequence[Item] = ()) -> tuple[Item, ...]:
     """The items that follow `done`. One that does not say what it needs waits for all before it."""
     places, items = {place + 1: place for place in range(len(done))}, list(done)
-    for number, line in listed(text):
+    for number, line in listed(text, _NEEDS):
         items.append(_item(line, places, len(items)))
         places[number or len(items)] = len(items) - 1
     return tuple(items)
@@ -32,7 +35,7 @@ def _item(line: str, places: dict[int, int], place: int) -> Item:
         return f"{{{places[number] + 1}}}" if number in places else reference[0]
 
     marked = _NEEDS.search(line)
-    text = (line[: marked.start()].strip() if marked else "") or line
+    text = _NEEDS.sub("", line).strip() or line
     needs: Iterable[int] = range(place)
     if marked:
         named = map(int, [*re.findall(r"\d{1,3}", marked[1]), *_REFERENCE.findall(text)])

@@ -11,13 +11,14 @@ from bethink.core.events import Planned, Question
 from bethink.core.messages import Call, History, Message
 from bethink.core.model import Model, Plain, Request
 from bethink.core.state import Agenda, Item, State, Step
-from bethink.core.text import listed, shorten
+from bethink.core.text import shorten
 from bethink.models import notation
+from bethink.models.replies.lists import listed
 from bethink.runtime import people
 from bethink.runtime.asking import ask
 from bethink.runtime.halt import Halt, keeping
 from bethink.runtime.run import current
-from bethink.strategies import outline
+from bethink.strategies import outline, parts
 from bethink.strategies.items import carry_on, reported
 from bethink.strategies.react import react
 from bethink.strategies.turn import Kit
@@ -70,8 +71,8 @@ class Plan:
 
 def plan(settings: Plan, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
     """One turn writes the plan, has it reviewed, takes its items further, or answers."""
-    write = partial(_write, settings, kit)
-    work = inner(replace(kit, guard=kit.part_guard, schema=None))
+    write = kit.aside(partial(_write, settings, kit))
+    work = inner(replace(kit.without("check", "output"), schema=None))
     conclude, mend = react(replace(kit, tools=())), react(kit)
 
     async def turn(state: State) -> State:
@@ -102,16 +103,20 @@ async def _write(settings: Plan, kit: Kit, state: State) -> State:
     request = _split(state) if is_small else _briefed(state, kit)
     if agenda.items:
         account = outline.written(replace(agenda, items=ended), state.traits.room // 2)
-        effects = [r.brief(300) for r in state.receipts if r.effect == "external"]
-        parts = [
+        told = [
             f"Items so far:\n{account}" if ended else "",
-            "\n".join(["These calls were made, and must not be repeated:", *effects])
-            * bool(effects),
+            parts.effects(state),
             f"Plan only what is left to do, numbering from {len(ended) + 1}.",
         ]
-        note = Message("note", "\n\n".join(filter(None, parts)))
+        note = Message("note", "\n\n".join(filter(None, told)))
         request = replace(request, history=request.history.add(note))
-    [reply] = (await ask(request, speaker=kit.speaker_for(settings.planner))).replies
+    planner = kit.speaker_for(settings.planner)
+    [reply] = (await ask(request, speaker=planner)).replies
+    if reply.cut:  # half an item may say the opposite of the whole
+        shorter = request.history.add(Message("note", "Keep the plan short."))
+        [reply] = (await ask(replace(request, history=shorter), speaker=planner)).replies
+    if reply.cut:
+        raise Halt("stuck", "the plan was cut off before its end, twice")
     state = replace(state, steps=state.steps + 1, rejected=None)
     return await _adopted(
         state, replace(agenda, items=ended, agreed=not settings.review), reply.text
@@ -130,9 +135,14 @@ def _ended(items: Sequence[Item]) -> tuple[Item, ...]:
 async def _adopted(state: State, agenda: Agenda, text: str) -> State:
     done = _ended(agenda.items)
     items = outline.read(text, done)
-    if len(items) == len(done):
+    if done and len(items) == len(done):
+        with keeping(reported(state, agenda)):
+            raise Halt(
+                "stuck", f"the planner saw no way on: {shorten(text, 400)}", may_wrap_up=True
+            )
+    if not items:
         await current().tell("plan", "no list was written, so the task is done as one item")
-        items += (Item(state.task, tuple(range(len(done)))),)
+        items = (Item(state.task),)
     agenda = replace(agenda, items=items)
     await current().mark(Planned(outline.written(agenda)))
     return replace(state, plan=agenda)
@@ -146,8 +156,8 @@ def _briefed(state: State, kit: Kit) -> Request:
 
 def _split(state: State) -> Request:
     history = History().add(Message("system", _SPLIT))
-    for question, parts in _SPLITS.items():
-        history = history.add(Message("user", question), Message("assistant", parts))
+    for question, split in _SPLITS.items():
+        history = history.add(Message("user", question), Message("assistant", split))
     asked = (message for message in state.history if message.role in ("user", "note"))
     return Request(history.add(*asked), plain=Plain(items=_MOST_SPLITS))
 

@@ -28,7 +28,9 @@ def act_only(kit: Kit) -> Step:
 
 
 def request_for(state: State, kit: Kit) -> Request:
-    request = Request(state.history, kit.tools, kit.thoughts, schema=kit.schema)
+    recalled = (one for one in state.examples if kit.tools or not one.moves)
+    examples = primer.with_thoughts((*(kit.examples or ()), *recalled), kit.thoughts is not False)
+    request = Request(state.history, kit.tools, kit.thoughts, examples, schema=kit.schema)
     if kit.examples is None:
         return replace(request, primer=primer.fitting(kit.tools, kit.thoughts, state.traits.guided))
-    return replace(request, examples=primer.with_thoughts(kit.examples, kit.thoughts is not False))
+    return request

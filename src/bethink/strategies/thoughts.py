@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from bethink.core import checks
@@ -12,13 +12,13 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import Json, Message, encodable
 from bethink.core.model import Plain, Request
 from bethink.core.state import Judge, State, Step, Verdict
-from bethink.core.text import listed
 from bethink.judges.rating import Value
 from bethink.models.protocols import typed_answer
 from bethink.models.replies import typed
+from bethink.models.replies.lists import listed
 from bethink.models.replies.reader import Reading
 from bethink.runtime.asking import ask
-from bethink.runtime.halt import Halt, keeping
+from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
 from bethink.strategies.search import search
 from bethink.strategies.search.judging import Rater, check_rater, judge_of
@@ -41,7 +41,8 @@ _BEFORE_ACTING = (
     "Say briefly what to find out or do, in order, and what could go wrong.",
 )
 _MOST_MOVES = 1000
-_LABEL = re.compile(r"^\W*(?:thought|(?:final )?answer)\**:\**\s*", re.I)
+_THOUGHT = re.compile(r"^\W*thought\**:\**", re.I)
+_ANSWER = re.compile(r"\A(?:.*\n)?[#* ]*(?:final )?answer\**:\**", re.I | re.S)
 
 
 @dataclass(frozen=True)
@@ -93,15 +94,12 @@ def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step
         partial(_expand, tree, kit),
         partial(_judge, [judge_of(rater, show, kit) for rater in raters(tree)]),
         label=lambda _, child: child.thought,
-        key=lambda state: (" ".join(show(state).split()), state.answer),
+        key=lambda state: (len(state.thoughts), show(state).strip(), state.answer),
     )
 
     async def deliberate(state: State) -> State:
         try:
             best = await search(replace(state, thoughts=(), rejected=None), space, tree)
-            if best.answer is None:
-                with keeping(best):
-                    raise Halt("stuck", "the search ended with no answer", may_wrap_up=True)
         except Halt as halt:
             halt.state = _so_far(tree, halt.state or state)
             halt.may_wrap_up &= tree.answer is None  # the model cannot stand in for that function
@@ -112,13 +110,13 @@ def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step
         state = await deliberate(state)
         return state.add(Message("assistant", state.answer or ""))
 
-    async def go_on(turn: Step, state: State) -> State:
-        if state.thoughts:
-            return await turn(state)
+    async def prepare(state: State) -> State:
         state = replace(await deliberate(state), answer=None)
         return state.note(f"You have thought this over:\n{state.thought}\nNow do the task.")
 
-    return partial(go_on, inner) if inner else kit.guard(answer)
+    if inner is None:
+        return kit.guard(answer)
+    return lambda state: (inner if state.thoughts else kit.aside(prepare))(state)
 
 
 def _steps(tree: TreeOfThoughts) -> Sequence[str]:
@@ -144,7 +142,8 @@ def _so_far(tree: TreeOfThoughts, state: State) -> State:
 async def _expand(tree: TreeOfThoughts, kit: Kit, state: State) -> list[State]:
     is_last = len(state.thoughts) + 1 == len(_steps(tree))
     is_answer = is_last and tree.answer is None
-    children = []
+    state, children = await kit.aside(_as_it_is)(state), []
+    refused = {m.text for m in takewhile(lambda m: m.role != "user", reversed(state.history))}
     for thought in await _generate(tree, kit, state, is_last):
         child = replace(state, thoughts=(*state.thoughts, thought), thought=thought)
         if tree.show and _text_by("show", tree.show, child) is None:
@@ -152,9 +151,13 @@ async def _expand(tree: TreeOfThoughts, kit: Kit, state: State) -> list[State]:
         answer = _text_by("answer", tree.answer, child) if tree.answer else None
         if is_answer:
             answer = _json_in(thought, kit.schema) if kit.schema else thought
-        if answer is not None or not is_last:
+        if answer not in refused and (answer is not None or not is_last):
             children.append(replace(child, answer=answer))
     return children
+
+
+async def _as_it_is(state: State) -> State:
+    return state
 
 
 async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool) -> list[str]:
@@ -171,14 +174,17 @@ async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool)
         return await _propose(state, asking, tree.branches)
     request = Request(state.note(asking).history, plain=Plain(brief=not answers))
     samples = await current().draws(tree.branches, partial(ask, request))
-    return list(filter(None, (_LABEL.sub("", one.replies[0].text).strip() for one in samples)))
+    texts = (one.replies[0].text for one in samples if not one.replies[0].cut)
+    label = _ANSWER if answers else _THOUGHT
+    return list(filter(None, (label.sub("", text, 1).strip() for text in texts)))
 
 
 async def _propose(state: State, asking: str, count: int) -> list[str]:
     asking += f"\n\nList up to {count} alternatives, numbered, each on one line."
     [reply] = (await ask(Request(state.note(asking).history, plain=Plain(items=count)))).replies
     lines = [item for _, item in listed(reply.text)] or reply.text.splitlines()
-    return [line.strip() for line in lines if line.strip()][:count]
+    lines = [line.strip() for line in lines if line.strip() and not line.rstrip().endswith(":")]
+    return lines[: min(count, len(lines) - reply.cut)]
 
 
 def _moves(generate: Callable[[State], Iterable[str]], state: State) -> list[str]:

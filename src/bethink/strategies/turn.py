@@ -1,12 +1,12 @@
 """What every strategy is made of: a reply that is read, and steps repeated until an answer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from bethink.core.events import Replied, Thought
 from bethink.core.messages import Json, Message
 from bethink.core.model import Example, Model, Request
-from bethink.core.state import State, Step
+from bethink.core.state import Judge, State, Step
 from bethink.core.text import estimate_tokens
 from bethink.core.tool import Tool
 from bethink.models.replies import typed
@@ -21,10 +21,9 @@ class Kit:
     """What a strategy is built from."""
 
     tools: tuple[Tool, ...]
-    guard: Callable[[Step], Step] = lambda turn: turn
-    """To be put around each turn."""
-    part_guard: Callable[[Step], Step] = lambda turn: turn
-    """The same for a part of the task, whose answer is not the one to be checked."""
+    judges: Mapping[str, Judge] = field(default_factory=dict)
+    """The user's own: "critic", "check" and "output"."""
+    guarding: Callable[[Step, Mapping[str, Judge]], Step] = lambda turn, judges: turn
     speaker_for: Callable[[str | Model | None], Speaker | None] = lambda model: None
     """A planner's or a judge's. None stands for the agent's own."""
     thoughts: bool | None = None
@@ -33,6 +32,17 @@ class Kit:
     samples: int = 5
     schema: Json = None
     """Of an answer that must be JSON."""
+
+    def guard(self, turn: Step) -> Step:
+        """To be put around each turn."""
+        return self.guarding(turn, self.judges)
+
+    def aside(self, turn: Step) -> Step:
+        """Around a turn that the user's judges are not to see."""
+        return self.guarding(turn, {})
+
+    def without(self, *judges: str) -> "Kit":
+        return replace(self, judges={n: one for n, one in self.judges.items() if n not in judges})
 
 
 def until_answered(turn: Step, *, last: int | None = None) -> Step:

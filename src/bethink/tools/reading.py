@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
+from bethink.core import words
 from bethink.core.errors import ToolError
 from bethink.core.messages import Json
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Source
-from bethink.tools.documents import words
 
 NOTHING_OPEN = "No page is open. Search for one first."
 

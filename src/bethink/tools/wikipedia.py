@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlencode
 
+from bethink.core import words
 from bethink.core.errors import SetupError, ToolError
 from bethink.core.http import retry_after
 from bethink.core.messages import Call, Json
@@ -16,7 +17,6 @@ from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.tools import reading
 from bethink.tools.define import tool
-from bethink.tools.documents import words
 
 _CURSOR = "wikipedia"
 _TRIES = 4

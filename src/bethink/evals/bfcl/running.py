@@ -63,10 +63,10 @@ class _OneReply(Driver):
     """Ends a run at its first reply. A step limit would not do: it spends a call on wrapping up."""
 
     def _strategy(self, speakers: list[Speaker]) -> Step:
-        return turn_of(self.strategy, replace(self.kit, guard=_answering_with_the_calls))
+        return turn_of(self.strategy, replace(self.kit, guarding=_answering_with_the_calls))
 
 
-def _answering_with_the_calls(turn: Step) -> Step:
+def _answering_with_the_calls(turn: Step, _: object) -> Step:
     async def step(state: State) -> State:
         state = await turn(state)
         calls = (receipt.call for receipt in state.latest)

@@ -14,8 +14,13 @@ async def search(start: State, space: Space, settings: Search) -> State:
         await tree.mark([tree.root], "open")
         try:
             await ORDERS[settings.search](settings, tree)
+            choice = tree.best_end(settings.prune) or (tree.furthest() if space.goes_on else None)
+            if choice is None:
+                await tree.mark([tree.root], "pruned")
+                raise Halt("stuck", "the search found nothing good enough", may_wrap_up=True)
         except Halt as halt:
-            best = tree.best()
+            best = tree.best_end(0) or tree.furthest() or tree.root
             halt.state = best.parent.state if best.state.held and best.parent else best.state
             raise
-        return await tree.choose()
+        await tree.mark(choice.lineage(), "chosen")
+        return choice.state

@@ -19,7 +19,7 @@ class Search:
         search: "bfs", "dfs" or "mcts".
         branches: How many children a node is given.
         beam: How many nodes "bfs" keeps at each level.
-        prune: The score under which "dfs" and "mcts" turn back.
+        prune: The score under which nothing is chosen, and "dfs" and "mcts" turn back.
         enough: The score at which "dfs" and "mcts" take an answer and look no further.
         expansions: How many nodes one search may expand. None for no limit.
         merge: Whether equal states are one node.
@@ -76,7 +76,7 @@ async def monte_carlo(settings: Search, tree: Tree) -> None:
             return
         for ancestor in branch.lineage():
             ancestor.outcomes.append(0 if branch.children == [] else branch.score)
-        if _settles(tree.best(), settings):  # a sibling on the way will do, now that this has not
+        if tree.best_end(settings.enough):  # a sibling on the way will do, now that this has not
             return
 
 

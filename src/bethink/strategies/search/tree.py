@@ -25,6 +25,8 @@ class Space:
     """For a person, the move from a parent to its child."""
     key: Callable[[State], Hashable]
     """Equal for states that are to be merged."""
+    goes_on: bool = False
+    """A search that finds no end may choose a state for the next one to start from."""
 
 
 @dataclass(eq=False)
@@ -88,16 +90,15 @@ class Tree:
             score = round(branch.score, 4) if branch.parent and fate != "merged" else None
             await current().mark(Node(self._name, branch.id, branch.text, score, fate))
 
-    def best(self) -> Branch:
-        """The best of those at rest, or failing that of those that have come furthest."""
-        if ends := [branch for branch in self._branches if branch.state.at_rest]:
-            return max(ends, key=lambda branch: branch.score)
-        return max(self._branches, key=lambda b: (b.id.count("."), b.score), default=self.root)
+    def best_end(self, least: float) -> Branch | None:
+        """Of those at rest that score at least this."""
+        ends = (b for b in self._branches if b.state.at_rest and b.score >= least)
+        return max(ends, key=lambda branch: branch.score, default=None)
 
-    async def choose(self) -> State:
-        best = self.best()
-        await self.mark(best.lineage(), "chosen")
-        return best.state
+    def furthest(self) -> Branch | None:
+        """Of those that are not at rest."""
+        going = (branch for branch in self._branches if not branch.state.at_rest)
+        return max(going, key=lambda b: (b.fate == "open", b.id.count("."), b.score), default=None)
 
     def _label(self, parent: State, child: State) -> str:
         return shorten(self._space.label(parent, child), _LABEL)

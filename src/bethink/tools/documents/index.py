@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+from bethink.core import words
 from bethink.core.errors import SetupError
 from bethink.core.messages import digest, encodable
-from bethink.tools.documents import words
 from bethink.tools.documents.formats import Page, UnreadableError, read_pages
 
 FORMAT = 1  # part of the file's name: an index is only a cache, so a new format starts afresh

@@ -9,8 +9,8 @@ import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from bethink.core import words
 from bethink.core.messages import digest
-from bethink.tools.documents import words
 from bethink.tools.documents.index import Index, Passage
 
 # Fitted by benchmarks/fit_ranking.py. The order is that of `lead_signs`.

@@ -8,13 +8,13 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
+from bethink.core import words
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call
 from bethink.core.settings import cache_folder
 from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.tools import reading
 from bethink.tools.define import tool
-from bethink.tools.documents import words
 from bethink.tools.documents.index import PASSAGE_LENGTH, Index, Passage
 from bethink.tools.documents.ranking import Ranking, Text
 

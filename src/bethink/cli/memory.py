@@ -1,0 +1,128 @@
+"""The `memory` commands."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from bethink.cli.flags import AsJson, StorePath
+from bethink.cli.terminal import emit, say
+from bethink.core.errors import SetupError
+from bethink.core.memory import Remembered
+from bethink.core.messages import Json
+from bethink.core.text import shorten
+from bethink.memory import Memory
+from bethink.store import Store
+
+Name = Annotated[str, Argument(metavar="NAME", help="The memory, as --memory named it.")]
+
+app = typer.Typer(no_args_is_help=True, help="Look after what agents remember.")
+
+
+@app.command("list")
+def list_(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="With none, the memories.")] = None,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the memories, or the entries of one."""
+    if name is not None:
+        return _show(_existing(store, name).entries(), as_json)
+    sizes = Store(store).memories()
+    if as_json:
+        return emit({"memories": sizes})
+    for one, size in sizes.items():
+        say(f"{one}  {size:,}", stderr=False)
+    return None if sizes else say("There are no memories yet.", "dim")
+
+
+@app.command()
+def search(
+    name: Name,
+    text: Annotated[str, Argument(help="A task, or some words.")],
+    limit: Annotated[int, Option(min=1, metavar="N", help="The most to show.")] = 10,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what could be recalled for a task, the most relevant first."""
+    _show(_existing(store, name).search(text, limit), as_json)
+
+
+@app.command()
+def add(
+    name: Name,
+    lesson: str,
+    task: Annotated[str, Option(metavar="TEXT", help="A task that it applies to.")] = "",
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a lesson of your own."""
+    id = Store(store).memory(name).add(lesson, task)
+    _done(f"It is entry {id}.", {"id": id}, as_json)
+
+
+@app.command()
+def edit(name: Name, id: int, text: str, store: StorePath = None, as_json: AsJson = False) -> None:
+    """Change an entry's text. Its record starts again, so a retired one comes back."""
+    _existing(store, name).edit(id, text)
+    _done(f"Changed entry {id}.", {"id": id}, as_json)
+
+
+@app.command()
+def delete(
+    name: Name,
+    ids: Annotated[list[int] | None, Argument(metavar="[ID...]")] = None,
+    everything: Annotated[bool, Option("--all", help="The whole memory.")] = False,
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete entries, for good."""
+    if bool(ids) == everything:
+        raise SetupError("give the ids of the entries to delete, or else --all")
+    memory = _existing(store, name)
+    gone = ids or [entry.id for entry in memory.entries()]
+    memory.delete(*ids) if ids else memory.clear()
+    _done(f"Entries deleted: {len(gone):,}.", {"deleted": gone}, as_json)
+
+
+@app.command()
+def export(name: Name, file: Path, store: StorePath = None, as_json: AsJson = False) -> None:
+    """Write a memory to a file of JSON Lines."""
+    count = _existing(store, name).export(file)
+    _done(f"Entries written to {file}: {count:,}.", {"exported": count}, as_json)
+
+
+@app.command("import")
+def import_(name: Name, file: Path, store: StorePath = None, as_json: AsJson = False) -> None:
+    """Merge an exported file into a memory."""
+    count = Store(store).memory(name).load(file)
+    _done(f"Entries read from {file}: {count:,}.", {"imported": count}, as_json)
+
+
+def _existing(location: str | None, name: str) -> Memory:
+    store = Store(location)
+    if name not in (names := store.memories()):
+        known = shorten(", ".join(names), 200) or "none"
+        raise SetupError(f"there is no memory {name!r}; the store has {known}")
+    return store.memory(name)
+
+
+def _show(entries: list[Remembered], as_json: bool) -> None:
+    if as_json:
+        return emit({"entries": [asdict(one) | {"retired": one.retired} for one in entries]})
+    for one in entries:
+        record = f"helped {one.helped}, harmed {one.harmed}{', retired' * one.retired}"
+        origin = f"from run {one.run}" if one.run else "added by hand"
+        say(
+            shorten(one.text, 800), "dim" * one.retired, label=f"{one.id} {one.kind} ", stderr=False
+        )
+        say(f"{record} · {origin} · {shorten(one.task, 80)}", "dim", label=" ", stderr=False)
+    return None if entries else say("Nothing bears on that.", "dim")
+
+
+def _done(words: str, fields: dict[str, Json], as_json: bool) -> None:
+    if as_json:
+        emit(fields)
+    say(words, "dim")

@@ -1,0 +1,90 @@
+"""Writing functions: HumanEval (Chen et al., 2021), MBPP (Austin et al., 2021), their MultiPL-E
+forms (Cassano et al., 2023) and LeetcodeHardGym (Shinn et al., 2023).
+"""
+
+import re
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import Json
+from bethink.evals.records import read_records, unique
+from bethink.evals.runner import Case, Score
+from bethink.judges.unit_tests import UnitTests
+from bethink.runtime.blocking import wait_for
+from bethink.tools.sandbox import Sandbox, testing
+
+Language = Literal["python", "rust"]
+
+_TASK = "Complete this function. Reply with the whole function in one code block.\n\n```{}\n{}\n```"
+
+
+@dataclass(frozen=True)
+class Problem(Case):
+    """`expected` is its id, by which the score finds its hidden test."""
+
+    language: Language
+    prompt: str
+    function: str
+    hidden: str
+    visible: tuple[str, ...]
+
+    @property
+    def setup(self) -> str:
+        """The prompt's imports and helpers, which an answer may leave out."""
+        return self.prompt if self.language == "python" else ""
+
+
+def problems(path: Path, language: Language) -> list[Problem]:
+    records = enumerate(read_records(path), 1)
+    return unique(
+        [_problem(one, language, f"{path}: record {n}") for n, one in records], path, "id"
+    )
+
+
+def _problem(record: dict[str, Json], language: Language, place: str) -> Problem:
+    id, prompt = record.get("task_id", record.get("name")), record.get("prompt")
+    if not isinstance(id, str | int) or not isinstance(prompt, str):
+        raise SetupError(f"{place} needs a task_id or a name, and a prompt")
+    keyword, test = "def" if language == "python" else "fn", record.get("test", record.get("tests"))
+    if not (defined := re.findall(rf"\b{keyword} (\w+)", prompt)):
+        raise SetupError(f"{place} has no {language} function in its prompt")
+    function, visible = (
+        str(record.get("entry_point") or defined[-1]),
+        record.get("visible_tests") or [],
+    )
+    if not isinstance(test or "", str) or not isinstance(visible, list) or not (test or visible):
+        raise SetupError(f"{place} needs a test, or a list of visible_tests")
+    if test and language == "rust":  # MultiPL-E's own begins with the function's closing brace
+        test = test.lstrip().removeprefix("}").replace("fn main(", "fn hidden(") + "\nhidden()"
+    elif test and "def check(" in test:
+        test += f"\ncheck({function})"
+    task, tests = _TASK.format(language, prompt.strip()), tuple(map(str, visible))
+    return Problem(str(id), task, str(id), language, prompt, function, test or "", tests)
+
+
+def passes(answer: str, problem: Problem, sandbox: Sandbox) -> bool:
+    """The answer may be the whole function, or only its body."""
+    code, tests = testing.code_in(answer), [problem.hidden] if problem.hidden else problem.visible
+    if re.search(rf"^\s*(?:pub )?(?:def|fn) {re.escape(problem.function)}\b", code, re.M):
+        code = f"{problem.setup}\n{code}"
+    elif problem.language == "rust":
+        code = problem.prompt + code + "\n}" * (code.count("{") == code.count("}"))
+    else:
+        code = f"{problem.prompt}\n{code if code[:1].isspace() else textwrap.indent(code, '    ')}"
+    return not wait_for(testing.failures(sandbox, problem.language, code, tests))
+
+
+def scores(cases: list[Problem], sandbox: Sandbox) -> dict[str, Score]:
+    """Where a problem has no hidden test the agent has seen the score's, and its name says so."""
+    by_id = {problem.id: problem for problem in cases}
+    name = "passed" if all(problem.hidden for problem in cases) else "passed_visible_tests"
+    return {name: lambda answer, id: float(passes(answer, by_id[id], sandbox))}
+
+
+def evaluator(problem: Problem, sandbox: Sandbox) -> UnitTests:
+    return UnitTests(
+        problem.visible, language=problem.language, setup=problem.setup, sandbox=sandbox
+    )

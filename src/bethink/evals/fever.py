@@ -1,0 +1,76 @@
+"""FEVER (Thorne et al., 2018): whether Wikipedia supports a claim, refutes it, or does not say."""
+
+import re
+from pathlib import Path
+from typing import Literal, get_args
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import Call
+from bethink.core.model import Example, Move
+from bethink.evals.records import as_corpus, read_records, unique
+from bethink.evals.runner import Case, Score
+
+Label = Literal["SUPPORTS", "REFUTES", "NOT ENOUGH INFO"]
+
+INSTRUCTIONS = "Say whether what you find SUPPORTS the claim, REFUTES it, or is NOT ENOUGH INFO."
+EXAMPLES = tuple(
+    Example(
+        f"Is it so? {claim}",
+        (Move(f"I will look up {name} first.", Call("search", {"query": name}), page),),
+        f'"{label}"',
+    )
+    for claim, name, page, label in (
+        ("Lena Voss is a painter.", "Lena Voss", "Lena Voss is a German painter.", "SUPPORTS"),
+        ("Salt Road is a 1990 film.", "Salt Road", "Salt Road is a 2004 film.", "REFUTES"),
+        ("Huw Parry has a son.", "Huw Parry", "Huw Parry is a Welsh bassist.", "NOT ENOUGH INFO"),
+        ("Tarn Hall has no seats.", "Tarn Hall", "Tarn Hall has 640 seats.", "REFUTES"),
+        ("The Veld Group is a company.", "Veld Group", "The Veld Group is a firm.", "SUPPORTS"),
+    )
+)
+_TOKENS = {
+    "-LRB-": "(",
+    "-RRB-": ")",
+    "-LSB-": "[",
+    "-RSB-": "]",
+    "-COLON-": ":",
+    "``": '"',
+    "''": '"',
+}
+
+
+def cases(path: Path) -> list[Case]:
+    found = []
+    for number, record in enumerate(read_records(path), 1):
+        match record:
+            case {"id": str() | int() as id, "claim": str(claim), "label": label} if (
+                label in get_args(Label)
+            ):
+                found.append(Case(str(id), f"Is it so? {claim}", label))
+            case _:
+                raise SetupError(
+                    f"{path}: record {number} needs an id, a claim and one of the labels"
+                )
+    return unique(found, path, "id")
+
+
+def accuracy(answer: str, expected: str) -> float:
+    return float(re.findall("[A-Z]+", answer.upper()) == expected.split())
+
+
+SCORES: dict[str, Score] = {"accuracy": accuracy}
+
+
+def corpus(path: Path) -> Path:
+    """FEVER's pages are tokenised, and are put back into ordinary text."""
+    pages = {}
+    for number, record in enumerate(read_records(path), 1):
+        title, text = record.get("title", record.get("id")), record.get("text")
+        if not isinstance(title, str) or not isinstance(text, str):
+            raise SetupError(f"{path}: record {number} needs an id or a title, and a text")
+        pages[_plain(title.replace("_", " "))] = [_plain(text)]
+    return as_corpus(pages)
+
+
+def _plain(text: str) -> str:
+    text = re.sub(r"`` ?| ?''|-[A-Z]{3,5}-", lambda m: _TOKENS.get(m[0].strip(), m[0]), text)
+    return re.sub(r"(?<=[(\[]) | (?=[,.;:)\]]|'s\b)", "", text)

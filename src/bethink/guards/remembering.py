@@ -1,0 +1,114 @@
+"""Long-term memory, around a whole run: recalled before it begins, and added to as it ends."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from bethink.core.events import Claim, Learned, Recalled, Tried
+from bethink.core.memory import Remembered, as_example
+from bethink.core.model import Move
+from bethink.core.state import ELSEWHERE, State
+from bethink.core.text import ends, estimate_tokens, shorten
+from bethink.core.tool import Tool
+from bethink.runtime.halt import Halt
+from bethink.runtime.result import renumbered, result_of
+from bethink.runtime.run import Speaker, current
+from bethink.strategies.lessons import reflect
+
+_RECALL, _REFLECTION = "/recall", "/wrap-up/lesson"
+_MOST = {"lesson": 3, "example": 2}
+_CANDIDATES = 30
+_LONGEST, _OBSERVATION = 2000, 200  # characters that are kept
+_MOST_MOVES = 40
+
+
+@dataclass(frozen=True)
+class Recollection:
+    """How an agent uses its memory."""
+
+    name: str
+    tokens: int
+    is_frozen: bool
+
+
+async def recall(state: State, memory: Recollection | None, tools: Sequence[Tool]) -> State:
+    """A run keeps what it began with, whatever the memory holds when it is resumed."""
+    run = current()
+    if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
+        found = await run.journal.memories.find(memory.name, state.task, _CANDIDATES)
+        usable = [entry for entry in found if _fits(entry, tools)]
+        await run.log.mark(Recalled(memory.name, tuple(_within(memory.tokens, usable))), _RECALL)
+    entries = _recalled().entries
+    examples = tuple(as_example(entry) for entry in reversed(entries) if entry.kind == "example")
+    state = replace(state, examples=examples)
+    return state.learn(entry.text for entry in entries if entry.kind == "lesson")
+
+
+async def remember(
+    memory: Recollection,
+    state: State,
+    halt: Halt | None,
+    claims: Sequence[Claim],
+    reflector: Speaker | None,
+) -> None:
+    """Only a failure of the work itself counts against an entry, and no outage or limit does."""
+    run = current()
+    if halt and halt.at_fault:
+        with suppress(Halt), run.within(f"{_REFLECTION}/{state.history.digest}"):
+            await reflect(state, halt.reason, reflector)
+    result = result_of(run.id, run.log.entries)
+    trials = [event for event in result.trace if isinstance(event, Tried)]
+    lessons = [event.text for event in result.trace if isinstance(event, Learned)]
+    task = ends(state.task, _LONGEST)
+    entries = [Remembered(text, task, run=run.id) for text in lessons]
+    if entries and not halt:
+        entries[-1] = replace(entries[-1], helped=1)
+    if not halt and all(claim.steps for claim in claims):
+        thoughts = {step.number: step.thought for step in result.steps}
+        entries += _example(state, thoughts)
+    await run.journal.memories.add(memory.name, entries)
+    if (recalled := _recalled()).entries and (trials or not halt or halt.at_fault):
+        helped = trials[0].passed if trials else not halt
+        ids = [entry.id for entry in recalled.entries]
+        await run.journal.memories.credit(recalled.memory, run.id, ids, helped)
+
+
+def _recalled() -> Recalled:
+    entry = current().log.recall(_RECALL)
+    return entry.event if entry and isinstance(entry.event, Recalled) else Recalled("", ())
+
+
+def _fits(entry: Remembered, tools: Sequence[Tool]) -> bool:
+    return {move.call.tool for move in entry.moves} <= {tool.name for tool in tools}
+
+
+def _within(tokens: int, found: Sequence[Remembered]) -> Iterator[Remembered]:
+    """Lessons come first, since they say the most in the fewest words."""
+    for kind, places in _MOST.items():
+        for entry in (entry for entry in found if entry.kind == kind):
+            moves = (f"{move.thought} {move.call} {move.observation}" for move in entry.moves)
+            parts = [entry.text, *([entry.task, *moves] if kind == "example" else [])]
+            if places and (cost := sum(estimate_tokens(part) + 5 for part in parts)) <= tokens:
+                tokens, places = tokens - cost, places - 1
+                yield entry
+
+
+def _example(state: State, thoughts: dict[int, str]) -> list[Remembered]:
+    """None of a follow-up, whose task means little by itself, or of a run too long to show."""
+    run = current()
+    own = [r for r in state.receipts if state.plan or r.step != ELSEWHERE]
+    moves = tuple(
+        Move(
+            shorten(thoughts.pop(r.step, ""), _OBSERVATION),
+            r.call,
+            shorten(r.observation.text, _OBSERVATION),
+        )
+        for r in renumbered(own, run.log.entries)
+        if not r.observation.error
+    )
+    is_short = (
+        len(moves) <= _MOST_MOVES and max(len(state.task), len(state.answer or "")) <= _LONGEST
+    )
+    if run.started.after or not is_short or not state.answer:
+        return []
+    return [Remembered(state.answer, state.task, "example", moves, run.id)]

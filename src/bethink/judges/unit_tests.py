@@ -1,0 +1,90 @@
+"""Unit tests as a judge of code. They are given or written by a model, and run in the sandbox."""
+
+import ast
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal
+
+from bethink.core import checks
+from bethink.core.errors import SetupError
+from bethink.core.messages import History, Message
+from bethink.core.model import Model, Plain, Request
+from bethink.core.state import Judge, State, Verdict
+from bethink.judges import own
+from bethink.runtime.asking import ask
+from bethink.runtime.run import Speaker, current
+from bethink.tools.sandbox import Sandbox, testing
+
+_MOST = 6  # that a model writes
+_BRIEF = (
+    "Write up to {most} tests for the code that the task asks for, and not the code itself. Each "
+    "is one line, in the form {form}. Begin with the task's own examples, and add only tests whose "
+    "result you are sure of."
+)
+_FORMS = {"python": "assert f(1) == 2", "rust": "assert_eq!(f(1), 2);"}
+
+
+@dataclass(frozen=True)
+class UnitTests:
+    """Scores the code in an answer by the share of the tests that it passes.
+
+    Args:
+        tests: Statements, such as "assert add(1, 2) == 3". With none, a model writes them, once,
+            from the task alone.
+        setup: Code that comes before the answer's, such as imports.
+        model: The one that writes them. By default the agent's.
+        sandbox: By default one with 10 seconds for all of the tests.
+    """
+
+    tests: Sequence[str] = ()
+    _: KW_ONLY
+    language: Literal["python", "rust"] = "python"
+    setup: str = ""
+    model: str | Model | None = None
+    sandbox: Sandbox = field(default_factory=lambda: Sandbox(timeout=10))
+
+    def __post_init__(self) -> None:
+        checks.must_be(list | tuple, "a list of statements", tests=self.tests)
+        for test in self.tests:
+            checks.must_be(str, "text", test=test)
+        checks.must_be(str, "text", setup=self.setup)
+        checks.one_of("language", self.language, _FORMS)
+        checks.must_be(Sandbox, "a Sandbox", sandbox=self.sandbox)
+        if self.language not in self.sandbox._languages:
+            raise SetupError("tests in Rust need rustc, which is not installed")
+
+
+def by_tests(settings: UnitTests, speaker: Speaker | None) -> Judge:
+    async def judge(states: Sequence[State]) -> Sequence[Verdict]:
+        tests = settings.tests or await _written(states[0].task, settings.language, speaker)
+
+        async def rate(state: State) -> Verdict:
+            code = f"{settings.setup}\n{testing.code_in(state.answer or '')}"
+            faults = await testing.failures(settings.sandbox, settings.language, code, tests)
+            feedback = "\n".join(["Tests failed:", *dict.fromkeys(faults)]) if faults else ""
+            return Verdict(feedback=feedback, score=1 - len(faults) / max(len(tests), 1))
+
+        return await own.recorded("tests", rate)(states)
+
+    return judge
+
+
+async def _written(task: str, language: str, speaker: Speaker | None) -> list[str]:
+    """At one path for every trial, so that the later ones find them in the journal."""
+    brief = Message("system", _BRIEF.format(most=_MOST, form=_FORMS[language]))
+    request = Request(History().add(brief, Message("user", task)), plain=Plain(items=_MOST))
+    with current().within(f"{current().path}/tests"):
+        [reply] = (await ask(request, step=False, speaker=speaker)).replies
+        lines = re.findall(r"(?m)^[\W\d]*?(assert\w*[ !(].*?)[` ]*$", reply.text)
+        tests = [line for line in dict.fromkeys(lines) if language == "rust" or _parses(line)]
+        if not tests:
+            await current().tell("tests", "no test was written, so the code only has to run")
+    return tests[:_MOST]
+
+
+def _parses(statement: str) -> bool:
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        return bool(ast.parse(statement))
+    return False

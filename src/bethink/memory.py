@@ -1,0 +1,98 @@
+"""Looking after a memory, with no agent."""
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pydantic
+
+from bethink.core import checks
+from bethink.core.errors import SetupError
+from bethink.core.memory import Memories, Remembered
+from bethink.core.messages import encodable, new_id
+from bethink.runtime.blocking import wait_for
+from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
+
+_LONGEST = 20_000  # characters of an entry's text, or of its task
+_ENTRY = pydantic.TypeAdapter(Remembered)
+
+
+class Memory:
+    """Get one from `Store.memory`. It exists while it has an entry."""
+
+    def __init__(self, memories: Memories, name: str) -> None:
+        self._memories, self.name = memories, checks.name("a memory's name", name)
+
+    def entries(self) -> list[Remembered]:
+        """The oldest first, retired ones too."""
+        return wait_for(self._memories.entries(self.name))
+
+    def search(self, text: str, limit: int = 10) -> list[Remembered]:
+        """What an agent could recall for this task, the most relevant first."""
+        checks.must_be(str, "text", text=text)
+        checks.positive(int, limit=limit)
+        return wait_for(self._memories.find(self.name, encodable(text), limit))
+
+    def add(self, lesson: str, task: str = "") -> int:
+        """A lesson of your own, to be recalled for tasks like this one. Gives its id."""
+        return wait_for(self._memories.add(self.name, [_checked(Remembered(lesson, task))]))[0]
+
+    def edit(self, id: int, text: str) -> None:
+        """Its record starts again, so a retired entry comes back."""
+        wait_for(self._memories.edit(self.name, id, _checked(Remembered(text)).text))
+
+    def delete(self, *ids: int) -> None:
+        wait_for(self._memories.delete(self.name, ids))
+
+    def clear(self) -> None:
+        wait_for(self._memories.delete(self.name, None))
+
+    def export(self, path: str | os.PathLike[str]) -> int:
+        """Writes JSON Lines, and gives how many."""
+        entries, file = self.entries(), Path(path).expanduser()
+        scratch = file.with_name(f"{file.name}.{new_id()}")
+        try:
+            scratch.touch(mode=0o600)
+            scratch.write_bytes(b"".join(_ENTRY.dump_json(entry) + b"\n" for entry in entries))
+            scratch.replace(file)
+        except OSError as error:
+            with suppress(OSError):
+                scratch.unlink()
+            raise SetupError(f"cannot write {file}: {error.strerror}") from None
+        return len(entries)
+
+    def load(self, path: str | os.PathLike[str]) -> int:
+        """Merges in all of a file that `export` wrote, or none of it. Gives how many it held."""
+        try:
+            entries = list(_entries(json_records(decode(read_bytes(Path(path).expanduser())))))
+        except (UnreadableError, SetupError) as error:
+            raise SetupError(f"{os.fspath(path)} {error}") from None
+        return len(wait_for(self._memories.add(self.name, entries)))
+
+
+def _entries(records: Iterable[tuple[int, object]]) -> Iterable[Remembered]:
+    for line, record in records:
+        try:
+            yield _checked(_ENTRY.validate_json(encodable(json.dumps(record, ensure_ascii=False))))
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            place = ".".join(map(str, fault["loc"])) or "the record"
+            raise SetupError(f"has no entry at line {line}: {place}: {fault['msg']}") from None
+        except SetupError as error:
+            raise SetupError(f"has no entry at line {line}: {error}") from None
+
+
+def _checked(entry: Remembered) -> Remembered:
+    checks.must_be(str, "text", text=entry.text, task=entry.task)
+    if not entry.text.strip() or max(len(entry.text), len(entry.task)) > _LONGEST:
+        raise SetupError(
+            f"an entry needs text, and that or its task can have {_LONGEST:,} characters"
+        )
+    if entry.kind == "example" and not entry.task.strip():
+        raise SetupError("an example needs a task")
+    if not all(0 <= count < 2**31 for count in (entry.helped, entry.harmed)):
+        raise SetupError("helped and harmed are counts")
+    return replace(entry, text=encodable(entry.text.strip()), task=encodable(entry.task))

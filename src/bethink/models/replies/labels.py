@@ -1,0 +1,35 @@
+"""The label that a judge's reply comes to."""
+
+import re
+from collections.abc import Sequence
+
+_READ = 20_000  # characters, from the end
+_SCALE = re.compile(r"(?<=\d)[ *]{0,3}(?:/|out of) ?\d+|\b\d+ ?(?:-|–|to) ?\d+\b")
+_ASIDE = re.compile(r"\([^()]*[a-z][^()]*\)")
+_HEADING = (
+    r"(?:verdict|rating|score|answer|best(?: choice| one)?)(?: is|\W{0,3}:)\W{0,4}(?:choice )?"
+)
+_NEGATION = r"(?:\bnot|n[’']t|\bcannot|\bnever|\bmake|\bto be)(?: \w+){0,2}? \**"
+
+
+def verdict_in(reply: str, labels: Sequence[str]) -> list[str]:
+    """One or none: a label that ends the reply by itself, else one set apart, else the last."""
+    named = {label.lower(): label for label in labels}
+    label = f"({'|'.join(map(_as_a_word, sorted(named, key=len, reverse=True)))})"
+    text = _ASIDE.sub(lambda aside: aside[0] * (aside[0][1:-1] in named), reply[-_READ:].lower())
+    text = _SCALE.sub("", text) if all(map(str.isdecimal, labels)) else text
+    text = re.sub(_NEGATION + label, "", text)
+    for pattern in (
+        rf"(?m)^\W{{0,6}}{label}\W*\Z",
+        _HEADING + label,
+        rf"\*\*{label}\W?\*\*",
+        label,
+    ):
+        if found := re.findall(pattern, text):
+            return [named[found[-1]]]
+    return []
+
+
+def _as_a_word(label: str) -> str:
+    before = r"(?<!\w)(?<!\d\.)" if label[0].isalnum() else ""
+    return before + re.escape(label) + (r"(?!\w)" if label[-1].isalnum() else "")

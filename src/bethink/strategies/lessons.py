@@ -1,0 +1,37 @@
+"""Putting into words why some work failed."""
+
+from bethink.core.errors import ContextOverflowError
+from bethink.core.events import Learned
+from bethink.core.messages import History, Message
+from bethink.core.model import Plain, Request
+from bethink.core.state import State
+from bethink.core.text import ends, shorten
+from bethink.judges.account import account, with_task
+from bethink.runtime.asking import ask
+from bethink.runtime.run import Speaker, current
+
+_BRIEF = (
+    "A try at a task has failed. In two or three sentences, say what went wrong and what to do "
+    "differently. Be specific, and write so that it also helps with a similar task."
+)
+_LONGEST = 800  # characters
+
+
+async def reflect(state: State, feedback: str, speaker: Speaker | None) -> list[str]:
+    """The lesson, if one comes."""
+    parts = [
+        account(state),
+        *(f"It had been told: {lesson}" for lesson in state.lessons[-3:]),
+        f"Why it failed: {ends(feedback, 2 * state.traits.room)}",
+        "What went wrong, and what should be done instead?",
+    ]
+    case = Message("user", with_task(state, "\n".join(parts)))
+    request = Request(History().add(Message("system", _BRIEF), case), plain=Plain(brief=True))
+    try:
+        [reply] = (await ask(request, step=False, speaker=speaker)).replies
+    except ContextOverflowError:
+        await current().tell("reflection", "the work does not fit the reflector's window")
+        return []
+    if lesson := shorten(reply.text, _LONGEST):
+        await current().mark(Learned(lesson))
+    return [lesson] if lesson else []

@@ -1,0 +1,38 @@
+"""Work that has a state of its own inside a larger one: an item of a plan, or a trial."""
+
+from dataclasses import replace
+
+from bethink.core.state import ELSEWHERE, Receipt, State, Step
+from bethink.runtime.halt import Halt
+
+
+async def attempt(work: Step, start: State) -> tuple[State, Halt | None]:
+    try:
+        return await work(start), None
+    except Halt as halt:
+        return halt.state or start, halt
+
+
+def informed(part: State, whole: State) -> State:
+    """With the external calls that the other parts have made, which it may not repeat unasked."""
+    news = (receipt for receipt in _beyond(whole, part) if receipt.effect == "external")
+    return replace(part, receipts=(*news, *part.receipts))
+
+
+def absorbed(whole: State, start: State, end: State) -> State:
+    """With the calls that a part made on its way from `start` to `end`."""
+    return replace(whole, receipts=(*whole.receipts, *_beyond(end, start)))
+
+
+def effects(state: State) -> str:
+    """For a model that is about to do more. Empty if there were none."""
+    made = [
+        r.brief(300) for r in state.receipts if r.effect == "external" and not r.observation.error
+    ]
+    return "\n".join(["These calls were made, and must not be repeated:", *made]) if made else ""
+
+
+def _beyond(state: State, other: State) -> list[Receipt]:
+    """The receipts that the other lacks. Two calls may be equal, and still be two."""
+    known = {id(receipt.observation) for receipt in other.receipts}
+    return [replace(r, step=ELSEWHERE) for r in state.receipts if id(r.observation) not in known]
