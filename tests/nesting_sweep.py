@@ -14,7 +14,7 @@ from itertools import product
 from pathlib import Path
 
 from bethink import Agent, Call, Decision, tool
-from bethink.events import Called, Observed
+from bethink.events import Observed
 from bethink.strategies import NESTING, SIMPLE
 from crash_sweep import die_at, in_a_process, lines, note
 from searching import Slow, is_judging, is_planning, observed, part_in
@@ -74,7 +74,6 @@ def finish_and_audit(strategy, seed):
         e.call.args["invoice"] for e in observed if e.call.tool == "pay" and not e.observation.error
     ]
     assert sorted(ledger) == sorted(set(ledger)) == sorted(made)
-    assert ledger or not any(isinstance(event, Called) for event in result.trace)
     replaying = agent(strategy, seed + 1)
     assert replaying.replay("r") == result
     assert (replaying._driver.voice.model.prompts, lines("ledger")) == ([], ledger)

@@ -258,7 +258,11 @@ async def _attempt(strategy: Step, state: State) -> tuple[State, Halt | None]:
     try:
         return await strategy(state), None
     except Halt as halt:
-        return halt.state or state, halt
+        state = halt.state or state
+        if state.held and state.history.last and state.history.last.role == "assistant":
+            # No server takes a history in which a call has no result.
+            state = replace(state, history=state.history.without_last(1)[0], held=())
+        return state, halt
     except ContextOverflowError as error:  # only with compaction turned off
         return state, Halt("failed", str(error))
 
