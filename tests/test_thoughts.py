@@ -180,6 +180,7 @@ def test_votes_are_shares_and_the_judge_may_be_another_model():
         (range(1, 11), "Rating: 4 (on a scale of 1-10)", 0.3333),
         (range(1, 4), "Best: Choice 2, better than 1 and 3", 0.5),
         ({"good": 1, "bad": 0}, "Goodness, how BAD.", 0),
+        ({"good": 1, "bad": 0}, "It is not very good.", 0),
         ({"=24": 1, "=": 0}, "10*24=240", 0),
     ],
 )
@@ -227,6 +228,14 @@ def test_a_check_sends_the_search_back_with_its_feedback():
 
     tree = TreeOfThoughts(steps=["Answer."])
     assert solve(tree, ScriptedModel(script), check=lambda a: a == "B" or "Not A").answer == "B"
+
+
+def test_an_answer_may_have_answers_in_it():
+    quiz = "Question: 2 + 2?\nAnswer: 4"
+    assert (
+        solve(TreeOfThoughts(steps=["?"], judge=lambda _: 1), ScriptedModel([quiz] * 3)).answer
+        == quiz
+    )
 
 
 def test_a_typed_answer():

@@ -77,7 +77,7 @@ class Narrator:
                 self._say("", f"{event.model} · {event.strategy}", "dim")
                 self._say("Task", event.task, "bold")
                 if event.traits.guided and self.stderr and not event.after:
-                    self._say("", "The first step is slow: the model reads its examples.", "dim")
+                    self._say("", "The first step is slow: the model reads its prompt.", "dim")
             case Replied(step=True):
                 cost = f"{tokens(event.usage)} · {event.seconds:.1f} s"
                 self._say("", f"Step {self.steps} · {cost}", "bold blue")

@@ -118,9 +118,8 @@ async def _write(settings: Plan, kit: Kit, state: State) -> State:
     if reply.cut:
         raise Halt("stuck", "the plan was cut off before its end, twice")
     state = replace(state, steps=state.steps + 1, rejected=None)
-    return await _adopted(
-        state, replace(agenda, items=ended, agreed=not settings.review), reply.text
-    )
+    agenda = replace(agenda, items=ended, agreed=not settings.review)
+    return await _adopted(state, agenda, reply.text)
 
 
 def _ended(items: Sequence[Item]) -> tuple[Item, ...]:
@@ -136,10 +135,9 @@ async def _adopted(state: State, agenda: Agenda, text: str) -> State:
     done = _ended(agenda.items)
     items = outline.read(text, done)
     if done and len(items) == len(done):
+        reason = f"the planner saw no way on: {shorten(text, 400)}"
         with keeping(reported(state, agenda)):
-            raise Halt(
-                "stuck", f"the planner saw no way on: {shorten(text, 400)}", may_wrap_up=True
-            )
+            raise Halt("stuck", reason, may_wrap_up=True)
     if not items:
         await current().tell("plan", "no list was written, so the task is done as one item")
         items = (Item(state.task),)
@@ -169,10 +167,9 @@ async def _review(state: State, agenda: Agenda, write: Step) -> State:
     call = Call("plan", {"plan": "\n".join(to_do)})
     if run.holding:
         return replace(state, held=(call,))
+    question = Question("plan", f"Is this plan right?\n{text}", call)
     with run.within(run.next_path()) as scope:
-        decision = await people.decide(
-            scope, Question("plan", f"Is this plan right?\n{text}", call)
-        )
+        decision = await people.decide(scope, question)
     state = replace(state, held=())
     if decision.kind == "deny":
         if not decision.text:

@@ -82,10 +82,9 @@ def reflexion(settings: Reflexion, kit: Kit, inner: Callable[[Kit], Step]) -> St
                 raise halt
             if not halt and end.answer is None and (end.held or end.steps < settings.steps):
                 return replace(state, trying=end)
-            failure = halt.reason if halt else f"it had no answer after {settings.steps} steps"
-            verdict = (
-                Verdict("retry", failure, 0) if halt or end.answer is None else await evaluate(end)
-            )
+            why = halt.reason if halt else f"it had no answer after {settings.steps} steps"
+            has_ended = not halt and end.answer is not None
+            verdict = await evaluate(end) if has_ended else Verdict("retry", why, 0)
         passed = verdict.decision == "continue"
         await run.mark(Tried(number, passed, verdict.score, verdict.feedback, end.answer))
         if passed:
@@ -98,18 +97,15 @@ def reflexion(settings: Reflexion, kit: Kit, inner: Callable[[Kit], Step]) -> St
 async def _learn(state: State, trial: Trial, settings: Reflexion, kit: Kit) -> State:
     state = replace(state, trials=(*state.trials, trial))
     scores = [trial.verdict.score for trial in state.trials]
+    since_best = len(scores) - 1 - scores.index(max(scores))
     with keeping(_best(state)):
-        if (
-            len(scores) == settings.trials
-            or len(scores) - scores.index(max(scores)) > settings.patience
-        ):
+        if len(scores) == settings.trials or since_best >= settings.patience:
             reason = f"no trial of {len(scores)} passed: {trial.verdict.feedback}"
             raise Halt("stuck", reason, may_wrap_up=True)
         if not settings.lessons:
             return state
-        lesson = await reflect(
-            trial.end, trial.verdict.feedback, kit.speaker_for(settings.reflector)
-        )
+        reflector = kit.speaker_for(settings.reflector)
+        lesson = await reflect(trial.end, trial.verdict.feedback, reflector)
     return replace(state, trials=(*state.trials[:-1], replace(trial, lessons=tuple(lesson))))
 
 
@@ -132,21 +128,15 @@ def _best(state: State) -> State:
 
 def _evaluation(settings: Reflexion, kit: Kit) -> Callable[[State], Awaitable[Verdict]]:
     evaluator = settings.evaluator or (None if "check" in kit.judges else _IS_IT_RIGHT)
-    enough = (
-        settings.enough
-        if settings.enough is not None
-        else 0.5
-        if isinstance(evaluator, Value)
-        else 1
-    )
+    usual = 0.5 if isinstance(evaluator, Value) else 1
+    enough = usual if settings.enough is None else settings.enough
     judge = evaluator and _judge_of(evaluator, kit)
 
     async def evaluate(state: State) -> Verdict:
         [verdict] = await judge([state]) if judge else [Verdict()]
         if judge and verdict.score < enough:
-            return Verdict(
-                "retry", verdict.feedback or "The answer is not good enough.", verdict.score
-            )
+            feedback = verdict.feedback or "The answer is not good enough."
+            return Verdict("retry", feedback, verdict.score)
         [checked] = await kit.judges["check"]([state]) if "check" in kit.judges else [Verdict()]
         return checked if checked.decision == "retry" else Verdict(score=verdict.score)
 

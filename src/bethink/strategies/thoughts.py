@@ -42,7 +42,7 @@ _BEFORE_ACTING = (
 )
 _MOST_MOVES = 1000
 _THOUGHT = re.compile(r"^\W*thought\**:\**", re.I)
-_ANSWER = re.compile(r"\A(?:.*\n)?[#* ]*(?:final )?answer\**:\**", re.I | re.S)
+_ANSWER = re.compile(r"\A\W*(?:thought\**:.*?\n[#* ]*)?(?:final )?answer\**:\**", re.I | re.S)
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,21 @@ _ASIDE = re.compile(r"\([^()]*[a-z][^()]*\)")
 _HEADING = (
     r"(?:verdict|rating|score|answer|best(?: choice| one)?)(?: is|\W{0,3}:)\W{0,4}(?:choice )?"
 )
-_NEGATION = r"(?:\bnot|n[’']t|\bcannot|\bnever|\bmake|\bto be)(?: \w+){0,2}? \**"
+_NEGATION = r"(?:\bnot|n[’']t|\bcannot|\bnever)(?: \w+){0,2}? \**"
+_IDIOM = r"\b(?:make|to be) "
 
 
 def verdict_in(reply: str, labels: Sequence[str]) -> list[str]:
-    """One or none: a label that ends the reply by itself, else one set apart, else the last."""
+    """One or none: a label that ends the reply by itself, else one set apart, else the last.
+
+    Of two labels, the denial of one stands for the other.
+    """
     named = {label.lower(): label for label in labels}
     label = f"({'|'.join(map(_as_a_word, sorted(named, key=len, reverse=True)))})"
     text = _ASIDE.sub(lambda aside: aside[0] * (aside[0][1:-1] in named), reply[-_READ:].lower())
     text = _SCALE.sub("", text) if all(map(str.isdecimal, labels)) else text
-    text = re.sub(_NEGATION + label, "", text)
+    denied = re.findall(_NEGATION + label, text)
+    text = re.sub(f"(?:{_NEGATION}|{_IDIOM}){label}", "", text)
     for pattern in (
         rf"(?m)^\W{{0,6}}{label}\W*\Z",
         _HEADING + label,
@@ -27,7 +32,7 @@ def verdict_in(reply: str, labels: Sequence[str]) -> list[str]:
     ):
         if found := re.findall(pattern, text):
             return [named[found[-1]]]
-    return []
+    return [named[other] for other in named if denied and other != denied[-1]] * (len(named) == 2)
 
 
 def _as_a_word(label: str) -> str:
