@@ -1,3 +1,4 @@
+import gc
 import json
 from pathlib import Path
 
@@ -36,6 +37,13 @@ def test_a_lesson_helps_on_a_similar_task_and_knows_where_it_came_from():
     assert (later.answer, len(later.steps)) == ("3 kg", 1)
     assert Store().memory("m").entries()[0].helped == 2
     assert recalled(weigher().run("Who wrote Emma?")) == []
+
+
+@pytest.mark.parametrize("location", [":memory:", "new/folder/runs.db"])
+def test_a_memory_may_be_the_first_thing_in_a_store(location):
+    memory = Store(location).memory("m")
+    gc.collect()
+    assert memory.add("A lesson.") == memory.entries()[0].id
 
 
 def test_memories_do_not_leak():

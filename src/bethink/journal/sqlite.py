@@ -46,7 +46,7 @@ class SqliteJournal:
         """One that is gone when nothing refers to it any more."""
         folder = tempfile.mkdtemp(prefix="bethink-")
         journal = cls(Path(folder, "runs.db"))
-        weakref.finalize(journal, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(journal._database, shutil.rmtree, folder, ignore_errors=True)
         return journal
 
     @asynccontextmanager
