@@ -39,7 +39,7 @@ from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
 from bethink.store import checked_id, recorded, runs_inside
-from bethink.strategies import Strategy, name_of, reflector_of, turn_of
+from bethink.strategies import Strategy, name_of, parts, reflector_of, turn_of
 from bethink.strategies.turn import Kit, until_answered
 from bethink.tools.define import gather_tools
 
@@ -256,15 +256,13 @@ class Driver:
 
 async def _attempt(strategy: Step, state: State) -> tuple[State, Halt | None]:
     try:
-        return await strategy(state), None
-    except Halt as halt:
-        state = halt.state or state
-        if state.held and state.history.last and state.history.last.role == "assistant":
-            # No server takes a history in which a call has no result.
-            state = replace(state, history=state.history.without_last(1)[0], held=())
-        return state, halt
+        state, halt = await parts.attempt(strategy, state)
     except ContextOverflowError as error:  # only with compaction turned off
         return state, Halt("failed", str(error))
+    if state.held and state.history.last and state.history.last.role == "assistant":
+        # No server takes a history in which a call has no result.
+        state = replace(state, history=state.history.without_last(1)[0], held=())
+    return state, halt
 
 
 async def _steer(log: Log, model: str, traits: Traits, thought: str | None) -> None:

@@ -11,6 +11,7 @@ from bethink.core.state import Verdict
 from bethink.core.tool import Effect, Observation
 
 Status = Literal["done", "stuck", "budget", "waiting", "in_doubt", "failed"]
+Fate = Literal["open", "pruned", "merged", "chosen"]
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class Node:
     """Such as "2.1", a child of "2". The root's is empty, and it is open until the search ends."""
     text: str
     score: float | None = None
-    fate: Literal["open", "pruned", "merged", "chosen"] = "open"
+    fate: Fate = "open"
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import TypeVar
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json, digest, new_id
 from bethink.core.settings import cache_folder
-from bethink.evals.runner import Question
+from bethink.evals.runner import Q
 from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
-
-Q = TypeVar("Q", bound=Question)
 
 
 def read_text(path: Path) -> str:

@@ -79,14 +79,16 @@ def evaluate(
 
     has_trials = isinstance(agent._driver.strategy, Reflexion)
     for case, result in zip(cases, run_each(name, cases, agent_for), strict=True):
-        first = next((e.answer for e in result.trace if isinstance(e, Tried)), result.answer)
-        answers = {"": result.answer} | ({"_first_trial": first} if has_trials else {})
-        marks = {
-            score + which: rate(answer or "", case.expected)
-            for which, answer in answers.items()
-            for score, rate in scores.items()
-        }
+        marks = _marks(scores, result.answer, case)
+        if has_trials:
+            first = next((e.answer for e in result.trace if isinstance(e, Tried)), result.answer)
+            at_first = marks if first == result.answer else _marks(scores, first, case)
+            marks |= {f"{score}_first_trial": mark for score, mark in at_first.items()}
         yield Outcome(case, result, marks)
+
+
+def _marks(scores: dict[str, Score], answer: str | None, case: Case) -> dict[str, float]:
+    return {name: rate(answer or "", case.expected) for name, rate in scores.items()}
 
 
 def oracle(score: Score, case: Case) -> Evaluator:

@@ -10,12 +10,13 @@ from bethink.core.model import Move
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.core.tool import Tool
+from bethink.guards import wrap_up
 from bethink.runtime.halt import Halt
 from bethink.runtime.result import renumbered, result_of
 from bethink.runtime.run import Speaker, current
 from bethink.strategies.lessons import reflect
 
-_RECALL, _REFLECTION = "/recall", "/wrap-up/lesson"
+_RECALL, _REFLECTION = "/recall", f"{wrap_up.PATH}/lesson"
 _MOST = {"lesson": 3, "example": 2}
 _CANDIDATES = 30
 _LONGEST, _OBSERVATION = 2000, 200  # characters that are kept

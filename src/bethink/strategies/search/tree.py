@@ -3,14 +3,11 @@
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Literal
 
-from bethink.core.events import Node
+from bethink.core.events import Fate, Node
 from bethink.core.state import Judge, State
 from bethink.core.text import shorten
 from bethink.runtime.run import current
-
-Fate = Literal["open", "pruned", "merged", "chosen"]
 
 _LABEL = 300  # characters
 
