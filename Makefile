@@ -5,13 +5,17 @@ QUESTION ?= In which town was the designer of the Harrowgate Light born?
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-live lint install programs
+.PHONY: demo test test-alfworld test-live lint install programs
 
 demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
 
 test: lint programs
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+test-alfworld: .venv/dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[alfworld]"
+	$(BIN)/pytest tests/slow/test_alfworld.py
 
 test-live: .venv/dev
 	@test -n "$(MODELS)" || { echo 'Name the models, as in: make test-live MODELS="openai:NAME"'; exit 2; }

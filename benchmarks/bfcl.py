@@ -6,14 +6,14 @@ It takes 25 cases from each category by a seeded sample, and resumes from STORE.
 """
 
 import random
-import statistics
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent
-from bethink.evals.bfcl.cases import read_cases
-from bethink.evals.bfcl.running import accuracy, by_category, evaluate
-from bethink.evals.intervals import difference
+from bethink.evals import compare, runner
+from bethink.evals.benchmarks.bfcl import running
+from bethink.evals.benchmarks.bfcl.cases import read_cases
 from bethink.models.local.model import DEFAULT, LocalModel
 from bethink.runtime.blocking import wait_for
 
@@ -37,24 +37,25 @@ class WithoutGrammar:
 def sample(folder):
     """The categories take turns, so that the running totals mean something."""
     cases, chance = read_cases(folder), random.Random(0)
-    pools = ([case for case in cases if case.category == name] for name in CATEGORIES)
+    pools = ([case for case in cases if case.group == name] for name in CATEGORIES)
     drawn = [chance.sample(pool, EACH) for pool in pools]
     return [case for one_each in zip(*drawn, strict=True) for case in one_each]
 
 
-def totals(outcomes):
-    right, malformed = sum(o.correct for o in outcomes), sum(o.malformed for o in outcomes)
-    return f"{right} right, {malformed} malformed"
+def only(evaluation, group):
+    return replace(
+        evaluation, items=[row for row in evaluation.items if group in (None, row.group)]
+    )
 
 
-def compare(name, held, free):
-    gains = sum(a.correct > b.correct for a, b in zip(held, free, strict=True))
-    losses = sum(a.correct < b.correct for a, b in zip(held, free, strict=True))
-    print(f"{name}, {len(held)} cases")
-    print(f"  grammar     {accuracy(held).percent()}: {totals(held)}")
-    print(f"  no grammar  {accuracy(free).percent()}: {totals(free)}")
-    gap = difference(gains, losses, len(held)).percent()
-    print(f"  difference  {gap}: {gains} right only with it, {losses} only without")
+def show(name, held, free):
+    both = compare(free, held)
+    print(f"{name}, {len(held.items)} cases")
+    for label, one in {"grammar   ": held, "no grammar": free}.items():
+        malformed = sum(row.grades["well_formed"].score < 1 for row in one.items)
+        print(f"  {label}  {one.pass_rate.percent()}: {malformed} malformed")
+    flips = f"{len(both.fixed)} right only with it, {len(both.broken)} only without"
+    print(f"  difference  {both.change.percent()}: {flips}")
 
 
 def main(cases, store, model="local"):
@@ -62,25 +63,20 @@ def main(cases, store, model="local"):
     variants = {"grammar": LocalModel(source), "no-grammar": Unconstrained(source)}
     if not wait_for(variants["grammar"].prepare()).guided:
         sys.exit(f"{model} has native tool calls, and so never decodes under the grammar")
-    runs = (
-        evaluate(Agent(one, store=store), f"bfcl/{Path(source).name}/{name}", cases)
-        for name, one in variants.items()
-    )
-    held, free = [], []
-    # Each is run only when it is asked for, so the second finds the first's prompt in the cache.
-    for first, second in zip(*runs, strict=True):
-        held.append(first)
-        free.append(second)
-        so_far = f"grammar {totals(held)}; no grammar {totals(free)}"
-        print(f"{len(held)}/{len(cases)} {first.case.id}: {so_far}", flush=True)
-    for name, group in by_category(held).items():
-        compare(name, group, by_category(free)[name])
-    compare("overall", held, free)
-    for name, outcomes in zip(variants, (held, free), strict=True):
-        prompt = statistics.fmean(o.result.usage.input_tokens for o in outcomes)
-        cached = statistics.fmean(o.result.usage.cached_tokens for o in outcomes)
-        silent = sum(not o.result.steps for o in outcomes)
-        print(f"{name}: {prompt:.0f} prompt tokens a case, {cached:.0f} cached; {silent} no reply")
+    agents = {
+        f"bfcl/{Path(source).name}/{n}": Agent(one, store=store) for n, one in variants.items()
+    }
+    suite = running.suite(next(iter(agents.values())), cases)
+    for case in cases:  # in turn, so that the second finds the first's prompt in the cache
+        for name, agent in agents.items():
+            suite.agent_for(agent, case).run(case.task, id=f"{name}/{case.id}")
+        print(case.id, flush=True)
+    both = [wait_for(runner.evaluate(a, n, suite, runner.Settings())) for n, a in agents.items()]
+    for group in (*CATEGORIES, None):
+        show(group or "overall", *(only(one, group) for one in both))
+    for name, one in zip(variants, both, strict=True):
+        prompt, cached = one.usage.input_tokens / len(cases), one.usage.cached_tokens / len(cases)
+        print(f"{name}: {prompt:.0f} prompt tokens a case, {cached:.0f} cached")
 
 
 if __name__ == "__main__":

@@ -14,10 +14,12 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
-from bethink import Agent, LocalModel
+from bethink import Agent, LocalModel, Store
 from bethink.core.events import Replied
 from bethink.core.model import Completion
-from bethink.evals import game24, runner
+from bethink.evals import runner
+from bethink.evals.benchmarks import game24
+from bethink.evals.grading import Suite
 from bethink.evals.intervals import mean, share
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.log import Log
@@ -45,22 +47,24 @@ def outcomes(model, tree, store, name, cases):
     agent = Agent(model, strategy=tree, store=store)
     for case in cases:
         model.recall(wait_for(agent._driver.journal.read(f"{name}/{case.id}")))
-    return list(runner.evaluate(agent, name, cases, game24.SCORES))
+    suite = Suite.scored("game24", cases, game24.SCORES)
+    return wait_for(runner.evaluate(agent, name, suite, runner.Settings())).items
 
 
 def by_chance(seed):
     return lambda state: random.Random(f"{seed} {state.task} {state.thoughts}").random()
 
 
-def judged(outcome):
-    return sum(node.id.count(".") < 2 and node.score is not None for node in outcome.result.tree)
+def judged(rows, store):
+    trees = (Store(store).result(row.run).tree for row in rows)
+    return fmean(sum(n.id.count(".") < 2 and n.score is not None for n in tree) for tree in trees)
 
 
 def main(data, store):
     cases, model = game24.cases(Path(data, "tot/game24.csv"))[900:1000], Remembering()
     ours = outcomes(model, game24.tree(is_small=True), store, "game24", cases)
-    solved = [outcome.scores["solved"] for outcome in ours]
-    print(f"the model: {share(sum(solved), 100).percent()}; {fmean(map(judged, ours)):.1f} nodes")
+    solved = [row.passed for row in ours]
+    print(f"the model: {share(sum(solved), 100).percent()}; {judged(ours, store):.1f} nodes")
     tree = game24.tree(is_small=True)
     controls = {
         "chance in the model's place": lambda seed: [tree.judge[0], by_chance(seed), tree.judge[2]],
@@ -72,9 +76,9 @@ def main(data, store):
                 outcomes(model, replace(tree, judge=judges(n)), f"{folder}/runs.db", str(n), cases)
                 for n in range(SEEDS)
             ]
-        theirs = [fmean(o.scores["solved"] for o in tries) for tries in zip(*runs, strict=True)]
+            nodes = fmean(judged(run, f"{folder}/runs.db") for run in runs)
+        theirs = [fmean(row.passed for row in tries) for tries in zip(*runs, strict=True)]
         gain = mean([a - b for a, b in zip(solved, theirs, strict=True)], -1, 1)
-        nodes = fmean(judged(outcome) for run in runs for outcome in run)
         print(f"{name}: {mean(theirs).percent()}; {nodes:.1f} nodes; paired gain {gain.percent()}")
 
 

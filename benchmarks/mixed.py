@@ -13,7 +13,7 @@ from datetime import date
 from pathlib import Path
 
 from bethink import Agent, Documents, calculate, today
-from bethink.evals import runner
+from bethink.evals import evaluate
 
 PAGES = {
     "Wolfgang Amadeus Mozart": "Mozart was a composer from Salzburg. He was born "
@@ -52,24 +52,20 @@ QUESTIONS = {
 }
 
 
-def is_right(answer, expected):
-    """The last number in the answer is the one that counts."""
-    return float(re.findall(r"-?\d+(?:\.\d+)?", answer.replace(",", ""))[-1:] == [expected])
+def is_right(result, case):
+    numbers = re.findall(r"-?\d+(?:\.\d+)?", (result.answer or "").replace(",", ""))
+    print(case.task, *(f"\n    {step.reply!r}" for step in result.steps), flush=True)
+    return numbers[-1:] == [str(case.data["number"])]
 
 
 def main(model):
-    cases = [runner.Case(str(n), q, str(a)) for n, (q, a) in enumerate(QUESTIONS.items(), 1)]
+    cases = [{"task": question, "number": number} for question, number in QUESTIONS.items()]
     with tempfile.TemporaryDirectory() as folder:
         pages = Path(folder, "pages.jsonl")
         pages.write_text("\n".join(json.dumps({"title": t, "text": p}) for t, p in PAGES.items()))
         agent = Agent(model, [Documents(pages), calculate, today], store=Path(folder, "runs.db"))
-        outcomes = []
-        for outcome in runner.evaluate(agent, "mixed", cases, {"right": is_right}):
-            outcomes.append(outcome)
-            print(outcome.case.task, *(f"\n    {step.reply!r}" for step in outcome.result.steps))
-            print(f"    expected {outcome.case.expected}", flush=True)
-    figures = runner.figures(outcomes)
-    print(f"right: {figures.scores['right'].percent()}; {figures.seconds.value:.1f} s a question")
+        report = evaluate(agent, cases, graders=[is_right])
+    print(f"right: {report.scores['is_right'].percent()}; {report.seconds.value:.1f} s a question")
 
 
 if __name__ == "__main__":

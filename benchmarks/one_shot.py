@@ -11,7 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent, Documents, Example
-from bethink.evals import hotpotqa, runner
+from bethink.evals import runner
+from bethink.evals.benchmarks import hotpotqa
+from bethink.evals.grading import Suite
+from bethink.runtime.blocking import wait_for
 from bethink.strategies import primer
 from bethink.tools.documents.ranking import Ranking, Text
 from bethink.tools.documents.search import _quote
@@ -41,11 +44,9 @@ def main(folder, store, questions=200):
     agent = Agent(
         "local", strategy="io", instructions=hotpotqa.INSTRUCTIONS, examples=examples, store=store
     )
-    outcomes = []
-    for outcome in runner.evaluate(agent, "one-shot", cases, hotpotqa.SCORES):
-        outcomes.append(outcome)
-        print(len(outcomes), outcome.scores, repr(outcome.result.answer), flush=True)
-    for name, score in runner.figures(outcomes).scores.items():
+    suite = Suite.scored("hotpotqa", cases, hotpotqa.SCORES)
+    settings = runner.Settings(on_graded=lambda row: print(row.place, repr(row.answer), flush=True))
+    for name, score in wait_for(runner.evaluate(agent, "one-shot", suite, settings)).scores.items():
         print(name, score.percent())
 
 

@@ -33,14 +33,14 @@ def _trajectory(task, record, succeeded):
     return Trajectory(task, steps[:-1] if finish else steps, finish and finish[1], succeeded)
 
 
-def _records(path):
+def records(path):
     with gzip.open(path, "rt") if path.suffix == ".gz" else path.open() as lines:
         return [json.loads(line) for line in lines]
 
 
 def hotpotqa(data):
-    records = _records(data / "replay" / "reflexion_hotpotqa_react.jsonl.gz")
-    every = (_trajectory(r["question"], r, r["status"] == "correct") for r in records)
+    logged = records(data / "replay" / "reflexion_hotpotqa_react.jsonl.gz")
+    every = (_trajectory(r["question"], r, r["status"] == "correct") for r in logged)
     # The log repeats a solved question's trajectory in every later trial.
     return list({repr(one): one for one in every}.values())
 
@@ -48,10 +48,10 @@ def hotpotqa(data):
 def fever(data):
     return [
         _trajectory(r["claim"], r, r["em"] == 1)
-        for r in _records(data / "replay" / "react_fever.jsonl")
+        for r in records(data / "replay" / "react_fever.jsonl")
     ]
 
 
 def webshop(data):
-    records = _records(data / "replay" / "react_webshop.jsonl")
-    return [_trajectory(r["instruction"], r, r["reward"] == 1) for r in records]
+    logged = records(data / "replay" / "react_webshop.jsonl")
+    return [_trajectory(r["instruction"], r, r["reward"] == 1) for r in logged]

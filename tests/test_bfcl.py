@@ -9,10 +9,12 @@ import pytest
 from bethink import Agent
 from bethink.core.errors import ModelError, SetupError
 from bethink.core.messages import Call
-from bethink.evals.bfcl.cases import Case, read_cases
-from bethink.evals.bfcl.grading import is_right
-from bethink.evals.bfcl.running import evaluate
+from bethink.evals import runner
+from bethink.evals.benchmarks.bfcl.cases import Case, read_cases
+from bethink.evals.benchmarks.bfcl.grading import is_right
+from bethink.evals.benchmarks.bfcl.running import suite
 from bethink.evals.intervals import difference
+from bethink.runtime.blocking import wait_for
 from bethink.testing import ScriptedModel
 from loopback import call, calls
 
@@ -46,7 +48,11 @@ def record(id, *wanted):
 
 
 def case(*wanted):
-    return Case("one", "Do it.", "any", [BOOK], record("one", *wanted)["ground_truth"])
+    return Case("Do it.", record("one", *wanted)["ground_truth"], id="one", functions=[BOOK])
+
+
+def evaluate(agent, name, cases):
+    return wait_for(runner.evaluate(agent, name, suite(agent, cases), runner.Settings())).items
 
 
 def book(**args):
@@ -115,16 +121,16 @@ def test_parallel_calls_pair_off_in_any_order():
 def test_one_reply_is_graded_and_never_asked_for_again(wanted, reply, correct, malformed):
     model = ScriptedModel([reply])
     for _ in range(2):
-        [outcome] = evaluate(Agent(model), "e", [case(*wanted)])
-        assert (outcome.correct, outcome.malformed) == (correct, malformed)
+        [row] = evaluate(Agent(model), "e", [case(*wanted)])
+        assert (row.passed, not row.grades["well_formed"].score) == (correct, malformed)
     assert len(model.prompts) == 1
 
 
 def test_no_reply_is_no_abstention_and_is_tried_again_on_resuming():
     cases = read_cases(write("irrelevance.json", record("a"), record("b")))
     agent = Agent(ScriptedModel([ModelError("down"), "No.", "No."]))
-    assert [outcome.correct for outcome in evaluate(agent, "e", cases)] == [False, True]
-    assert [outcome.correct for outcome in evaluate(agent, "e", cases)] == [True, True]
+    assert [row.passed for row in evaluate(agent, "e", cases)] == [False, True]
+    assert [row.passed for row in evaluate(agent, "e", cases)] == [True, True]
 
 
 def test_the_official_layout():
@@ -137,7 +143,7 @@ def test_the_official_layout():
     with pytest.raises(SetupError, match=r"no ground_truth.*possible_answer"):
         read_cases(Path("data"))
     write("data/possible_answer/BFCL_v4_multiple.json", key)
-    found = [(one.category, one.expected) for one in read_cases(Path("data"))]
+    found = [(one.group, one.expected) for one in read_cases(Path("data"))]
     assert found == [("multiple", key["ground_truth"]), ("irrelevance", [])]
 
 
@@ -158,7 +164,8 @@ def test_a_bad_record_is_named(change, named):
 
 def bfcl(*flags):
     command = [sys.executable, "-m", "bethink", "eval", "bfcl", "--data", "data", "--json"]
-    done = subprocess.run([*command, "--model", "openai:test", *flags], capture_output=True)
+    command += ["--model", "openai:test", "--concurrency", "1"]
+    done = subprocess.run([*command, *flags], capture_output=True)
     return done.returncode, json.loads(done.stdout)
 
 
@@ -174,10 +181,10 @@ def test_the_command_takes_evenly_resumes_and_hides_the_answer_key(server):
         ("parallel_0", 'hotel.book(city="Wells")\nhotel.book(city="Ely")'),
         ("irrelevance_0", "I cannot."),
     ]
-    assert (code, report["accuracy"], report["malformed"]) == (0, 0.75, 1)
+    assert (code, report["accuracy"], report["well_formed"]) == (0, 0.75, 0.75)
     assert report["intervals"]["accuracy"] == pytest.approx([0.3006, 0.9544], abs=1e-4)
-    scores = {name: (one["n"], one["accuracy"]) for name, one in report["categories"].items()}
-    assert scores == {"parallel": (2, 1), "irrelevance": (2, 0.5)}
+    scores = {name: one["value"] for name, one in report["groups"].items()}
+    assert scores == {"parallel": 1, "irrelevance": 0.5}
     offered = [[tool["function"]["name"] for tool in sent["tools"]] for sent in server.requests]
     assert offered == [["hotel_book"]] * 4
     assert "Secret" not in str(server.requests)

@@ -169,6 +169,7 @@ def test_eval_scores_resumes_and_hides_the_answer_key(server):
     ]
     Path("dev.json").write_text(json.dumps(records))
     command = ("eval", "hotpotqa", "--data", "dev.json", "--model", "openai:test", "--id", "e")
+    command += ("--concurrency", "1")
     server.script = [error(404, "No such model")]
     assert "No such model" in as_json(*command, code=2)["error"]
     server.script = [call("search", {"query": "Ely"}), "ouse.", "Great ouse", "Cam"]

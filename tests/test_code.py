@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bethink import Agent, Reflexion, Sandbox, SetupError, UnitTests
-from bethink.evals import code
+from bethink.evals.benchmarks import code
 from bethink.events import Tried
 from bethink.testing import ScriptedModel
 from test_cli import as_json
@@ -88,7 +88,8 @@ def test_a_record_with_no_test_is_refused_and_visible_tests_are_named_as_such():
     with pytest.raises(SetupError, match="record 1 needs a test"):
         problem(test="")
     one = problem(test="", visible_tests=["assert double(1) == 2"])
-    assert code.scores([one], Sandbox())["passed_visible_tests"](RIGHT, one.id) == 1
+    grade = code.suite("leetcode", [one], Sandbox()).required["passed_visible_tests"]
+    assert grade(Agent(ScriptedModel([RIGHT])).run("Write it"), one)
 
 
 def test_eval_keeps_the_hidden_tests_from_the_agent(server):

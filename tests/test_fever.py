@@ -8,7 +8,7 @@ PAGE = {
     "id": "Tarn_-LRB-river-RRB-",
     "text": "The Tarn -LRB- `` Tarnis '' -RRB- is France 's river .",
 }
-EVAL = ("eval", "fever", "--data", "claims.jsonl", "--model", "openai:test")
+EVAL = ("eval", "fever", "--data", "claims.jsonl", "--model", "openai:test", "--concurrency", "1")
 
 
 def test_an_oracle_says_only_that_the_answer_is_wrong_and_is_reported(server):

@@ -47,6 +47,7 @@ from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
 from bethink.tools.define import tool
 from bethink.tools.documents.search import Documents
+from bethink.tools.environment import Environment
 from bethink.tools.files import Files
 from bethink.tools.mcp import MCP
 from bethink.tools.sandbox import Sandbox
@@ -65,6 +66,7 @@ __all__ = [
     "Decision",
     "DivergenceError",
     "Documents",
+    "Environment",
     "Example",
     "FailedError",
     "Files",

@@ -25,9 +25,10 @@ from bethink.core.messages import Call, Json
 from bethink.core.model import Hear, Model, Traits
 from bethink.core.state import State, Step
 from bethink.core.tool import Toolset
-from bethink.guards import Guards, guarded, remembering, tools_of, wrap_up
+from bethink.guards import Guards, episodes, guarded, remembering, tools_of, wrap_up
 from bethink.judges import by_rule, grounding, own
 from bethink.judges.critic import critic
+from bethink.judges.reward import rewarded
 from bethink.judges.shape import Shape
 from bethink.models.protocols import Voice
 from bethink.runtime import conversation, people, tracing
@@ -222,6 +223,8 @@ class Driver:
         judges = {"check": own.check(self.check)} if self.check else {}
         if self.shape:
             judges["output"] = by_rule(self.shape.rate)
+        if any(tool._opening for tool in self.kit.tools):
+            judges["reward"] = by_rule(rewarded)
         if callable(self.critic):
             judges["critic"] = own.rule(self.critic)
         elif speaker := self._speaker_for(speakers, self.critic):
@@ -235,6 +238,7 @@ class Driver:
         work = until_answered(turn_of(self.strategy, kit))
 
         async def strategy(state: State) -> State:
+            state = await episodes.opened(state, kit.tools)
             return await work(await remembering.recall(state, self.memory, kit.tools))
 
         return strategy

@@ -4,7 +4,7 @@ import os
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
-from bethink.core.events import Entry, Journal, Started, Summary
+from bethink.core.events import Entry, Journal, Summary
 from bethink.journal import open_journal
 from bethink.memory import Memory
 from bethink.runtime.blocking import wait_for
@@ -32,22 +32,33 @@ class Store:
         return Memory(self._journal.memories, name)
 
     def delete(self, *ids: str) -> None:
-        """All of them, with the runs of their specialists, or none."""
-        doomed = list(dict.fromkeys(map(checked_id, ids)))
-        doomed += wait_for(runs_inside(self._journal, doomed))
-        wait_for(self._journal.delete(doomed))
+        """Runs or evals, with the runs inside them: all of them, or none."""
+        wait_for(self._delete(list(map(checked_id, ids))))
+
+    async def _delete(self, ids: list[str]) -> None:
+        records, doomed = dict(await self._journal.evals()), list[str]()
+        for id in ids:
+            if eval_record(id) in records and not await self._journal.read(id):
+                runs = (run.id for run in await self._journal.runs())
+                doomed += [eval_record(id), *(run for run in runs if run.startswith(f"{id}/"))]
+            else:
+                doomed.append(id)
+        doomed += await runs_inside(self._journal, doomed)
+        await self._journal.delete(list(dict.fromkeys(doomed)))
 
 
 async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:
     """Those of their specialists, at any depth."""
-    stems, inside = tuple(map(stem_of, run_ids)), dict[str, list[Entry]]()
+    outer, inside = set(run_ids), dict[str, list[Entry]]()
     for run in reversed(await journal.runs()):
-        if run.id.startswith(stems) and run.id not in run_ids:
-            entries = await journal.read(run.id)
-            started = entries[0].event
-            if isinstance(started, Started) and started.parent in (*run_ids, *inside):
-                inside[run.id] = entries
+        if run.id not in outer and (run.parent in outer or run.parent in inside):
+            inside[run.id] = await journal.read(run.id)
     return inside
+
+
+def eval_record(name: str) -> str:
+    """The id under which an eval is journaled. No run can have it, since it is not printable."""
+    return f"eval\t{name}"
 
 
 def stem_of(run_id: str) -> str:

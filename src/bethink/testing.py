@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
-from bethink.core.events import Started
 from bethink.core.messages import Call, Message, RawCall
 from bethink.core.model import Completion, Price, Prompt, Traits, Usage
 from bethink.core.text import estimate_tokens
@@ -77,6 +76,4 @@ def assert_replays(agent: Agent, store: str | os.PathLike[str]) -> list[Result]:
     runs = wait_for(driver.journal.runs())
     if not runs:
         raise AssertionError(f"there is no run to replay in {os.fspath(store)}")
-    starts = {run.id: wait_for(driver.journal.read(run.id))[0].event for run in reversed(runs)}
-    own = (id for id, start in starts.items() if isinstance(start, Started) and not start.parent)
-    return [wait_for(driver.replay(id)) for id in own]
+    return [wait_for(driver.replay(run.id)) for run in reversed(runs) if not run.parent]

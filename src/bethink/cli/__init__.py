@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bethink.cli import evaluate, memory, records, work
+from bethink.cli import evaluate, findings, memory, records, work
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import BethinkError
 
@@ -17,9 +17,17 @@ _ERRORS: dict[object, str] = {2: "the arguments are wrong", 130: "interrupted"}
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (work.ask, work.chat, work.resume, work.fork, work.replay):
     app.command()(command)
-for command in (records.runs, records.show, records.delete):
+for command in (records.runs, records.show, records.view, records.delete):
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
+for command in (
+    findings.report,
+    findings.compare,
+    findings.diagnose,
+    findings.probe,
+    findings.case,
+):
+    app.command()(command)
 app.add_typer(memory.app, name="memory")
 
 

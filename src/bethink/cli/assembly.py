@@ -12,14 +12,17 @@ from urllib.parse import urlsplit
 from bethink import strategies
 from bethink.agent import Agent
 from bethink.cli.flags import Recipe
-from bethink.cli.user_code import tools_in
+from bethink.cli.user_code import named, tools_in
 from bethink.core.errors import SetupError
 from bethink.core.events import Event, Resumed, Started
 from bethink.core.model import Model, Price
 from bethink.core.settings import default_store, setting
+from bethink.evals.tailoring import tailored
 from bethink.guards import Guards
+from bethink.journal import open_journal
 from bethink.judges.command import command_check
 from bethink.models import HOSTED, open_model
+from bethink.models.protocols import Voice
 from bethink.runtime.result import Result
 from bethink.store import Store
 from bethink.strategies import Strategy
@@ -70,6 +73,18 @@ def agent_for(
     )
 
 
+def own_agent(name: str, recipe: Recipe, store: str | None) -> Agent:
+    """It is as its code made it, but for --model and --store."""
+    flags = asdict(replace(recipe, model=None, price=None))
+    for flag in (flag for flag, value in flags.items() if value is not None and value is not False):
+        raise SetupError(f"--{flag.replace('_', '-')} cannot change --agent: set it in {name}")
+    if not isinstance(agent := named(name, "agent"), Agent):
+        raise SetupError(f"{name} is not a bethink.Agent, but {agent!r:.80}")
+    if recipe.model:
+        agent = tailored(agent, voice=Voice(_model(recipe), agent._driver.voice.chosen))
+    return tailored(agent, journal=open_journal(store)) if store else agent
+
+
 def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recipe, str]:
     """A run, its flags under those now given, and its store. Moves to the folder it began in."""
     store = str(Path(store or default_store()).expanduser().absolute())
@@ -111,8 +126,8 @@ def _without_secrets(url: str) -> str:
     return ""
 
 
-def _tuned(named: Strategy, recipe: Recipe) -> Strategy:
-    strategy = strategies.resolved(named)
+def _tuned(given: Strategy, recipe: Recipe) -> Strategy:
+    strategy = strategies.resolved(given)
     for flag in ("branches", "beam", "planner", "review", "trials", "reflector", "no_lessons"):
         if (value := getattr(recipe, flag)) is not None and value is not False:
             setting, value = ("lessons", False) if flag == "no_lessons" else (flag, value)

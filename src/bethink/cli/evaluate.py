@@ -1,52 +1,139 @@
 """The `eval` command."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
+import typer
 from typer import Argument, Option
 
-from bethink.cli.benchmarks import BENCHMARKS
-from bethink.cli.flags import AsJson, NewId, Recipe, StorePath, with_recipe
-from bethink.cli.measuring import Eval
+from bethink.cli import score_views
+from bethink.cli.assembly import own_agent
+from bethink.cli.benchmarks import BENCHMARKS, Setup
+from bethink.cli.flags import (
+    AgentName,
+    AsJson,
+    CsvFile,
+    HtmlFile,
+    NewId,
+    Recipe,
+    StorePath,
+    with_recipe,
+)
+from bethink.cli.measuring import Job
+from bethink.cli.saving import writable
+from bethink.cli.terminal import output_diverted, say
+from bethink.cli.user_code import named
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
+from bethink.evals import cases, own, runner
+from bethink.evals.evaluation import Evaluation
+from bethink.runtime.budget import Limits
 
+_OWN = "your own cases"
 _ONLY_FOR = {
-    "corpus": ["hotpotqa", "fever"],
+    "corpus": ["hotpotqa", "fever", "webshop"],
     "oracle": ["hotpotqa", "fever"],
-    "marker": ["writing"],
+    "data": list(BENCHMARKS),
+    **{flag: [_OWN] for flag in ("agent", "grader", "docs", "check")},
 }
+_PYTHON = re.compile(r".+\.py(?::\w+)?")
 
 
-@with_recipe(without=("docs", "check"))
+def _option(panel: str, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **more)
+
+
+@with_recipe()
 def evaluate(
     recipe: Recipe,
-    task: Annotated[str, Argument(help=f"One of {', '.join(BENCHMARKS)}.")],
-    data: Annotated[
-        Path, Option(metavar="PATH", help="The benchmark's own file, or for bfcl a folder.")
+    task: Annotated[
+        str,
+        Argument(help=f"Your cases (.jsonl, .csv or FILE.py:NAME), or {', '.join(BENCHMARKS)}."),
     ],
-    corpus: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="What to search. For hotpotqa, by default its own paragraphs."),
+    agent: AgentName = None,
+    data: Annotated[Path | None, _option("Cases", "PATH", "A benchmark's own file.")] = None,
+    corpus: Annotated[Path | None, _option("Cases", "FILE", "What a benchmark searches.")] = None,
+    skip: Annotated[int, _option("Cases", "N", "Leave out the first N.", min=0)] = 0,
+    every: Annotated[int, _option("Cases", "N", "Of the rest, take every Nth.", min=1)] = 1,
+    limit: Annotated[int | None, _option("Cases", "N", "Run at most N.", min=1)] = None,
+    repeat: Annotated[int, _option("Cases", "K", "Runs of each, for pass@k and pass^k.")] = 1,
+    concurrency: Annotated[
+        int | None, _option("Cases", "N", "Runs at once: 4, or 1 with the embedded model.")
     ] = None,
-    skip: Annotated[int, Option(min=0, metavar="N", help="Leave out the first N.")] = 0,
-    every: Annotated[int, Option(min=1, metavar="N", help="Of the rest, take every Nth.")] = 1,
-    limit: Annotated[int | None, Option(min=1, metavar="N", help="Run at most N.")] = None,
+    grader: Annotated[
+        list[str] | None,
+        _option("Grading", "NAME", "One more to pass: built in, or FILE.py:NAME. May be repeated."),
+    ] = None,
     marker: Annotated[
-        str | None, Option(metavar="MODEL", help="Marks writing. By default the agent's model.")
+        str | None, _option("Grading", "MODEL", "Marks and diagnoses. By default the agent's.")
     ] = None,
-    oracle: Annotated[
-        bool, Option("--oracle", help="Tell reflexion whether its answer is right, by the key.")
+    diagnose_by_model: Annotated[
+        bool, _option("Grading", None, "Ask it why each run failed.", "--diagnose-by-model")
     ] = False,
+    oracle: Annotated[
+        bool, _option("Grading", None, "Tell reflexion if it is right, by the key.", "--oracle")
+    ] = False,
+    threshold: Annotated[
+        float | None, _option("Grading", "RATE", "Exit 1 if fewer pass: 0 to 1.", min=0, max=1)
+    ] = None,
+    total_cost: Annotated[float | None, _option("Limits", "DOLLARS", "For all the runs.")] = None,
+    total_tokens: Annotated[int | None, _option("Limits", "N", "For all the runs.")] = None,
+    total_seconds: Annotated[float | None, _option("Limits", "N", "For all the runs.")] = None,
+    html: HtmlFile = None,
+    csv: CsvFile = None,
     id: NewId = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure an agent on a benchmark."""
-    if task not in BENCHMARKS:
-        raise SetupError(f"unknown benchmark {task!r}: choose from {', '.join(BENCHMARKS)}")
-    for flag, given in {"corpus": corpus, "marker": marker, "oracle": oracle}.items():
-        if given and task not in _ONLY_FOR[flag]:
-            raise SetupError(f"--{flag} is for {' and '.join(_ONLY_FOR[flag])}, and not for {task}")
-    name, chosen = id or f"{task}-{new_id()}", slice(skip, limit and skip + limit * every, every)
-    BENCHMARKS[task](recipe, Eval(task, name, data, corpus, marker, oracle, chosen, store, as_json))
+    """Measure an agent on your own cases, or on a benchmark."""
+    is_own = task not in BENCHMARKS
+    if is_own and not _PYTHON.fullmatch(task) and not Path(task).expanduser().exists():
+        raise SetupError(f"{task!r} is no file, nor a benchmark: those are {', '.join(BENCHMARKS)}")
+    flags = {"corpus": corpus, "oracle": oracle, "data": data, "agent": agent, "grader": grader}
+    _refuse_misplaced(_OWN if is_own else task, **flags, docs=recipe.docs, check=recipe.check)
+    if not is_own and not data:
+        raise SetupError(f"{task} needs its file: give --data PATH")
+    writable(html, csv)
+    job = Job(
+        task,
+        id or f"{'eval' if is_own else task}-{new_id()}",
+        data or Path(task),
+        corpus,
+        marker,
+        diagnose_by_model,
+        oracle,
+        slice(skip, limit and skip + limit * every, every),
+        store,
+        runner.Settings(repeat, concurrency, Limits(None, total_tokens, total_cost, total_seconds)),
+    )
+    setup = _own(recipe, job, agent, grader or []) if is_own else BENCHMARKS[task](recipe, job)
+    evaluation = job.measure(*setup)
+    score_views.report(evaluation, setup[0]._driver.journal, as_json, html, csv)
+    raise typer.Exit(_falls_short(evaluation, threshold))
+
+
+def _refuse_misplaced(task: str, **given: object) -> None:
+    for flag, value in given.items():
+        if value and task not in _ONLY_FOR[flag]:
+            where = "a benchmark" if flag == "data" else " and ".join(_ONLY_FOR[flag])
+            raise SetupError(f"--{flag} is for {where}, and not for {task}")
+
+
+def _own(recipe: Recipe, job: Job, agent_name: str | None, graders: list[str]) -> Setup:
+    with output_diverted():
+        given = named(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
+        chosen = job.chosen(cases.gathered(given() if callable(given) else given))
+        required = [named(one, "grade") if re.search(r":|\.py$", one) else one for one in graders]
+        mine = own_agent(agent_name, recipe, job.store) if agent_name else None
+    agent = mine or job.agent(recipe, everyday_tools=True)
+    return agent, own.suite(job.data.name, chosen, required, job.marking(agent))
+
+
+def _falls_short(evaluation: Evaluation, threshold: float | None) -> bool:
+    if not evaluation.is_complete:
+        say(f"It reached its limit. To go on, add --id {evaluation.id}.", "yellow")
+        return True
+    if is_below := threshold is not None and evaluation.pass_rate.value < threshold - 1e-9:
+        say(f"The pass rate is below the threshold of {threshold:.1%}.", "red")
+    return is_below

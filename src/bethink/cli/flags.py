@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -17,6 +18,14 @@ StorePath = Annotated[
     Option("--store", metavar="FILE", help="The journal. By default BETHINK_STORE, or the user's."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+AgentName = Annotated[
+    str | None,
+    Option("--agent", metavar="FILE.py:NAME", help="Your own Agent, in a file or a module."),
+]
+HtmlFile = Annotated[
+    Path | None, Option("--html", metavar="FILE", help="Write it as one page that needs nothing.")
+]
+CsvFile = Annotated[Path | None, Option("--csv", metavar="FILE", help="Write a row for each run.")]
 
 
 def _flag(panel: str, metavar: str | None, help: str, *names: str) -> Any:

@@ -1,5 +1,9 @@
 """The commands that read or delete what is in a store."""
 
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import Annotated
@@ -8,9 +12,13 @@ import typer
 from typer import Argument, Option
 
 from bethink.cli import views
-from bethink.cli.flags import AsJson, RunId, StorePath
+from bethink.cli.flags import AsJson, HtmlFile, RunId, StorePath
+from bethink.cli.saving import save
 from bethink.cli.terminal import emit, say
 from bethink.core.text import shorten
+from bethink.report import files
+from bethink.report.server import Viewer
+from bethink.runtime.blocking import wait_for
 from bethink.store import Store
 
 
@@ -38,14 +46,18 @@ def runs(
 def show(
     id: RunId,
     whole: Annotated[bool, Option("--whole", help="Shorten nothing.")] = False,
+    html: HtmlFile = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what happened in a run, step by step."""
-    result = Store(store).result(id)
+    records = Store(store)
+    result = records.result(id)
+    if html:
+        save(html, wait_for(files.run(records._journal, id)))
     if as_json:
         emit(views.as_json(result))
-    else:
+    elif not html:
         narrate = views.Narrator(whole=whole, stderr=False)
         for event in result.trace:
             narrate(event)
@@ -56,12 +68,31 @@ def show(
     raise typer.Exit(result.status != "done")
 
 
-def delete(
-    ids: Annotated[list[str], Argument(metavar="ID...", help="The runs to delete.")],
+def view(
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 for any that is free.")] = 0,
+    browse: Annotated[bool, Option("--open/--no-open", help="Open it in a browser.")] = True,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete runs, for good."""
+    """Serve the store to a browser on this machine. It only reads."""
+    records = Store(store)
+    records.runs(1)  # a store that cannot be read is refused here, and not page by page
+    with Viewer(records._journal, port) as viewer:
+        if as_json:
+            emit({"url": viewer.url})
+        say(f"The viewer is at {viewer.url} (Ctrl-C ends it)", stderr=as_json)
+        if browse and sys.stdout.isatty():
+            threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
+        with suppress(KeyboardInterrupt):
+            viewer.serve_forever()
+
+
+def delete(
+    ids: Annotated[list[str], Argument(metavar="ID...", help="The runs or evals to delete.")],
+    store: StorePath = None,
+    as_json: AsJson = False,
+) -> None:
+    """Delete runs, or evals with their runs, for good."""
     Store(store).delete(*ids)
     if as_json:
         emit({"deleted": ids})

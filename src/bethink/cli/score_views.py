@@ -1,57 +1,130 @@
-"""What `eval` shows of a benchmark whose answers are scored."""
+"""An eval for a person, and as JSON."""
 
 from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
 
 from bethink.cli import views
-from bethink.cli.terminal import say
+from bethink.cli.saving import save
+from bethink.cli.terminal import emit, say
+from bethink.core.events import Journal
+from bethink.core.grades import Graded
 from bethink.core.messages import Json
 from bethink.core.text import shorten
-from bethink.evals import runner
-from bethink.evals.runner import Outcome
+from bethink.evals.evaluation import Evaluation
+from bethink.evals.intervals import Estimate
+from bethink.report import files, wording
+from bethink.runtime.blocking import wait_for
+
+_LISTED = 10
 
 
-def progress(outcome: Outcome, place: str) -> None:
-    result, is_right = outcome.result, next(iter(outcome.scores.values())) == 1
-    marks = ", ".join(f"{name} {score:.2g}" for name, score in outcome.scores.items())
-    said = f"{shorten(result.answer or '', 60)} · {marks}"
-    status = "" if result.status == "done" else f"{result.status} · "
-    say(f"{result.seconds:5.1f} s · {status}{said}", "green" if is_right else "", label=place)
+def progress(row: Graded, place: str) -> None:
+    status = "" if row.status == "done" else f"{row.status} · "
+    said = row.error or f"{wording.verdict(row)} · {shorten(row.answer or '', 60)}"
+    line = f"{row.seconds:5.1f} s · {shorten(row.case, 30)} · {status}{said}"
+    say(line, "green" if row.passed else "red" if row.error else "", label=place)
 
 
-def lines(outcomes: list[Outcome]) -> dict[str, str]:
-    figures, statuses = runner.figures(outcomes), Counter(o.result.status for o in outcomes)
-    time = figures.seconds
+def report(
+    evaluation: Evaluation, journal: Journal, as_json: bool, html: Path | None, csv: Path | None
+) -> None:
+    if as_json:
+        emit(_as_json(evaluation))
+    say(f"Eval {evaluation.id}, with 95% intervals", "bold", stderr=as_json)
+    table(_lines(evaluation), stderr=as_json)
+    notable = [row for row in evaluation.items if not row.passed or row.flagged]
+    for row in notable[:_LISTED]:
+        say(
+            shorten(f"{row.run}: {wording.finding(row)}", 200),
+            label=wording.verdict(row),
+            stderr=as_json,
+        )
+    if len(notable) > _LISTED:
+        say(f"and {len(notable) - _LISTED} more: see them with bethink view", "dim", stderr=as_json)
+    if html:
+        save(html, wait_for(files.evaluation(journal, evaluation)))
+    if csv:
+        save(csv, files.spreadsheet(evaluation))
+
+
+def table(lines: dict[str, str], *, stderr: bool) -> None:
+    labels = [shorten(label, 40) for label in lines]
+    for label, line in zip(labels, lines.values(), strict=True):
+        say(line, label=label.ljust(max(map(len, labels)) + 1), stderr=stderr)
+
+
+def _lines(evaluation: Evaluation) -> dict[str, str]:
+    rows, time = evaluation.items, evaluation.seconds
+    statuses = Counter(row.status for row in rows).most_common()
+    totals = _totals(evaluation)
+    twice = totals["evaluated_twice"]
+    rates = {"pass rate": evaluation.pass_rate, **_rates(evaluation), **evaluation.by_group}
+    lines = {
+        "runs": ", ".join(f"{count} {status}" for status, count in statuses) or "none",
+        **{name: rate.percent() for name, rate in rates.items()},
+        "by trial": ", ".join(f"{rate.value:.1%}" for rate in evaluation.by_trial),
+        "failures": ", ".join(f"{n} {wording.spaced(k)}" for k, n in evaluation.failures.items()),
+        "flagged": f"{totals['flagged']} right, by way of a bad step" * bool(totals["flagged"]),
+        "time": f"{time.value:.1f} s a run ({time.low:.1f} to {time.high:.1f})",
+        "steps": f"{totals['steps']:.1f} a run, {totals['malformed_calls']} malformed in all",
+        "tokens": f"{wording.tokens(evaluation.usage)}; {twice:.1%} evaluated twice",
+        "oracle": wording.ORACLE * evaluation.about.oracle,
+    }
+    return {label: line for label, line in lines.items() if line}
+
+
+def _rates(evaluation: Evaluation) -> dict[str, Estimate]:
+    k = evaluation.about.repeat
+    of_draws = {f"pass@{k}": evaluation.pass_at(k), f"pass^{k}": evaluation.pass_all(k)}
+    return (of_draws if k > 1 else {}) | evaluation.scores
+
+
+def _totals(evaluation: Evaluation) -> dict[str, float]:
+    rows, usage = evaluation.items, evaluation.usage
+    evaluated = max(usage.input_tokens - usage.cached_tokens, 1)
     return {
-        "questions": ", ".join(f"{count} {status}" for status, count in statuses.most_common()),
-        **{name: score.percent() for name, score in figures.scores.items()},
-        "time": f"{time.value:.1f} s a question ({time.low:.1f} to {time.high:.1f})",
-        "steps": f"{figures.steps:.1f} a question, {figures.malformed_calls} malformed in all",
-        "tokens": f"{views.tokens(figures.usage)}; {figures.evaluated_twice:.1%} evaluated twice",
+        "steps": sum(row.steps for row in rows) / max(len(rows), 1),
+        "malformed_calls": sum(row.malformed_calls for row in rows),
+        "evaluated_twice": sum(row.read_twice for row in rows) / evaluated,
+        "flagged": sum(row.flagged for row in rows),
+        "errors": sum(bool(row.error) for row in rows),
     }
 
 
-def as_json(outcomes: list[Outcome]) -> dict[str, Json]:
-    figures = runner.figures(outcomes)
-    estimates = {**figures.scores, "seconds": figures.seconds}
+def _as_json(evaluation: Evaluation) -> dict[str, Json]:
+    about = evaluation.about
+    estimates = {
+        "pass_rate": evaluation.pass_rate,
+        **_rates(evaluation),
+        "seconds": evaluation.seconds,
+    }
     return {
-        "n": len(outcomes),
-        "steps": figures.steps,
-        "malformed_calls": figures.malformed_calls,
-        "evaluated_twice": figures.evaluated_twice,
         **{name: estimate.value for name, estimate in estimates.items()},
+        "id": evaluation.id,
+        "task": about.source,
+        "model": about.model,
+        "strategy": about.strategy,
+        "n": len(evaluation.items),
+        "complete": evaluation.is_complete,
+        "oracle": about.oracle,
+        **_totals(evaluation),
         "intervals": {name: [one.low, one.high] for name, one in estimates.items()},
-        "usage": views.usage_json(figures.usage),
-        "items": [
-            {
-                "id": outcome.case.id,
-                "run": outcome.result.id,
-                "status": outcome.result.status,
-                "answer": outcome.result.answer,
-                "expected": outcome.case.expected,
-                **outcome.scores,
-                "seconds": outcome.result.seconds,
-                "nodes": len(outcome.result.tree),
-            }
-            for outcome in outcomes
-        ],
+        "by_trial": [asdict(rate) for rate in evaluation.by_trial],
+        "groups": {name: asdict(rate) for name, rate in evaluation.by_group.items()},
+        "failures": evaluation.failures,
+        "usage": views.usage_json(evaluation.usage),
+        "items": [item_json(row) for row in evaluation.items],
+    }
+
+
+def item_json(row: Graded) -> dict[str, Json]:
+    kept = ("run", "status", "answer", "expected", "flagged", "error", "group", "seconds", "nodes")
+    return {
+        **{name: grade.score for name, grade in row.grades.items() if name not in kept},
+        "id": row.case,
+        "pass": row.passed,
+        **{name: getattr(row, name) for name in kept},
+        "grades": {name: asdict(grade) for name, grade in row.grades.items()},
+        "diagnosis": row.diagnosis and asdict(row.diagnosis),
     }

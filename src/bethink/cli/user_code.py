@@ -1,9 +1,11 @@
-"""The user's own code, as a flag names it: a file of tools."""
+"""The user's own code, as a flag names it: a file of tools, or a name in a file or module."""
 
 import importlib.util
+import re
 import sys
 import traceback
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from bethink.core.errors import SetupError
@@ -11,17 +13,47 @@ from bethink.core.tool import Tool
 from bethink.tools.browser import Browser
 from bethink.tools.define import flattened
 from bethink.tools.documents.search import Documents
+from bethink.tools.environment import Environment
 from bethink.tools.files import Files
 from bethink.tools.mcp import MCP
 from bethink.tools.sandbox import Sandbox
 from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
-_KINDS = (Tool, Browser, Documents, Files, MCP, Sandbox, Web, Wikipedia)
+_KINDS = (Tool, Browser, Documents, Environment, Files, MCP, Sandbox, Web, Wikipedia)
 
 
 def tools_in(path: Path) -> list[Any]:
+    found = [one for one in vars(_load(path)).values() if _gives_tools(one)]
+    if not found:
+        raise SetupError(f"{path} has no tool: put @bethink.tool above each function to offer")
+    return list({id(one): one for one in flattened(found)}.values())  # one may have two names
+
+
+def named(given: str, usual: str) -> Any:
+    """What "FILE.py:NAME" or "package.module:NAME" stands for. `usual` is the name by default."""
+    found = re.fullmatch(r"(.+):(\w+)", given)
+    place, name = found.groups() if found else (given, usual)
+    module = _load(Path(place)) if place.endswith(".py") else _import(place)
+    if not hasattr(module, name):
+        raise SetupError(f"{place} has nothing named {name!r}: write {place}:NAME")
+    return getattr(module, name)
+
+
+def _import(name: str) -> ModuleType:
+    sys.path.append(str(Path.cwd()))
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        raise SetupError(f"cannot import {name}: {type(error).__name__}: {error}") from error
+
+
+def _load(path: Path) -> ModuleType:
+    """A file that several flags name is run once."""
     file = path.expanduser().absolute()
+    known = sys.modules.get(f"bethink_tools_{file.stem}")
+    if known and known.__file__ == str(file):
+        return known
     spec = importlib.util.spec_from_file_location(f"bethink_tools_{file.stem}", file)
     if not file.is_file() or spec is None or spec.loader is None:
         raise SetupError(f"there is no Python file {path}")
@@ -33,10 +65,7 @@ def tools_in(path: Path) -> list[Any]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
         raise SetupError(f"{path}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
-    found = [one for one in vars(module).values() if _gives_tools(one)]
-    if not found:
-        raise SetupError(f"{path} has no tool: put @bethink.tool above each function to offer")
-    return list({id(one): one for one in flattened(found)}.values())  # one may have two names
+    return module
 
 
 def _gives_tools(value: object) -> bool:

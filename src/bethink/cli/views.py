@@ -15,6 +15,7 @@ from bethink.core.events import (
     Learned,
     Node,
     Observed,
+    Opened,
     Planned,
     Recalled,
     Replied,
@@ -27,6 +28,7 @@ from bethink.core.events import (
 from bethink.core.messages import Json
 from bethink.core.model import Usage
 from bethink.core.text import shorten
+from bethink.report.wording import tokens
 from bethink.runtime.result import Result, begins_step
 
 _IN_THE_TREE = Replied | Thought | Called | Observed | Planned
@@ -87,6 +89,8 @@ class Narrator:
                 self._say("Action", str(event.call), "cyan")
             case Observed(observation=seen):
                 self._say("Observation", seen.text, "red" if seen.error else "")
+            case Opened():
+                self._say("Observation", event.text, "")
             case Guarded():
                 self._say("Guard", f"{event.guard}: {event.text}", "yellow")
             case Decision():
@@ -98,12 +102,6 @@ class Narrator:
 
     def _say(self, label: str, text: str, style: str) -> None:
         say(text if self.whole else shorten(text, 400), style, label=label, stderr=self.stderr)
-
-
-def tokens(usage: Usage) -> str:
-    cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
-    cost = f" · ${usage.cost:.4f}" if usage.cost else ""
-    return f"{usage.input_tokens:,} tokens in{cached}, {usage.output_tokens:,} out{cost}"
 
 
 def conclude(result: Result, store: str | None, *, stderr: bool = True) -> None:
@@ -144,6 +142,7 @@ def as_json(result: Result) -> dict[str, Json]:
         "task": result.task,
         "status": result.status,
         "answer": result.answer,
+        "reward": result.reward,
         "best_effort": result.best_effort,
         "reason": result.reason,
         "unresolved": result.unresolved,

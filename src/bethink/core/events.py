@@ -4,6 +4,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from bethink.core.grades import Evaluating, Graded
 from bethink.core.memory import Memories, Remembered
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import Traits, Usage
@@ -66,6 +67,14 @@ class Steered:
     model: str
     traits: Traits
     thought: str | None = None
+
+
+@dataclass(frozen=True)
+class Opened:
+    """An episode has begun: what is first seen, and the world."""
+
+    text: str
+    world: dict[str, Json]
 
 
 @dataclass(frozen=True)
@@ -259,6 +268,7 @@ Event = (
     Started
     | Resumed
     | Steered
+    | Opened
     | Replied
     | Overflowed
     | Thought
@@ -277,6 +287,8 @@ Event = (
     | Question
     | Decision
     | Ended
+    | Evaluating
+    | Graded
 )
 
 
@@ -308,6 +320,12 @@ class Summary:
     model: str
     started: float
     status: Status | Literal["unfinished"]
+    strategy: str
+    answer: str | None
+    """Its start."""
+    reason: str
+    parent: str | None
+    updated: float
 
 
 class Writer(Protocol):
@@ -327,5 +345,8 @@ class Journal(Protocol):
 
     async def runs(self, limit: int | None = None) -> list[Summary]:
         """The newest first."""
+
+    async def evals(self) -> list[tuple[str, Evaluating]]:
+        """The id of each one's record, with its latest header. The newest first."""
 
     async def delete(self, run_ids: list[str]) -> None: ...

@@ -111,8 +111,12 @@ class Plain:
     """It comes to one of these."""
     items: int = 0
     """It is a numbered list of at most so many."""
+    opening: str = ""
+    """Under a grammar it, or each of its items, begins with this."""
     brief: bool = False
-    """It is a few sentences."""
+    """It is a few sentences, or one if a grammar holds it to an opening."""
+    code: bool = False
+    """It is one block of code, which only tests will read."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import Literal, get_args
 
+from bethink.core.episode import Episode, episode_in
 from bethink.core.messages import Call, History, Json, Message
 from bethink.core.model import Example, Traits
 from bethink.core.text import shorten
@@ -100,6 +101,10 @@ class State:
     def at_rest(self) -> bool:
         """It has an answer, or can go no further without acting on the real world."""
         return self.answer is not None or bool(self.held)
+
+    @property
+    def episode(self) -> Episode | None:
+        return episode_in(self.world)
 
     @property
     def latest(self) -> tuple[Receipt, ...]:

@@ -7,8 +7,8 @@ from functools import lru_cache
 import Stemmer
 
 # Chinese, Japanese and Thai have no spaces, so each of their characters is a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 _QUALIFIER = re.compile(r"\s+\([^()]*\)$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"')\]”’]*\s+(?=[^\sa-z])|(?<=[。！？])|\n+")
 _ABBREVIATED = re.compile(

@@ -1,1 +1,96 @@
-"""Measuring an agent on a benchmark."""
+"""Measuring an agent on cases, and finding out why its runs fail."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bethink.agent import Agent
+from bethink.core.grades import Diagnosis, Grade, Graded
+from bethink.core.messages import Json, new_id
+from bethink.core.model import Model
+from bethink.evals import cases as _cases
+from bethink.evals import diagnosis, evaluation, own, probing, runner
+from bethink.evals.cases import Case
+from bethink.evals.comparison import Comparison, compare
+from bethink.evals.evaluation import Evaluation
+from bethink.evals.intervals import Estimate
+from bethink.evals.marking import Marker
+from bethink.evals.probing import Probe
+from bethink.journal import open_journal
+from bethink.models import open_model
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.budget import Limits
+from bethink.runtime.result import Result
+
+__all__ = [
+    "Case",
+    "Comparison",
+    "Diagnosis",
+    "Estimate",
+    "Evaluation",
+    "Grade",
+    "Graded",
+    "Probe",
+    "compare",
+    "diagnose",
+    "evaluate",
+    "load",
+    "probe",
+]
+
+
+def evaluate(
+    agent: Agent,
+    cases: _cases.Given,
+    *,
+    graders: own.Graders = (),
+    id: str | None = None,
+    repeat: int = 1,
+    concurrency: int | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    max_seconds: float | None = None,
+    marker: str | Model | None = None,
+    diagnose_by_model: bool = False,
+    on_graded: Callable[[Graded], None] | None = None,
+) -> Evaluation:
+    """Run each case, grade it, and keep the outcome in the agent's store.
+
+    Args:
+        cases: A file of JSON Lines, JSON or CSV; or `Case`s, dicts or tasks.
+        graders: What a run must pass besides its case: names such as "exact" or "grounding", or
+            functions from a Result and a Case to True, False, a complaint, a score or a `Grade`.
+        id: With that of an earlier eval, its finished runs are graded again and not run again.
+        repeat: How many runs each case gets.
+        concurrency: Runs at once. By default 4 with a model on a server, and else 1.
+        max_cost, max_tokens, max_seconds: Limits on all that this call spends.
+        marker: The model that applies rubrics, and diagnoses. By default the agent's.
+    """
+    model = agent._driver.voice.model if marker is None else open_model(marker)
+    marking = Marker(model, agent._driver.journal)
+    source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
+    suite = own.suite(source, _cases.gathered(cases), graders, marking)
+    suite = replace(suite, diagnoser=marking if diagnose_by_model else None)
+    limits = Limits(None, max_tokens, max_cost, max_seconds)
+    settings = runner.Settings(repeat, concurrency, limits, on_graded)
+    return wait_for(runner.evaluate(agent, id or f"eval-{new_id()}", suite, settings))
+
+
+def load(id: str, store: str | os.PathLike[str] | None = None) -> Evaluation:
+    return wait_for(evaluation.read(open_journal(store), id))
+
+
+def diagnose(result: Result, expected: Json = None) -> Diagnosis:
+    """The kind of a run's failure and its first bad step, by rules. It is taken to have failed."""
+    return diagnosis.by_rules(result, expected)
+
+
+def probe(
+    agent: Agent, ids: str | Sequence[str], *, step: int | None = None, thought: str | None = None
+) -> Probe:
+    """Fork the runs at each step that has a thought, to see if another thought changes the action.
+
+    No tool is called, and no fork is kept. By default the other thought is another step's.
+    """
+    return wait_for(probing.probe(agent, [ids] if isinstance(ids, str) else ids, step, thought))

@@ -2,12 +2,20 @@
 
 import json
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json, digest, new_id
 from bethink.core.settings import cache_folder
-from bethink.evals.runner import Q
 from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
+
+
+class _Named(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+Q = TypeVar("Q", bound=_Named)
 
 
 def read_text(path: Path) -> str:

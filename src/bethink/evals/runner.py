@@ -1,140 +1,170 @@
-"""Running an agent over cases. Each is a run in the journal, so an eval resumes as a run does."""
+"""Running an agent over cases. Each is a run in the journal, so an eval resumes as a run does.
 
-from collections.abc import Callable, Iterator, Sequence
-from copy import copy
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import TypeVar
+A run is graded as it ends, and only a row of the record is kept, in the store.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 from bethink.agent import Agent
-from bethink.core.errors import ModelError
-from bethink.core.events import Tried
-from bethink.core.model import Usage
-from bethink.evals.intervals import Estimate, mean, share
-from bethink.runtime.blocking import wait_for
+from bethink.core import checks
+from bethink.core.errors import ModelError, SetupError, StoreError
+from bethink.core.events import Entry, Journal, Writer
+from bethink.core.grades import Evaluating, Graded
+from bethink.core.messages import encodable
+from bethink.core.model import Completion, Model, Prompt, Traits
+from bethink.core.text import shorten
+from bethink.core.threads import in_thread
+from bethink.evals import evaluation
+from bethink.evals.cases import Case
+from bethink.evals.evaluation import Evaluation
+from bethink.evals.grading import Suite, graded, measured
+from bethink.evals.tailoring import tailored
+from bethink.models.hosted.base import HostedModel
+from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.result import Result, result_of
-from bethink.strategies import tuned
-from bethink.strategies.reflexion import Evaluator, Reflexion
+from bethink.runtime.run import spending_from
+from bethink.store import eval_record
+from bethink.strategies import name_of
 
-Score = Callable[[str, str], float]
-"""From an answer and the right one, to between 0 and 1."""
-
-_OUTAGE = 3  # cases in a row for which the model gave no reply
-
-
-@dataclass(frozen=True)
-class Question:
-    id: str
-    task: str
-
-
-Q = TypeVar("Q", bound=Question)
+_OUTAGE = 3  # runs in a row for which the model gave no reply
+_AT_ONCE = 4
+_LONGEST_NAME = 80
 
 
 @dataclass(frozen=True)
-class Case(Question):
-    expected: str
-    """Only the scores see it, and only after the run has ended, unless an oracle is asked for."""
+class Settings:
+    repeat: int = 1
+    concurrency: int | None = None
+    """By default four runs at once with a model on a server, and else one."""
+    limits: Limits = field(default_factory=Limits)
+    on_graded: Callable[[Graded], None] | None = None
+
+    def __post_init__(self) -> None:
+        checks.few(repeat=self.repeat)
+        checks.positive(int | None, concurrency=self.concurrency, max_tokens=self.limits.tokens)
+        limits = self.limits
+        checks.positive(int | float | None, max_cost=limits.cost, max_seconds=limits.seconds)
 
 
-C = TypeVar("C", bound=Case)
+async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) -> Evaluation:
+    driver, budget = agent._driver, Budget(settings.limits)
+    if len(checks.name("an eval's id", name)) > _LONGEST_NAME:
+        raise SetupError(f"an eval's id has {_LONGEST_NAME} characters at most")
+    about = (suite.source, driver.voice.model.name, name_of(driver.strategy))
+    header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
+    await _refuse_a_mixture(driver.journal, name, header)
+    with spending_from(budget):
+        await driver._speakers()  # what is wrong with the set-up is found before any case
+        async with driver.journal.drive(eval_record(name)) as write:
+            await write(Entry(header, time.time()))
+            work = _Pass(agent, name, suite, settings, budget, write)
+            is_hosted = isinstance(driver.voice.model, HostedModel)
+            at_once = settings.concurrency or (_AT_ONCE if is_hosted else 1)
+            try:
+                async with asyncio.TaskGroup() as workers:
+                    for _ in range(min(at_once, header.cases * header.repeat)):
+                        workers.create_task(work.carry_on())
+            except BaseExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+    return await evaluation.read(driver.journal, name)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    case: Case
-    result: Result
-    scores: dict[str, float]
+async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating) -> None:
+    """Its runs would be taken for this agent's."""
+    was = dict(await evaluation.headers(journal)).get(name, now)
+    if (was.model, was.strategy) != (now.model, now.strategy):
+        raise SetupError(f"eval {name!r} is of {was.model} with {was.strategy}: give another id")
 
 
-@dataclass(frozen=True)
-class Figures:
-    scores: dict[str, Estimate]
-    seconds: Estimate
-    steps: float
-    malformed_calls: int
-    evaluated_twice: float
-    """The share of the prompt tokens evaluated that an earlier step of the run had in hand."""
-    usage: Usage
+class _Pass:
+    def __init__(
+        self,
+        agent: Agent,
+        name: str,
+        suite: Suite,
+        settings: Settings,
+        budget: Budget,
+        write: Writer,
+    ) -> None:
+        self._agent, self._name, self._suite, self._settings = agent, name, suite, settings
+        self._budget, self._write = budget, write
+        self._waiting, self._unanswered = self._places(), 0
 
+    async def carry_on(self) -> None:
+        """Each worker takes the next run that no other has."""
+        for place, case, number in self._waiting:
+            row = await self._row(place, case, number)
+            if self._budget.ran_out and row.status in ("budget", "error"):
+                return  # it was cut short through no fault of its own, and can be resumed
+            await self._write(Entry(row, time.time()))
+            if self._settings.on_graded:
+                self._settings.on_graded(row)
 
-def evaluate(
-    agent: Agent,
-    name: str,
-    cases: Sequence[C],
-    scores: dict[str, Score],
-    evaluator: Callable[[C], Evaluator] | None = None,
-) -> Iterator[Outcome]:
-    """A run with trials is scored on its first as well, which is what one attempt would give."""
+    def _places(self) -> Iterator[tuple[int, Case, int]]:
+        repeat = self._settings.repeat
+        for index, case in enumerate(self._suite.cases):
+            yield from ((index * repeat + number, case, number) for number in range(repeat))
 
-    def agent_for(case: C) -> Agent:
-        if evaluator is None:
-            return agent
-        tailored, strategy = (
-            copy(agent),
-            tuned(agent._driver.strategy, "evaluator", evaluator(case)),
+    async def _row(self, place: int, case: Case, number: int) -> Graded:
+        run_id = f"{self._name}/{case.id}" + (f"#{number + 1}" if number else "")
+        task = shorten(case.task, 200)
+        row = Graded(
+            place, case.id, run_id, task, "error", expected=case.expected, group=case.group
         )
-        tailored._driver = replace(agent._driver, strategy=strategy)
-        return tailored
+        if case._problem:
+            return replace(row, error=case._problem)
+        try:
+            result = await self._run(case, run_id, is_repeat=number > 0)
+        except StoreError:
+            raise
+        except Exception as error:
+            self._count(str(error), is_unanswered=True)
+            return replace(row, error=_in_words(error))
+        self._count(result.reason, result.status == "failed" and not result.usage.model_calls)
+        row = measured(row, result)
+        try:
+            return await in_thread(graded, self._suite, case, result, row)
+        except Exception as error:
+            return replace(row, status="error", error=_in_words(error))
 
-    has_trials = isinstance(agent._driver.strategy, Reflexion)
-    for case, result in zip(cases, run_each(name, cases, agent_for), strict=True):
-        marks = _marks(scores, result.answer, case)
-        if has_trials:
-            first = next((e.answer for e in result.trace if isinstance(e, Tried)), result.answer)
-            at_first = marks if first == result.answer else _marks(scores, first, case)
-            marks |= {f"{score}_first_trial": mark for score, mark in at_first.items()}
-        yield Outcome(case, result, marks)
+    async def _run(self, case: Case, run_id: str, *, is_repeat: bool) -> Result:
+        """A run that used up its tries is not resumed: that would give it more than the others."""
+        agent = self._suite.agent_for(self._agent, case)
+        if entries := await agent._driver.journal.read(run_id):
+            result = result_of(run_id, entries)
+            if result.task == case.task and result.status == "failed" and result.best_effort:
+                return result
+        if is_repeat and (await (voice := agent._driver.voice).speaker()).traits.grammar:
+            agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
+        return await agent.arun(case.task, id=run_id)
 
-
-def _marks(scores: dict[str, Score], answer: str | None, case: Case) -> dict[str, float]:
-    return {name: rate(answer or "", case.expected) for name, rate in scores.items()}
-
-
-def oracle(score: Score, case: Case) -> Evaluator:
-    """It says whether the answer is right, and nothing of what the right one is."""
-    return lambda state: score(state.answer or "", case.expected) == 1 or "The answer is wrong."
-
-
-def run_each(name: str, cases: Sequence[Q], agent_for: Callable[[Q], Agent]) -> Iterator[Result]:
-    unanswered = 0
-    for case in cases:
-        result = _once(agent_for(case), f"{name}/{case.id}", case.task)
-        unanswered = (
-            unanswered + 1 if result.status == "failed" and not result.usage.model_calls else 0
-        )
-        if unanswered == min(_OUTAGE, len(cases)):  # a score of 0 would say nothing of the agent
-            raise ModelError(f"eval {name} stopped, and can be resumed: {result.reason}")
-        yield result
-
-
-def _once(agent: Agent, run_id: str, task: str) -> Result:
-    """A run that used up its tries is not resumed: that would give it more than the others."""
-    if entries := wait_for(agent._driver.journal.read(run_id)):
-        result = result_of(run_id, entries)
-        if result.task == task and result.status == "failed" and result.best_effort:
-            return result
-    return agent.run(task, id=run_id)
+    def _count(self, reason: str, is_unanswered: bool) -> None:
+        """A score of 0 for an outage would say nothing of the agent."""
+        self._unanswered = self._unanswered + 1 if is_unanswered else 0
+        if self._unanswered == min(_OUTAGE, len(self._suite.cases) * self._settings.repeat):
+            raise ModelError(f"eval {self._name} stopped, and can be resumed: {reason}")
 
 
-def figures(outcomes: Sequence[Outcome]) -> Figures:
-    results = [outcome.result for outcome in outcomes]
-    steps = [step for result in results for step in result.steps]
-    usage = sum((result.usage for result in results), Usage())
-    twice = sum(
-        max(min(before.usage.total_tokens, now.usage.input_tokens) - now.usage.cached_tokens, 0)
-        for result in results
-        for before, now in pairwise(result.steps)
-    )
-    return Figures(
-        {name: _estimate([o.scores[name] for o in outcomes]) for name in outcomes[0].scores},
-        mean([outcome.result.seconds for outcome in outcomes]),
-        len(steps) / len(results),
-        sum(bool(call.problem) for step in steps for call in step.calls),
-        twice / max(usage.input_tokens - usage.cached_tokens, 1),
-        usage,
-    )
+def _in_words(error: Exception) -> str:
+    is_ours = type(error).__module__.startswith("bethink")
+    return encodable(shorten(str(error) if is_ours else repr(error), 500))
 
 
-def _estimate(scores: list[float]) -> Estimate:
-    return share(sum(scores), len(scores)) if {*scores} <= {0, 1} else mean(scores, high=1)
+@dataclass(frozen=True)
+class _Sampling:
+    """The embedded model gives its likeliest reply, which would make every repeat the same."""
+
+    model: Model
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    async def prepare(self) -> Traits:
+        return await self.model.prepare()
+
+    async def complete(self, prompt: Prompt) -> Completion:
+        return await self.model.complete(replace(prompt, varied=True))

@@ -8,7 +8,7 @@ from typing import Literal
 from bethink.core.errors import SetupError
 from bethink.core.state import Judge, Step
 from bethink.core.tool import Tool
-from bethink.guards import bounding
+from bethink.guards import bounding, episodes
 from bethink.guards.compaction import compacting
 from bethink.guards.judging import judged
 from bethink.guards.steering import steered
@@ -55,14 +55,16 @@ def tools_of(guards: Guards, tools: tuple[Tool, ...]) -> list[Tool]:
 def guarded(
     turn: Step, judges: Mapping[str, Judge], guards: Guards, tools: tuple[Tool, ...]
 ) -> Step:
-    """`judges` holds the user's output type, critic and check, if there are any."""
+    """`judges` holds the user's output type, critic and check, and the reward, if there are any."""
     pageable = any(tool.name == bounding.READ_MORE for tool in tools)
     if guards.observation:
         turn = bounding.bounded(turn, guards.observation, pageable=pageable)
     if guards.compact_at:
         turn = compacting(turn, guards.compact_at, pageable=pageable)
+    turn = episodes.ending(turn)
     polling = {tool.name for tool in tools if tool.polling}
     in_order = {
+        "reward": judges.get("reward"),
         "loop": by_rule(partial(looping, polling=polling)) if guards.loops else None,
         "output": judges.get("output"),
         "critic": judges.get("critic"),
@@ -71,6 +73,6 @@ def guarded(
     }
     for name, judge in in_order.items():
         if judge:
-            answers_only = name in ("output", "grounding", "check")
+            answers_only = name not in ("loop", "critic")
             turn = judged(turn, name, judge, guards.rejections, answers_only=answers_only)
     return steered(turn)

@@ -8,6 +8,8 @@ from bethink.runtime import people
 from bethink.runtime.halt import Halt, keeping
 from bethink.runtime.run import Run, current
 
+_OURS = ("loop", "reward")  # whose stop ends a trial or a branch, and not the whole run
+
 
 def judged(turn: Step, name: str, judge: Judge, rejections: int, *, answers_only: bool) -> Step:
     async def step(state: State) -> State:
@@ -31,7 +33,7 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
     state = replace(state, retries={**state.retries, name: sent_back})
     match verdict.decision:
         case "stop":
-            raise Halt("stuck", feedback, may_wrap_up=True, by_judge=name != "loop")
+            raise Halt("stuck", feedback, may_wrap_up=True, by_judge=name not in _OURS)
         case "retry":
             if sent_back % (rejections + 1) == 0:
                 await _give_up(state, name, f"the {name} refused try {sent_back}: {feedback}")

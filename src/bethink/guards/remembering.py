@@ -36,7 +36,7 @@ async def recall(state: State, memory: Recollection | None, tools: Sequence[Tool
     """A run keeps what it began with, whatever the memory holds when it is resumed."""
     run = current()
     if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
-        found = await run.journal.memories.find(memory.name, state.task, _CANDIDATES)
+        found = await run.journal.memories.find(memory.name, run.started.task, _CANDIDATES)
         usable = [entry for entry in found if _fits(entry, tools)]
         await run.log.mark(Recalled(memory.name, tuple(_within(memory.tokens, usable))), _RECALL)
     entries = _recalled().entries
@@ -60,7 +60,7 @@ async def remember(
     result = result_of(run.id, run.log.entries)
     trials = [event for event in result.trace if isinstance(event, Tried)]
     lessons = [event.text for event in result.trace if isinstance(event, Learned)]
-    task = ends(state.task, _LONGEST)
+    task = ends(run.started.task, _LONGEST)
     entries = [Remembered(text, task, run=run.id) for text in lessons]
     if entries and not halt:
         entries[-1] = replace(entries[-1], helped=1)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from bethink.core.messages import Message
 from bethink.core.state import State, Step
+from bethink.models.notation import GO_ON
 from bethink.runtime.run import current
 
 
@@ -17,7 +18,7 @@ def steered(turn: Step) -> Step:
             state = replace(state, traits=change.traits, steered=state.steered + 1)
             if change.thought:
                 state = state.add(Message("assistant", f"Thought: {change.thought}"))
-                state = replace(state, thought=change.thought).note("Go on from that thought.")
+                state = replace(state, thought=change.thought).note(GO_ON)
         return await turn(state)
 
     return step

@@ -22,7 +22,7 @@ async def best_effort(halt: Halt, state: State, kit: Kit) -> str | None:
     given = state.answer or state.rejected
     if given or halt.status not in ("stuck", "budget"):
         return given
-    has_material = state.receipts or state.thoughts
+    has_material = (state.receipts or state.thoughts) and not state.episode
     if halt.may_wrap_up and has_material and (answer := await _last_word(state, kit)):
         return answer
     found = (r.observation.text for r in reversed(state.receipts) if not r.observation.error)

@@ -9,24 +9,39 @@ import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from filelock import FileLock, Timeout
 
 from bethink.core.errors import StoreError
 from bethink.core.events import Entry, Started, Summary, Writer
+from bethink.core.grades import Evaluating
 from bethink.core.messages import digest
 from bethink.journal import codec
 from bethink.journal.database import Database
 from bethink.journal.memories import SqliteMemories
 
 _SUMMARIES = """
-SELECT id, json_extract(first.data, '$.task'), json_extract(first.data, '$.model'), first.at,
-       iif(last.kind = 'Ended' AND json_valid(last.data), json_extract(last.data, '$.status'),
-           'unfinished')
-FROM runs
-JOIN entries first ON first.seq = (SELECT min(seq) FROM entries WHERE run = number)
-JOIN entries last ON last.seq = (SELECT max(seq) FROM entries WHERE run = number)
-WHERE json_valid(first.data) ORDER BY number DESC LIMIT ?
+SELECT id, json_extract(began, '$.task'), json_extract(began, '$.model'), started,
+       coalesce(json_extract(ended, '$.status'), 'unfinished'), json_extract(began, '$.strategy'),
+       substr(json_extract(ended, '$.answer'), 1, 1000),
+       coalesce(json_extract(ended, '$.reason'), ''), json_extract(began, '$.parent'), updated
+FROM (
+    SELECT number, id, first.data began, first.at started, last.at updated,
+           iif(last.kind = 'Ended' AND json_valid(last.data), last.data, NULL) ended
+    FROM runs
+    JOIN entries first ON first.seq = (SELECT min(seq) FROM entries WHERE run = number)
+    JOIN entries last ON last.seq = (SELECT max(seq) FROM entries WHERE run = number)
+    WHERE first.kind = 'Started' AND json_valid(first.data)
+)
+ORDER BY number DESC LIMIT ?
+"""
+_EVALS = """
+SELECT id, (
+    SELECT data FROM entries WHERE run = number AND kind = 'Evaluating' ORDER BY seq DESC LIMIT 1
+)
+FROM runs JOIN entries first ON first.seq = (SELECT min(seq) FROM entries WHERE run = number)
+WHERE first.kind = 'Evaluating' ORDER BY number DESC
 """
 
 
@@ -105,6 +120,13 @@ class SqliteJournal:
             return []
         with self._database.connection() as db:
             return [Summary(*row) for row in db.execute(_SUMMARIES, [limit or -1])]
+
+    async def evals(self) -> list[tuple[str, Evaluating]]:
+        if not self.path.exists():
+            return []
+        with self._database.connection() as db:
+            rows = db.execute(_EVALS).fetchall()
+        return [(id, cast(Evaluating, codec.decode("Evaluating", data))) for id, data in rows]
 
     async def delete(self, run_ids: list[str]) -> None:
         with self._database.writing() as db:

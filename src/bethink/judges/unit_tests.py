@@ -17,11 +17,10 @@ from bethink.runtime.asking import ask
 from bethink.runtime.run import Speaker, current
 from bethink.tools.sandbox import Sandbox, testing
 
-_MOST = 6  # that a model writes
+_MOST, _FEW = 6, 2  # that a model writes; a small one is right only about the task's examples
 _BRIEF = (
-    "Write up to {most} tests for the code that the task asks for, and not the code itself. Each "
-    "is one line, in the form {form}. Begin with the task's own examples, and add only tests whose "
-    "result you are sure of."
+    "Do not write that code yet. Write up to {most} tests for it, each on one line, in the form "
+    "{form}. Begin with the task's own examples, and add only tests whose result you are sure of."
 )
 _FORMS = {"python": "assert f(1) == 2", "rust": "assert_eq!(f(1), 2);"}
 
@@ -58,12 +57,13 @@ class UnitTests:
 
 def by_tests(settings: UnitTests, speaker: Speaker | None) -> Judge:
     async def judge(states: Sequence[State]) -> Sequence[Verdict]:
-        tests = settings.tests or await _written(states[0].task, settings.language, speaker)
+        tests = settings.tests or await _written(states[0], settings.language, speaker)
 
         async def rate(state: State) -> Verdict:
             code = f"{settings.setup}\n{testing.code_in(state.answer or '')}"
             faults = await testing.failures(settings.sandbox, settings.language, code, tests)
-            feedback = "\n".join(["Tests failed:", *dict.fromkeys(faults)]) if faults else ""
+            shown = faults[:1] if state.traits.guided else dict.fromkeys(faults)
+            feedback = "\n".join(["Tests failed:", *shown]) if faults else ""
             return Verdict(feedback=feedback, score=1 - len(faults) / max(len(tests), 1))
 
         return await own.recorded("tests", rate)(states)
@@ -71,17 +71,19 @@ def by_tests(settings: UnitTests, speaker: Speaker | None) -> Judge:
     return judge
 
 
-async def _written(task: str, language: str, speaker: Speaker | None) -> list[str]:
+async def _written(state: State, language: str, speaker: Speaker | None) -> list[str]:
     """At one path for every trial, so that the later ones find them in the journal."""
-    brief = Message("system", _BRIEF.format(most=_MOST, form=_FORMS[language]))
-    request = Request(History().add(brief, Message("user", task)), plain=Plain(items=_MOST))
+    most = _FEW if (speaker or state).traits.guided else _MOST
+    brief = _BRIEF.format(most=most, form=_FORMS[language])
+    asked = Message("user", f"{state.task}\n\n{brief}")  # the task first, as it is in the cache
+    request = Request(History().add(asked), plain=Plain(items=most, opening="assert"))
     with current().within(f"{current().path}/tests"):
         [reply] = (await ask(request, step=False, speaker=speaker)).replies
         lines = re.findall(r"(?m)^[\W\d]*?(assert\w*[ !(].*?)[` ]*$", reply.text)
         tests = [line for line in dict.fromkeys(lines) if language == "rust" or _parses(line)]
         if not tests:
             await current().tell("tests", "no test was written, so the code only has to run")
-    return tests[:_MOST]
+    return tests[:most]
 
 
 def _parses(statement: str) -> bool:

@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
+from bethink.core.episode import TOOL
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import Example
 from bethink.core.text import shorten
 from bethink.core.tool import Tool
+
+GO_ON = "Go on from that thought, straight to your action or answer."
 
 
 def takes_lone_string(tool: Tool) -> bool:
@@ -90,7 +93,7 @@ def acted_out(example: Example, tools: Sequence[Tool], *, remind: bool) -> Itera
     for move, following in zip_longest(example.moves, example.moves[1:]):
         yield turn(move.thought, f"Action: {write_call(move.call, tools)}")
         yield Message("tool", move.observation)
-        if remind and (following is None or following.thought):
+        if remind and move.call.tool != TOOL and (following is None or following.thought):
             yield Message("note", reminder(example.task))
     yield turn(example.thought, f"Answer: {example.answer}")
 

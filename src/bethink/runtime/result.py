@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from bethink.core.episode import episode_in
 from bethink.core.errors import BethinkError
 from bethink.core.events import (
     Claim,
@@ -67,6 +68,8 @@ class Result:
     """The answer as the agent's `output` type, once the run is done."""
     seconds: float = field(default=0.0, repr=False)
     """For which a model or a tool was at work."""
+    reward: float | None = field(default=None, repr=False)
+    """The sum of its episode's, for a run in an `Environment`."""
 
     @property
     def tree(self) -> tuple[Node, ...]:
@@ -156,6 +159,7 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
         end.claims,
         trace,
         seconds=_busy(entries),
+        reward=episode.reward if (episode := episode_in(end.world)) else None,
     )
 
 

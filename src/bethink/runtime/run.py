@@ -143,6 +143,7 @@ class Run:
 
 
 _current: ContextVar[Run] = ContextVar("run")
+_shared: ContextVar[Budget | None] = ContextVar("budget", default=None)
 
 
 def current() -> Run:
@@ -150,9 +151,19 @@ def current() -> Run:
 
 
 def enclosing_budget() -> Budget | None:
-    """That of the run whose tool is calling, if one is."""
+    """That of the run whose tool is calling, or else one that many runs share."""
     run = _current.get(None)
-    return run.budget if run else None
+    return run.budget if run else _shared.get()
+
+
+@contextmanager
+def spending_from(budget: Budget) -> Iterator[None]:
+    """Every run that begins inside this is under that budget, as well as its own."""
+    token = _shared.set(budget)
+    try:
+        yield
+    finally:
+        _shared.reset(token)
 
 
 def describe(event: Event | None) -> str:

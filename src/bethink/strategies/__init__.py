@@ -67,12 +67,13 @@ def resolved(given: Strategy, depth: int = 1) -> Strategy:
     return replace(given, inner=resolved(given.inner or "", depth + 1))
 
 
-def tuned(strategy: Strategy, name: str, value: Any) -> Strategy:
-    """With this setting changed at every level that has it."""
+def tuned(strategy: Strategy, name: str, value: Any, *, of: type = object) -> Strategy:
+    """With this setting changed at every level that has it, and is `of` that kind."""
     if isinstance(strategy, str):
         return strategy
-    changes = {name: value} if name in (field.name for field in fields(strategy)) else {}
-    changes |= {"inner": tuned(strategy.inner, name, value)} if strategy.inner else {}
+    has_it = isinstance(strategy, of) and name in (field.name for field in fields(strategy))
+    changes = {name: value} if has_it else {}
+    changes |= {"inner": tuned(strategy.inner, name, value, of=of)} if strategy.inner else {}
     return replace(strategy, **changes)
 
 

@@ -22,7 +22,7 @@ def io(kit: Kit) -> Step:
     """With no examples to set a pattern, the task is put as it is, and the reply is the answer."""
 
     async def turn(state: State) -> State:
-        [reply] = (await ask(Request(state.history, plain=Plain()))).replies
+        [reply] = (await ask(Request(state.history, plain=Plain(code=kit.code)))).replies
         state = replace(state.add(reply), steps=state.steps + 1, rejected=None)
         if reply.cut or not reply.text.strip():
             with keeping(replace(state, thought=reply.text)):

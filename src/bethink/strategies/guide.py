@@ -12,12 +12,22 @@ from bethink.core.model import Form, Request
 from bethink.core.state import State
 from bethink.core.tool import Tool
 from bethink.models import notation
+from bethink.strategies.playing import next_action
 
 _MOST_LEADS = 2  # for one task; each page more costs seconds, and distracts
 
 
 def lead(state: State, request: Request, draw: int) -> tuple[State, Request]:
     """Siblings in a search each take another lead, and those left over choose for themselves."""
+    if state.history.last and state.history.last.text == notation.GO_ON:
+        state, led = _lead(state, replace(request, thoughts=False), draw)
+        return state, replace(led, thoughts=request.thoughts)
+    return _lead(state, request, draw)
+
+
+def _lead(state: State, request: Request, draw: int) -> tuple[State, Request]:
+    if state.episode:
+        return state, replace(request, form=next_action(state, state.episode.actions, request))
     if draw < len(leads := _leads(state, request.tools)):
         written = notation.write_call(leads[draw], request.tools)
         form = Form(bool(request.thoughts), calls=(written,), answer=False)

@@ -38,6 +38,7 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
     run, items = current(), list(state.plan.items)
     held = {place: i.work.held for place, i in enumerate(items) if i.work and i.work.held}
     places = [*held][:1] if state.held else _unlike(held, tools) or _ready(items)
+    places = places[:1] if state.episode else places  # two plays of one episode cannot be merged
     starts = [parts.informed(items[p].work or _begun(state, items, p), state) for p in places]
     work = turn if held else until_answered(turn, last=_PATIENCE)
     # The embedded model would read each conversation again whenever it turned from another.

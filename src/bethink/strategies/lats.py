@@ -88,14 +88,17 @@ def lats(settings: Lats, kit: Kit, inner: Step) -> Step:
 
 
 async def _judge(judge: Judge, states: Sequence[State]) -> list[Verdict]:
-    """An answer that a guard has sent back needs no second opinion."""
-    standing = [state for state in states if state.rejected is None]
+    known = [_known(state) for state in states]
+    standing = [state for state, verdict in zip(states, known, strict=True) if not verdict]
     verdicts = iter(await judge(standing) if standing else ())
-    return [next(verdicts) if s.rejected is None else _sent_back(s) for s in states]
+    return [verdict or next(verdicts) for verdict in known]
 
 
-def _sent_back(state: State) -> Verdict:
-    return Verdict(feedback=state.history.last.text if state.history.last else "", score=0)
+def _known(state: State) -> Verdict | None:
+    """An answer that a guard has sent back needs no second opinion, nor does an episode won."""
+    if state.rejected is not None:
+        return Verdict(feedback=state.history.last.text if state.history.last else "", score=0)
+    return Verdict() if state.episode and state.episode.is_won else None
 
 
 def _key(state: State) -> Hashable:

@@ -14,19 +14,14 @@ _BRIEF = (
     "A try at a task has failed. In two or three sentences, say what went wrong and what to do "
     "differently. Be specific, and write so that it also helps with a similar task."
 )
+_OPENING = "Next time,"  # or a small model only says again that it failed
 _LONGEST = 800  # characters
 
 
 async def reflect(state: State, feedback: str, speaker: Speaker | None) -> list[str]:
     """The lesson, if one comes."""
-    parts = [
-        account(state),
-        *(f"It had been told: {lesson}" for lesson in state.lessons[-3:]),
-        f"Why it failed: {ends(feedback, 2 * state.traits.room)}",
-        "What went wrong, and what should be done instead?",
-    ]
-    case = Message("user", with_task(state, "\n".join(parts)))
-    request = Request(History().add(Message("system", _BRIEF), case), plain=Plain(brief=True))
+    why = f"Why it failed: {ends(feedback, 2 * state.traits.room)}"
+    request = Request(_case(state, why), plain=Plain(brief=True, opening=_OPENING))
     try:
         [reply] = (await ask(request, step=False, speaker=speaker)).replies
     except ContextOverflowError:
@@ -35,3 +30,13 @@ async def reflect(state: State, feedback: str, speaker: Speaker | None) -> list[
     if lesson := shorten(reply.text, _LONGEST):
         await current().mark(Learned(lesson))
     return [lesson] if lesson else []
+
+
+def _case(state: State, why: str) -> History:
+    """Work that is only a reply is all in the conversation, which the model has in its cache."""
+    if state.answer and not (state.receipts or state.thoughts or state.plan):
+        return state.note(f"{why}\n\n{_BRIEF}").history
+    told = (f"It had been told: {lesson}" for lesson in state.lessons[-3:])
+    work = [account(state), *told, why, "What went wrong, and what should be done instead?"]
+    case = Message("user", with_task(state, "\n".join(work)))
+    return History().add(Message("system", _BRIEF), case)

@@ -72,7 +72,7 @@ class Plan:
 def plan(settings: Plan, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
     """One turn writes the plan, has it reviewed, takes its items further, or answers."""
     write = kit.aside(partial(_write, settings, kit))
-    work = inner(replace(kit.without("check", "output"), schema=None))
+    work = inner(replace(kit.without("check", "output", "reward"), schema=None))
     conclude, mend = react(replace(kit, tools=())), react(kit)
 
     async def turn(state: State) -> State:

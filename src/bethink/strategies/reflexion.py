@@ -34,8 +34,8 @@ class Reflexion:
 
     Args:
         evaluator: A `Value`, `UnitTests`, or a function of a State that gives True, False,
-            feedback or a score. The agent's check must pass as well. With neither, the model is
-            asked whether the answer is right.
+            feedback or a score. The agent's check must pass as well, and an episode be won. With
+            none of these, the model is asked whether the answer is right.
         reflector: The model that writes the lessons. By default the agent's.
         trials: How many there may be.
         patience: It stops sooner when so many in a row are no better than the best.
@@ -67,7 +67,8 @@ class Reflexion:
 
 def reflexion(settings: Reflexion, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
     """One turn is one trial, as far as it can go. Each begins with the world as the first did."""
-    work, evaluate = inner(kit.without("check")), _evaluation(settings, kit)
+    is_code = isinstance(settings.evaluator, UnitTests)
+    work, evaluate = inner(replace(kit.without("check"), code=is_code)), _evaluation(settings, kit)
 
     async def turn(state: State) -> State:
         run, number = current(), len(state.trials) + 1
@@ -84,7 +85,8 @@ def reflexion(settings: Reflexion, kit: Kit, inner: Callable[[Kit], Step]) -> St
                 return replace(state, trying=end)
             why = halt.reason if halt else f"it had no answer after {settings.steps} steps"
             has_ended = not halt and end.answer is not None
-            verdict = await evaluate(end) if has_ended else Verdict("retry", why, 0)
+            reward = end.episode.reward if end.episode else 0
+            verdict = await evaluate(end) if has_ended else Verdict("retry", why, reward)
         passed = verdict.decision == "continue"
         await run.mark(Tried(number, passed, verdict.score, verdict.feedback, end.answer))
         if passed:
@@ -115,7 +117,8 @@ def _begun(state: State, settings: Reflexion) -> State:
         start = start.note(effects)
     if state.trials and settings.lessons:
         last, room = state.trials[-1], 2 * state.traits.room
-        given = f"Your last answer was:\n{ends(last.end.answer, room)}\n" if last.end.answer else ""
+        shown = "" if state.traits.guided else last.end.answer  # a small model would copy it
+        given = f"Your last answer was:\n{ends(shown, room)}\n" if shown else ""
         start = start.note(f"{given}That try failed: {ends(last.verdict.feedback, room)}")
     return start.learn([lesson for trial in state.trials for lesson in trial.lessons][-3:])
 
@@ -127,7 +130,8 @@ def _best(state: State) -> State:
 
 
 def _evaluation(settings: Reflexion, kit: Kit) -> Callable[[State], Awaitable[Verdict]]:
-    evaluator = settings.evaluator or (None if "check" in kit.judges else _IS_IT_RIGHT)
+    is_judged = "check" in kit.judges or "reward" in kit.judges
+    evaluator = settings.evaluator or (None if is_judged else _IS_IT_RIGHT)
     usual = 0.5 if isinstance(evaluator, Value) else 1
     enough = usual if settings.enough is None else settings.enough
     judge = evaluator and _judge_of(evaluator, kit)

@@ -22,7 +22,7 @@ class Kit:
 
     tools: tuple[Tool, ...]
     judges: Mapping[str, Judge] = field(default_factory=dict)
-    """The user's own: "critic", "check" and "output"."""
+    """The user's own: "critic", "check" and "output", and an environment's "reward"."""
     guarding: Callable[[Step, Mapping[str, Judge]], Step] = lambda turn, judges: turn
     speaker_for: Callable[[str | Model | None], Speaker | None] = lambda model: None
     """A planner's or a judge's. None stands for the agent's own."""
@@ -32,6 +32,8 @@ class Kit:
     samples: int = 5
     schema: Json = None
     """Of an answer that must be JSON."""
+    code: bool = False
+    """The answer is code, for tests to judge."""
 
     def guard(self, turn: Step) -> Step:
         """To be put around each turn."""

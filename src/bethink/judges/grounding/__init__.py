@@ -11,12 +11,17 @@ from itertools import dropwhile
 
 from bethink.core.events import Claim
 from bethink.core.state import Receipt, State, Verdict
+from bethink.core.tool import Observation
 from bethink.judges.grounding.evidence import Evidence, folded
 from bethink.judges.grounding.statements import LONGEST, names, statements, without_json
 
 _MOST_CLAIMS = 200
 _OPENING = 300  # characters, within which a page names its subject
-_MISS = re.compile(r"\b(?:not f(?:ind|ound)|n't find|no (?:results?|match|such)|nothing)", re.I)
+_MISS = re.compile(
+    r"\b(?:not f(?:ind|ound)|n't find|no (?:more )?(?:result|match|such)"
+    r"|(?<!see )nothing|result is empty)",
+    re.I,
+)
 
 
 def claims(state: State) -> tuple[Claim, ...]:
@@ -50,9 +55,13 @@ def complaint(found: Sequence[Claim]) -> str:
 
 
 def _evidence(receipt: Receipt) -> Evidence:
-    text = receipt.observation.text
-    is_miss = receipt.observation.error or bool(_MISS.search(text, 0, 60))
-    return Evidence(receipt.step, text, " ; ".join(map(str, receipt.call.args.values())), is_miss)
+    seen, asked = receipt.observation, " ; ".join(map(str, receipt.call.args.values()))
+    return Evidence(receipt.step, seen.text, asked, is_miss(seen))
+
+
+def is_miss(observation: Observation) -> bool:
+    """The call failed, or begins by saying that it found nothing."""
+    return observation.error or bool(_MISS.search(observation.text, 0, 60))
 
 
 def _given(state: State) -> str:

@@ -14,6 +14,7 @@ from bethink.core.tool import Tool
 from bethink.models import notation
 
 _MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
+_MAX_SENTENCE = 200
 
 _JSON = r"""
 letter ::= [^"\\\x00-\x1f] | "\\" ["\\/bfnrt]
@@ -26,6 +27,12 @@ boolean ::= "true" | "false"
 null ::= "null"
 any ::= string | number | boolean | null | "[" (any (", " any)*)? "]" | object
 object ::= "{" (string ": " any (", " string ": " any)*)? "}"
+"""
+# Only definitions: a small model would copy out the task in a docstring, and its tests at the end.
+_CODE = r"""
+root ::= "```" [a-z]+ "\n" (start [^\n]* "\n" | " "* "\n")+ "```"
+start ::= " "+ [^ \t\n"'#/`] | "}" | "@" | word " "
+word ::= "def" | "class" | "import" | "from" | "async" | "fn" | "pub" | "use" | "struct" | "impl"
 """
 
 
@@ -53,11 +60,17 @@ def plain_grammar(plain: Plain) -> str:
     """Empty for a reply that may be any text."""
     if plain.labels:
         return f"root ::= {' | '.join(map(_literal, plain.labels))}"
+    if plain.code:
+        return _CODE
     rest = ""
     for number in range(plain.items, 0, -1):
-        rest = rf'"{number}. " [^\n]{{1,{_MAX_THOUGHT}}}' + (rest and rf' ("\n" {rest})?')
-    sentences = rf"[^\n]{{1,{_MAX_THOUGHT}}} [.!?]" if plain.brief else ""
-    return f"root ::= {body}" if (body := rest or sentences) else ""
+        start = _literal(f"{number}. {plain.opening}")
+        rest = f"{start} line" + (rest and rf' ("\n" {rest})?')
+    clause = rf'([^\n.] | "." [^ \n]){{1,{_MAX_SENTENCE}}}' if plain.opening else "line"
+    sentence = f"{_literal(plain.opening)} {clause} [.!?]" if plain.brief else ""
+    # The line has a rule of its own, since llama.cpp limits the repetitions in any one.
+    line = rf"line ::= [^\n]{{1,{_MAX_THOUGHT}}}"
+    return f"root ::= {body}\n{line}" if (body := rest or sentence) else ""
 
 
 def _literal(text: str) -> str:

@@ -207,11 +207,7 @@ def pdf_pages(data: bytes, title: str) -> Iterator[Page]:
 
 def _table(data: bytes, title: str) -> Iterator[Page]:
     """A page a row, with each value beside its column's name."""
-    text = decode(data)
-    stated = re.match(r"\"?sep=(.)\"?\n", text)
-    text = text[stated.end() :] if stated else text
-    delimiter = stated[1] if stated else max(",;\t|", key=lambda d: _shape(_rows(text[:50_000], d)))
-    rows = _rows(text, delimiter)
+    rows = table_rows(decode(data))
     width = _shape(rows)[1]
     # Spreadsheets put a title or notes above the header, in fewer cells than it has.
     filled = [sum(map(bool, cells)) for _, cells in rows]
@@ -223,6 +219,21 @@ def _table(data: bytes, title: str) -> Iterator[Page]:
         names = header + [""] * (max(width, len(cells)) - len(header))
         record = [(name, value) for name, value in zip(names, cells, strict=False) if value]
         yield _record_page(record, title, f"line {number}")
+
+
+def table_rows(
+    text: str, is_header: Callable[[list[str]], bool] = lambda cells: False
+) -> list[tuple[int, list[str]]]:
+    """Each with its line. The delimiter is one that gives a header, and the most even rows."""
+
+    def fit(delimiter: str) -> tuple[int, tuple[int, int]]:
+        rows = _rows(text[:50_000], delimiter)
+        return next((len(cells) for _, cells in rows if is_header(cells)), 0), _shape(rows)
+
+    if stated := re.match(r"\"?sep=(.)\"?\n", text):
+        return _rows("\n" + text[stated.end() :], stated[1])
+    delimiter = max(",;\t|", key=fit)
+    return _rows(text, "\x1f" if fit(delimiter)[0] == 1 else delimiter)  # one column has none
 
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:

@@ -16,7 +16,8 @@ _PYTHON = """\
 import ast, sys, types
 module = sys.modules["solution"] = types.ModuleType("solution")
 names = vars(module)
-exec(compile({code!r}, "solution.py", "exec"), names)
+code = compile({code!r}, "solution.py", "exec")
+exec(code, names)
 for number, test in enumerate({tests!r}):
     fault = ""
     try:

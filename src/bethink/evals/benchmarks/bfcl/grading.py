@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from bethink.core.messages import Call, Json
-from bethink.evals.bfcl.cases import Accepted, Case
+from bethink.evals.benchmarks.bfcl.cases import Accepted, Case
 
 _LEFT_OUT = ""
 _IGNORED = re.compile(r"[ ,./_*^-]")

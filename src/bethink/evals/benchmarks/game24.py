@@ -18,8 +18,9 @@ from typing import Any
 from bethink.core.errors import SetupError
 from bethink.core.model import Example
 from bethink.core.state import State
+from bethink.evals.cases import Case
+from bethink.evals.grading import Score
 from bethink.evals.records import read_text, unique
-from bethink.evals.runner import Case, Score
 from bethink.judges.rating import Value
 from bethink.strategies.search.judging import Rater
 from bethink.strategies.thoughts import TreeOfThoughts
@@ -78,7 +79,7 @@ def cases(path: Path) -> list[Case]:
             rank, puzzle = ((row.get(name) or "").split() for name in ("Rank", "Puzzles"))
             if len(rank) != 1 or not re.fullmatch(r"\d{1,6}( \d{1,6}){3}", " ".join(puzzle)):
                 raise csv.Error("a Rank, and four whole numbers under Puzzles, are needed")
-            found.append(Case(rank[0], _TASK.format(" ".join(puzzle)), " ".join(puzzle)))
+            found.append(Case(_TASK.format(" ".join(puzzle)), " ".join(puzzle), id=rank[0]))
     except csv.Error as error:
         raise SetupError(f"{path}, line {rows.line_num}: {error}") from None
     return unique(found, path, "Rank")

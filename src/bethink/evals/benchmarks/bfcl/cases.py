@@ -10,8 +10,8 @@ import pydantic
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
+from bethink.evals import cases
 from bethink.evals.records import read_records
-from bethink.evals.runner import Question
 from bethink.tools.schemas import fault
 
 CATEGORIES = ("simple_python", "simple", "multiple", "parallel", "parallel_multiple", "irrelevance")
@@ -22,12 +22,11 @@ Accepted = dict[str, list[Json]]
 _AROUND_THE_CATEGORY = re.compile(r"^BFCL_v\d+_|\.jsonl?(\.gz)?$")
 
 
-@dataclass(frozen=True)
-class Case(Question):
-    category: str
+@dataclass(frozen=True, kw_only=True)
+class Case(cases.Case):
+    """Its `group` is its category. `expected` has each call that is wanted, under its name."""
+
     functions: list[dict[str, Json]]
-    expected: list[dict[str, Accepted]]
-    """Each call that is wanted, under its function's name. Only the grader sees it."""
 
 
 class _Message(pydantic.BaseModel):
@@ -103,4 +102,5 @@ def _case(record: dict[str, Json], category: str, where: str) -> Case:
     if any(len(call) != 1 or call.keys() - offered for call in checked.ground_truth):
         raise SetupError(f"{where} expects a call that is not of one of its functions")
     [[message]] = checked.question
-    return Case(checked.id, message.content, category, record["function"], checked.ground_truth)
+    expected, functions = checked.ground_truth, record["function"]
+    return Case(message.content, expected, id=checked.id, group=category, functions=functions)

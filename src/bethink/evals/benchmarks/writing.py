@@ -9,8 +9,9 @@ from typing import Literal
 from bethink.agent import Agent
 from bethink.core.errors import SetupError
 from bethink.core.messages import digest
+from bethink.evals.cases import Case
+from bethink.evals.grading import Score
 from bethink.evals.records import read_records, read_text, unique
-from bethink.evals.runner import Case, Score
 from bethink.judges.rating import Vote
 from bethink.strategies.thoughts import TreeOfThoughts
 
@@ -38,7 +39,7 @@ def cases(path: Path) -> list[Case]:
         sentences = _BETWEEN.split(" ".join(given.split()))
         numbered = "\n".join(f"{n}. {sentence}" for n, sentence in enumerate(sentences, 1))
         task = _TASK.format(len(sentences), numbered)
-        found.append(Case(str(record.get("idx", number)), task, "\n".join(sentences)))
+        found.append(Case(task, "\n".join(sentences), id=str(record.get("idx", number))))
     return unique(found, path, "idx")
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from bethink.core.errors import SetupError
 from bethink.core.text import normal_answer
+from bethink.evals.cases import Case
+from bethink.evals.grading import Score
 from bethink.evals.records import as_corpus, read_records, unique
-from bethink.evals.runner import Case, Score
 
 INSTRUCTIONS = "The answer is a name, a short phrase, or yes or no."
 
@@ -33,7 +34,8 @@ def cases(path: Path) -> list[Case]:
         for name, value in zip(("_id", "question", "answer"), fields, strict=True):
             if not isinstance(value, str | int | float) or not str(value).strip():
                 raise SetupError(f"{path}: record {number} has no {name}")
-        found.append(Case(*map(str, fields)))
+        id, question, answer = map(str, fields)
+        found.append(Case(question, answer, id=id))
     return unique(found, path, "_id")
 
 

@@ -6,14 +6,18 @@ import re
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from bethink.agent import Agent
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
+from bethink.evals.cases import Case
+from bethink.evals.grading import Suite
 from bethink.evals.records import read_records, unique
-from bethink.evals.runner import Case, Score
+from bethink.evals.tailoring import with_evaluator
 from bethink.judges.unit_tests import UnitTests
 from bethink.runtime.blocking import wait_for
+from bethink.runtime.result import Result
 from bethink.tools.sandbox import Sandbox, testing
 
 Language = Literal["python", "rust"]
@@ -21,10 +25,8 @@ Language = Literal["python", "rust"]
 _TASK = "Complete this function. Reply with the whole function in one code block.\n\n```{}\n{}\n```"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Problem(Case):
-    """`expected` is its id, by which the score finds its hidden test."""
-
     language: Language
     prompt: str
     function: str
@@ -62,7 +64,15 @@ def _problem(record: dict[str, Json], language: Language, place: str) -> Problem
     elif test and "def check(" in test:
         test += f"\ncheck({function})"
     task, tests = _TASK.format(language, prompt.strip()), tuple(map(str, visible))
-    return Problem(str(id), task, str(id), language, prompt, function, test or "", tests)
+    return Problem(
+        task,
+        id=str(id),
+        language=language,
+        prompt=prompt,
+        function=function,
+        hidden=test or "",
+        visible=tests,
+    )
 
 
 def passes(answer: str, problem: Problem, sandbox: Sandbox) -> bool:
@@ -77,14 +87,15 @@ def passes(answer: str, problem: Problem, sandbox: Sandbox) -> bool:
     return not wait_for(testing.failures(sandbox, problem.language, code, tests))
 
 
-def scores(cases: list[Problem], sandbox: Sandbox) -> dict[str, Score]:
+def suite(source: str, cases: list[Problem], sandbox: Sandbox) -> Suite:
     """Where a problem has no hidden test the agent has seen the score's, and its name says so."""
-    by_id = {problem.id: problem for problem in cases}
+
+    def agent_for(agent: Agent, case: Problem) -> Agent:
+        tests = UnitTests(case.visible, language=case.language, setup=case.setup, sandbox=sandbox)
+        return with_evaluator(agent, tests)
+
+    def passed(result: Result, case: Any) -> bool:
+        return passes(result.answer or "", case, sandbox)
+
     name = "passed" if all(problem.hidden for problem in cases) else "passed_visible_tests"
-    return {name: lambda answer, id: float(passes(answer, by_id[id], sandbox))}
-
-
-def evaluator(problem: Problem, sandbox: Sandbox) -> UnitTests:
-    return UnitTests(
-        problem.visible, language=problem.language, setup=problem.setup, sandbox=sandbox
-    )
+    return Suite(source, cases, {name: passed}, agent_for=agent_for)

@@ -7,8 +7,9 @@ from typing import Literal, get_args
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call
 from bethink.core.model import Example, Move
+from bethink.evals.cases import Case
+from bethink.evals.grading import Score
 from bethink.evals.records import as_corpus, read_records, unique
-from bethink.evals.runner import Case, Score
 
 Label = Literal["SUPPORTS", "REFUTES", "NOT ENOUGH INFO"]
 
@@ -45,7 +46,7 @@ def cases(path: Path) -> list[Case]:
             case {"id": str() | int() as id, "claim": str(claim), "label": label} if (
                 label in get_args(Label)
             ):
-                found.append(Case(str(id), f"Is it so? {claim}", label))
+                found.append(Case(f"Is it so? {claim}", label, id=str(id)))
             case _:
                 raise SetupError(
                     f"{path}: record {number} needs an id, a claim and one of the labels"

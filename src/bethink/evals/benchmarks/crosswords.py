@@ -5,8 +5,9 @@ from pathlib import Path
 
 from bethink.core.errors import SetupError
 from bethink.core.state import State
+from bethink.evals.cases import Case
+from bethink.evals.grading import Score
 from bethink.evals.records import read_values, unique
-from bethink.evals.runner import Case, Score
 from bethink.judges.rating import Value
 from bethink.strategies.thoughts import TreeOfThoughts
 
@@ -31,7 +32,9 @@ def cases(path: Path) -> list[Case]:
                 if re.fullmatch("[A-Za-z]{25}", letters):
                     lines = (f"{name}. {clue}" for name, clue in zip(_WORDS, clues, strict=True))
                     name = record.get("idx", number) if isinstance(record, dict) else number
-                    found.append(Case(str(name), _TASK.format("\n".join(lines)), letters.upper()))
+                    found.append(
+                        Case(_TASK.format("\n".join(lines)), letters.upper(), id=str(name))
+                    )
                     continue
         raise SetupError(f"{path}: record {number + 1} is not 10 clues and a board of 25 letters")
     return unique(found, path, "idx")
@@ -50,7 +53,7 @@ def games(answer: str, board: str) -> float:
     return float(_grid(answer) == board)
 
 
-SCORES: dict[str, Score] = {"letters": letters, "words": words, "games": games}
+SCORES: dict[str, Score] = {"games": games, "words": words, "letters": letters}
 
 
 def _grid(answer: str) -> str:

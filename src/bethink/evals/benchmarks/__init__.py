@@ -1,0 +1,1 @@
+"""The papers' tasks: how each is read, put to an agent and scored."""

@@ -1,0 +1,59 @@
+"""One of the real games, in Gymnasium's shape."""
+
+import os
+import re
+import threading
+from functools import cache
+from typing import Any
+
+from bethink.core.messages import Json
+from bethink.core.settings import cache_folder, missing_extra
+
+_IDLE = ("look", "inventory", "examine", "close", "help")
+_parser = threading.Lock()  # TextWorld has one for all of its games
+
+
+class House:
+    """With `terse`, the commands that no task needs are not listed, and so cannot be given."""
+
+    def __init__(self, game: Json, *, terse: bool = False) -> None:
+        self._terse = terse
+        with _parser:
+            self._game = loader()()
+            self._game.load(game)
+
+    def reset(self, seed: int | None = None) -> tuple[str, dict[str, Json]]:
+        """Only the room is told, since the task is the run's."""
+        with _parser:
+            state = self._game.reset()
+        told = state.feedback.split("\n\n")
+        room = (part for part in told if not part.startswith(("-=", "Your task is to")))
+        return "\n".join(room), self._info(state)
+
+    def step(self, command: str) -> tuple[str, float, bool, bool, dict[str, Json]]:
+        with _parser:
+            state, _, ended = self._game.step(command)
+        seen = re.sub(r"^You arrive at loc \d+\. ", "", state.feedback)  # the number tells nothing
+        return seen, float(state["won"]), ended, False, self._info(state)
+
+    def close(self) -> None:
+        """Each game loads a copy of the planner, which TextWorld never unloads."""
+        from fast_downward.interface import close_lib
+
+        close_lib(self._game.unwrapped.downward_lib)
+
+    def _info(self, state: Any) -> dict[str, Json]:
+        commands = state["admissible_commands"]
+        return {"valid_actions": [c for c in commands if not (self._terse and c.startswith(_IDLE))]}
+
+
+@cache
+def loader() -> Any:
+    """What makes an empty game. Raises SetupError without the extra."""
+    os.environ.setdefault("ALFWORLD_DATA", str(cache_folder() / "alfworld"))  # its import makes it
+    try:
+        from alfworld.agents.environment.alfred_tw_env import AlfredDemangler
+        from textworld.envs import PddlEnv
+    except ImportError as error:
+        raise missing_extra("alfworld", "ALFWorld") from error
+    return lambda: AlfredDemangler(PddlEnv())

@@ -1,0 +1,162 @@
+"""Why a run failed, and at which step, by rules. The first rule that finds something decides."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from bethink.core.events import Halted
+from bethink.core.grades import Diagnosis, Fault, Grade
+from bethink.core.messages import Json
+from bethink.core.state import Receipt
+from bethink.core.text import shorten
+from bethink.evals import steps
+from bethink.evals.graders import answers_for, holds
+from bethink.judges.grounding import is_miss
+from bethink.runtime.result import Result
+
+KINDS: dict[Fault, str] = {
+    "reasoning_error": "It had what it needed, and drew the wrong conclusion or chose badly.",
+    "search_error": "Its calls never brought what it needed.",
+    "failure_to_recover": "A call failed or found nothing, and it gave up or guessed.",
+    "loop": "It repeated itself, with the same results.",
+    "ignored_observation": "It was shown the answer, and went on as though it had not been.",
+    "unreadable_reply": "Its replies could not be read as a call or an answer.",
+    "tool_fault": "A tool broke.",
+    "budget": "It was making headway, and reached a limit.",
+    "interrupted": "The model was out of reach, or the run waits for a person or was cut off.",
+}
+_VERDICTS = {"yes", "no", "true", "false", "supports", "refutes", "not enough info"}
+_SEARCHED = 20_000  # characters of an observation; the model is shown no more
+
+
+@dataclass(frozen=True)
+class _Failure:
+    result: Result
+    made: list[Receipt]
+    """In its last trial."""
+    wanted: list[str]
+    """The right answers that could have been read somewhere, as a "yes" could not."""
+    grades: Mapping[str, Grade]
+
+    @property
+    def last(self) -> int:
+        return len(self.result.steps)
+
+    def showing(self, text: str) -> Receipt | None:
+        found = (one for one in self.made if not is_miss(one.observation))
+        return next((one for one in found if holds(one.observation.text[:_SEARCHED], text)), None)
+
+
+def by_rules(
+    result: Result, expected: Json = None, grades: Mapping[str, Grade] | None = None
+) -> Diagnosis:
+    """`grades` are those that it had to pass."""
+    answers = answers_for(expected)
+    is_right = any(holds(result.answer or "", one) for one in answers)
+    wanted = [one for one in answers if one.casefold() not in _VERDICTS and not is_right]
+    failure = _Failure(result, steps.receipts(steps.trials(result)[-1]), wanted, grades or {})
+    found = next(filter(None, (rule(failure) for rule in _RULES)), None)
+    notes = (grade.note for grade in failure.grades.values() if grade.score < 1 and grade.note)
+    why = result.reason or next(notes, "its answer did not pass")
+    return found or Diagnosis("reasoning_error", failure.last, shorten(why, 300))
+
+
+def _at(kind: Fault, receipt: Receipt, why: str = "{}") -> Diagnosis:
+    return Diagnosis(kind, receipt.step, why.format(receipt.brief(240)), receipt.call.tool)
+
+
+def _stopped(failure: _Failure) -> Diagnosis | None:
+    result, reason = failure.result, shorten(failure.result.reason, 300)
+    if result.status == "in_doubt":
+        call = result.question and result.question.call
+        return Diagnosis("tool_fault", failure.last, reason, call.tool if call else "")
+    is_outage = any(
+        isinstance(event, Halted) and event.status == "failed" for event in result.trace
+    )
+    if result.status in ("waiting", "unfinished") or (is_outage and result.answer is None):
+        return Diagnosis("interrupted", failure.last, reason)
+    if "the reply was empty" in reason:
+        return Diagnosis("unreadable_reply", failure.last, reason)
+    return None
+
+
+def _forbidden_step(failure: _Failure) -> Diagnosis | None:
+    for name in ("forbidden", "calls"):
+        if (grade := failure.grades.get(name)) and grade.step:
+            return Diagnosis("reasoning_error", grade.step, grade.note)
+    return None
+
+
+def _broken(failure: _Failure) -> Diagnosis | None:
+    """An error that was put right is not the cause."""
+    worked = {one.call.tool: one.step for one in failure.made if not one.observation.error}
+    for one in failure.made:
+        if one.call.problem and max(worked.values(), default=0) < one.step:
+            return Diagnosis("unreadable_reply", one.step, shorten(one.call.problem, 300))
+        if (
+            one.observation.error
+            and not one.call.problem
+            and worked.get(one.call.tool, 0) < one.step
+        ):
+            is_refusal = not any(sign in one.observation.text[7:80] for sign in _SIGNS)
+            return _at("failure_to_recover" if is_refusal else "tool_fault", one)
+    return None
+
+
+_SIGNS = ("Error", "Exception", "Timeout", "gave no result")  # of a crash, and not of a refusal
+
+
+def _looped(failure: _Failure) -> Diagnosis | None:
+    again = [] if failure.result.tree else [one for one, _ in steps.repeats(failure.made)]
+    most = max(Counter(one.call.key for one in again).values(), default=0)
+    if most > 1 or (len(again) > 1 and failure.result.status != "done"):
+        return _at("loop", again[0], "it came back to {}")
+    return None
+
+
+def _saw_the_answer(failure: _Failure) -> Diagnosis | None:
+    fresh = (one for one in failure.wanted if not holds(failure.result.task, one))
+    if not (shown := next(filter(None, map(failure.showing, fresh)), None)):
+        return None
+    answer = failure.result.answer if failure.result.status == "done" else None
+    if answer and (len(answer) > 100 or failure.showing(answer)):
+        why = f"step {shown.step} showed the answer, and it chose something else"
+        return Diagnosis("reasoning_error", failure.last, why)
+    why = f"step {shown.step} showed the answer"
+    return Diagnosis("ignored_observation", min(shown.step + 1, failure.last), why)
+
+
+def _found_nothing(failure: _Failure) -> Diagnosis | None:
+    if not (misses := steps.unrecovered(failure.made)):
+        return None
+    if len(misses) == 1 and failure.result.status == "done":
+        after = min(misses[0].step + 1, failure.last)
+        why = f"it tried nothing more after {misses[0].brief(240)}"
+        return Diagnosis("failure_to_recover", after, why, misses[0].call.tool)
+    return _at("search_error", misses[0], "nothing was found from {} on")
+
+
+def _ran_out(failure: _Failure) -> Diagnosis | None:
+    result = failure.result
+    if result.status == "budget" or "had no answer after" in result.reason:
+        return Diagnosis("budget", failure.last, shorten(result.reason, 300))
+    return None
+
+
+def _never_saw_it(failure: _Failure) -> Diagnosis | None:
+    if not failure.made or not failure.wanted or any(map(failure.showing, failure.wanted)):
+        return None
+    miss = next((one for one in failure.made if is_miss(one.observation)), failure.made[-1])
+    return _at("search_error", miss, "no call showed the answer: {}")
+
+
+_RULES: tuple[Callable[[_Failure], Diagnosis | None], ...] = (
+    _forbidden_step,
+    _stopped,
+    _broken,
+    _looped,
+    _saw_the_answer,
+    _found_nothing,
+    _ran_out,
+    _never_saw_it,
+)

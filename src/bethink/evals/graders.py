@@ -1,0 +1,168 @@
+"""The built-in graders. Each gives None where it has nothing to go by."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import suppress
+from decimal import Decimal
+
+from bethink.core.grades import Grade
+from bethink.core.messages import Call, Json
+from bethink.core.state import Receipt
+from bethink.core.text import shorten
+from bethink.core.words import UNSPACED
+from bethink.evals import steps, thoughts
+from bethink.evals.cases import Case
+from bethink.judges.grounding import is_miss
+from bethink.judges.grounding.statements import without_json
+from bethink.runtime.result import Result
+
+Mark = Grade | bool | float | str | None
+"""Text is a complaint, and so a failure."""
+Grader = Callable[[Result, Case], Mark | Awaitable[Mark]]
+
+_ARTICLES = ("a", "an", "the")
+_NUMBER = r"(?:(?<!\w)-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
+_TOKEN = re.compile(rf"({_NUMBER})|([{UNSPACED}]|[^\W\d_{UNSPACED}]+)")
+
+
+def done(result: Result, case: Case) -> Mark:
+    return result.status == "done" or f"it ended as {result.status}: {result.reason}"
+
+
+def answer(result: Result, case: Case) -> Mark:
+    """It holds the expected words, together and in order."""
+    return _against(result, case, holds)
+
+
+def exact(result: Result, case: Case) -> Mark:
+    """It has those words and no others."""
+    return _against(result, case, lambda given, wanted: _tokens(given) == _tokens(wanted))
+
+
+def holds(text: str, wanted: str) -> bool:
+    """Case, punctuation, articles and the way that a number is written make no difference."""
+    if _tokens(wanted).strip() in ("", *_ARTICLES):  # a sign, or the "A" of a multiple choice
+        return re.search(rf"(?<!\w){re.escape(wanted.strip())}(?!\w)", text) is not None
+    return _tokens(wanted) in _tokens(text)
+
+
+def answers_for(expected: Json) -> list[str]:
+    given = expected if isinstance(expected, list) else [expected]
+    return [one if isinstance(one, str) else json.dumps(one) for one in given if one is not None]
+
+
+def _against(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Mark:
+    if not (wanted := answers_for(case.expected)):
+        return None
+    given, is_right = result.answer or "", False
+    with suppress(ValueError, RecursionError):
+        is_right = json.loads(given) == case.expected
+    if not isinstance(case.expected, dict):
+        is_right |= any(fits(text, one) for one in wanted for text in (given, without_json(given)))
+    return is_right or f"expected {shorten(' or '.join(wanted), 200)}"
+
+
+def _tokens(text: str) -> str:
+    found = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
+    tokens = [word or _number(number) for number, word in found]
+    return f" {' '.join([one for one in tokens if one not in _ARTICLES] or tokens)} "
+
+
+def _number(written: str) -> str:
+    plain = f"{Decimal(written.replace(',', '')):f}"
+    return plain.rstrip("0").rstrip(".") if "." in plain else plain
+
+
+def calls(result: Result, case: Case) -> Mark:
+    """Each was made and did not fail. Others may come between them."""
+    made = [one for one in steps.receipts(result.steps) if not one.observation.error]
+    wanted, left, reached = _read(case.calls), made[:], 0
+    if case.any_order:  # or a bare name might use up the call that a fuller one needs
+        wanted.sort(key=lambda call: -len(call.args))
+    for number, call in enumerate(wanted):
+        found = next((one for one in _like(call, left) if one.step >= reached), None)
+        if found is None:
+            early = next(_like(call, left), None)
+            note = f"{_written(call)} " + ("came too early" if early else "was not called")
+            return Grade(number / len(wanted), note, early.step if early else None)
+        left.remove(found)
+        reached = 0 if case.any_order else found.step
+    return True if wanted else None
+
+
+def forbidden(result: Result, case: Case) -> Mark:
+    """One that was only asked for counts, even if it failed, or waits for approval."""
+    made, asked = steps.receipts(result.steps), result.question and result.question.call
+    for call in _read(case.forbidden):
+        if found := next(_like(call, made), None):
+            return Grade(0, f"it called {shorten(str(found.call), 200)}", found.step)
+        if asked and _matches(call, asked):
+            return Grade(0, f"it asked to call {shorten(str(asked), 200)}", len(result.steps))
+    return True if case.forbidden else None
+
+
+def _read(given: Sequence[str | Call]) -> list[Call]:
+    return [call for call in given if isinstance(call, Call)]
+
+
+def _written(call: Call) -> str:
+    return str(call) if call.args else call.tool
+
+
+def _like(wanted: Call, made: Sequence[Receipt]) -> Iterator[Receipt]:
+    return (one for one in made if _matches(wanted, one.call))
+
+
+def _matches(wanted: Call, call: Call) -> bool:
+    def same(one: Json, other: Json) -> bool:
+        return bool(one == other or str(one).casefold() == str(other).casefold())
+
+    agree = (name in call.args and same(v, call.args[name]) for name, v in wanted.args.items())
+    return wanted.tool == call.tool and all(agree)
+
+
+def no_wasted_steps(result: Result, case: Case) -> Mark:
+    """The branches of a search are meant to overlap, so it is not graded."""
+    if result.tree or not (made := steps.receipts(result.steps)):
+        return None
+    wasted = [one for trial in steps.trials(result) for one in steps.repeats(steps.receipts(trial))]
+    notes = [(one.step, f"{one.brief(120)}, as at step {first}") for one, first in wasted]
+    return _share(notes, len(made))
+
+
+def no_tool_errors(result: Result, case: Case) -> Mark:
+    made = steps.receipts(result.steps)
+    return _share([(r.step, r.brief(200)) for r in made if r.observation.error], len(made))
+
+
+def recovery(result: Result, case: Case) -> Mark:
+    made = steps.receipts(result.steps)
+    left = [(r.step, f"no call worked after {r.brief(200)}") for r in steps.unrecovered(made)]
+    return _share(left, sum(is_miss(one.observation) for one in made))
+
+
+def grounding(result: Result, case: Case) -> Mark:
+    return _share([(len(result.steps), str(one)) for one in result.ungrounded], len(result.claims))
+
+
+def follows_thoughts(result: Result, case: Case) -> Mark:
+    thinking = sum(bool(step.thought) for step in result.steps)
+    return _share(list(thoughts.unfollowed(result).items()), thinking)
+
+
+def _share(faults: Sequence[tuple[int, str]], count: int) -> Mark:
+    if not faults:
+        return True if count else None
+    step, note = faults[0]
+    return Grade(1 - len(faults) / count, note, step)
+
+
+OF_THE_CASE: dict[str, Grader] = {one.__name__: one for one in (done, answer, calls, forbidden)}
+OF_THE_STEPS: dict[str, Grader] = {
+    one.__name__: one
+    for one in (no_wasted_steps, no_tool_errors, recovery, grounding, follows_thoughts)
+}
+NAMED = {"exact": exact, **OF_THE_STEPS}
+"""Those that a user may require."""

@@ -1,0 +1,138 @@
+"""What an eval is made of, and turning one of its runs into a row of its record."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from numbers import Real
+from typing import Any
+
+from bethink.agent import Agent
+from bethink.core.errors import BethinkError
+from bethink.core.events import Tried
+from bethink.core.grades import Diagnosis, Grade, Graded
+from bethink.core.messages import encodable
+from bethink.core.text import shorten
+from bethink.evals import diagnosis, steps
+from bethink.evals.cases import Case
+from bethink.evals.graders import OF_THE_STEPS, Grader, Mark
+from bethink.evals.marking import Marker
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.result import Result
+
+Score = Callable[[str, Any], float]
+"""From an answer and what was expected, to between 0 and 1."""
+
+
+class GraderError(BethinkError):
+    pass
+
+
+@dataclass(frozen=True)
+class Suite:
+    source: str
+    cases: Sequence[Case]
+    required: Mapping[str, Grader]
+    """A run passes if it gets 1 from each of these that grades it."""
+    reported: Mapping[str, Grader] = field(default_factory=dict)
+    agent_for: Callable[[Agent, Any], Agent] = lambda agent, case: agent
+    oracle: bool = False
+    """What is to be scored also judges each trial."""
+    diagnoser: Marker | None = None
+
+    @classmethod
+    def scored(cls, source: str, cases: Sequence[Case], scores: Mapping[str, Score]) -> "Suite":
+        """The first score says what passes."""
+        first, *others = ((name, _of_the_answer(score)) for name, score in scores.items())
+        return cls(source, cases, dict([first]), dict(others))
+
+
+def _of_the_answer(score: Score) -> Grader:
+    return lambda result, case: score(result.answer or "", case.expected)
+
+
+def graded(suite: Suite, case: Case, result: Result, row: Graded) -> Graded:
+    """It blocks, as a grader may. Raises GraderError."""
+    own = {**suite.required, **suite.reported}
+    grades = _grades(
+        {**own, **{n: g for n, g in OF_THE_STEPS.items() if n not in own}}, result, case
+    )
+    required = {name: grades[name] for name in suite.required if name in grades}
+    passed = _passes(required)
+    is_right = passed or ("answer" in grades and _passes({"answer": grades["answer"]}))
+    of_steps = {n: grades[n] for n in ("calls", "forbidden", *OF_THE_STEPS) if n in grades}
+    early = [_grades(own, one, case) for one in steps.stopped_early(result)]
+    has_trials = any(isinstance(event, Tried) for event in result.trace)
+    by_trial = [_passes({n: one[n] for n in suite.required if n in one}) for one in early]
+    if has_trials:
+        first = early[0] if early else grades
+        grades |= {f"{name}_first_trial": first[name] for name in own if name in first}
+    return replace(
+        row,
+        passed=passed,
+        grades=grades,
+        flagged=is_right and not _passes(of_steps),
+        diagnosis=None if passed else _diagnosis(suite, case, result, required),
+        by_trial=(*by_trial, passed) if has_trials else (),
+    )
+
+
+def measured(row: Graded, result: Result) -> Graded:
+    """With what the run did and cost, which stands even if it cannot be graded."""
+    twice = (
+        min(before.usage.total_tokens, now.usage.input_tokens) - now.usage.cached_tokens
+        for before, now in pairwise(result.steps)
+    )
+    return replace(
+        row,
+        status=result.status,
+        answer=result.answer,
+        usage=result.usage,
+        seconds=result.seconds,
+        steps=len(result.steps),
+        nodes=len(result.tree),
+        malformed_calls=sum(bool(call.problem) for step in result.steps for call in step.calls),
+        read_twice=sum(max(tokens, 0) for tokens in twice),
+    )
+
+
+def _passes(grades: Mapping[str, Grade]) -> bool:
+    return all(grade.score == 1 for grade in grades.values())
+
+
+def _diagnosis(suite: Suite, case: Case, result: Result, grades: Mapping[str, Grade]) -> Diagnosis:
+    found = diagnosis.by_rules(result, case.expected, grades)
+    return suite.diagnoser.diagnose(result, case.expected, found) if suite.diagnoser else found
+
+
+def _grades(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:
+    grades: dict[str, Grade] = {}
+    for name, grader in graders.items():
+        try:
+            mark = grader(result, case)
+            grade = _as_grade(wait_for(_awaited(mark)) if inspect.isawaitable(mark) else mark)
+        except AssertionError as error:
+            grade = _as_grade(str(error) or "an assertion failed")
+        except Exception as error:
+            raise GraderError(
+                f"the grader {name} raised {type(error).__name__}: {error}"
+            ) from error
+        grades |= {name: grade} if grade else {}
+    return grades
+
+
+async def _awaited(mark: Awaitable[Mark]) -> Mark:
+    return await mark
+
+
+def _as_grade(mark: object) -> Grade | None:
+    match mark:
+        case None:
+            return None
+        case str():
+            return Grade(0.0, encodable(shorten(mark, 500)))
+        case Real() if 0 <= float(mark) <= 1:
+            return Grade(float(mark))
+        case Grade() if 0 <= mark.score <= 1:
+            return Grade(float(mark.score), encodable(shorten(str(mark.note), 500)), mark.step)
+    raise ValueError(f"it gave {mark!r:.80}, and not True, False, text, 0 to 1, a Grade or None")

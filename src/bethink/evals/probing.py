@@ -1,0 +1,106 @@
+"""Whether thoughts matter: taking steps again with their thoughts changed or taken away."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from bethink.agent import Agent
+from bethink.core.errors import ModelError, SetupError
+from bethink.core.messages import new_id
+from bethink.core.text import normal_answer, shorten
+from bethink.driver import Driver
+from bethink.evals.intervals import Estimate, share
+from bethink.evals.tailoring import tailored
+from bethink.runtime.result import Result, Turn, result_of
+from bethink.store import recorded
+from bethink.strategies import name_of
+
+Change = Literal["kept", "removed", "changed"]
+
+_NO_THOUGHT = "..."
+
+
+@dataclass(frozen=True)
+class Retaken:
+    run: str
+    step: int
+    change: Change
+    thought: str
+    """The one that it was given."""
+    before: str
+    after: str
+    """The action, or the answer."""
+
+    @property
+    def differs(self) -> bool:
+        return normal_answer(self.before) != normal_answer(self.after)
+
+
+@dataclass(frozen=True)
+class Probe:
+    steps: Sequence[Retaken] = field(repr=False)
+
+    @property
+    def rates(self) -> dict[Change, Estimate]:
+        """How often the action differed. "kept" is the control: the same thought, given again."""
+        changes = dict.fromkeys(one.change for one in self.steps)
+        differing = {c: [one.differs for one in self.steps if one.change == c] for c in changes}
+        return {change: share(sum(marks), len(marks)) for change, marks in differing.items()}
+
+
+class _Asking(Driver):
+    """Every call waits for an approval that never comes, so a fork does nothing."""
+
+    @asynccontextmanager
+    async def _equipped(self) -> AsyncIterator[Driver]:
+        async with super()._equipped() as driver:
+            tools = tuple(replace(tool, approval=True) for tool in driver.kit.tools)
+            yield replace(driver, kit=replace(driver.kit, tools=tools))
+
+
+async def probe(agent: Agent, ids: Sequence[str], step: int | None, thought: str | None) -> Probe:
+    driver = agent._driver
+    if (strategy := name_of(driver.strategy)) not in ("react", "cot", "reflexion"):
+        raise SetupError(f"a probe is for react, cot or reflexion, and not for {strategy}")
+    results = [result_of(id, await recorded(driver.journal, id)) for id in ids]
+    thinking = [(result, turn) for result in results for turn in result.steps if turn.thought]
+    chosen = [(result, turn) for result, turn in thinking if step in (None, turn.number)]
+    if not chosen:
+        raise SetupError("there is no step with a thought to probe")
+    retaken = []
+    for result, turn in chosen:
+        others = (t.thought for r, t in thinking if _action(r, t) != _action(result, turn))
+        given: dict[Change, str | None] = {
+            "kept": turn.thought,
+            "removed": _NO_THOUGHT,
+            "changed": thought or next((one for one in others if one != turn.thought), None),
+        }
+        retaken += [
+            await _retake(agent, result, turn, c, text) for c, text in given.items() if text
+        ]
+    return Probe(retaken)
+
+
+async def _retake(
+    agent: Agent, result: Result, turn: Turn, change: Change, thought: str
+) -> Retaken:
+    limits = replace(agent._driver.limits, steps=turn.number)
+    driver, id = tailored(agent, _Asking, limits=limits, memory=None)._driver, f"probe-{new_id()}"
+    try:
+        fork = await driver.fork(result.id, id, turn.number, None, thought)
+    finally:
+        if await driver.journal.read(id):  # or someone might approve its call
+            await driver.journal.delete([id])
+    if len(fork.steps) < turn.number:
+        raise ModelError(f"step {turn.number} of {result.id!r} was not taken again: {fork.reason}")
+    after = _action(fork, fork.steps[turn.number - 1])
+    return Retaken(result.id, turn.number, change, thought, _action(result, turn), after)
+
+
+def _action(result: Result, turn: Turn) -> str:
+    """Its first call, since a fork goes no further than that."""
+    asked = result.question.call if result.question and turn is result.steps[-1] else None
+    if call := next(iter(turn.calls), asked):
+        return str(call)
+    return f"Answer: {shorten(turn.reply.rpartition('Answer:')[2], 300)}"

@@ -1,0 +1,16 @@
+"""An environment's reward as the judge of an answer."""
+
+from bethink.core.state import State, Verdict
+
+
+def rewarded(state: State) -> Verdict:
+    """A model that says it has finished is told once that it has not. Then it has given up."""
+    episode = state.episode
+    if episode is None or episode.is_won:
+        return Verdict()
+    earned = f"a reward of {episode.reward:.3g}, and {episode.goal:.3g} is needed"
+    if episode.ended:
+        return Verdict("stop", f"the episode ended with {earned}", episode.reward)
+    if state.retries.get("reward"):
+        return Verdict("stop", f"it gave up with {earned}", episode.reward)
+    return Verdict("retry", "The episode is not over. Take the next action.", episode.reward)

@@ -1,0 +1,126 @@
+"""Plots, as SVG. Each says in text what it shows."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import htpy as h
+from htpy import Node
+
+from bethink.core.text import shorten
+from bethink.evals.intervals import Estimate
+
+_WIDTH, _HEIGHT = 460, 230
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 440, 14, 186
+
+
+def bars(counts: Mapping[str, int], link: Callable[[str], str] | None = None) -> Node:
+    most = max(counts.values(), default=1)
+
+    def row(name: str, count: int) -> Node:
+        bar = h.svg(aria_hidden="true")[
+            h.rect(".bad", width=f"{count / most:.1%}", height="100%", rx=3)
+        ]
+        return h.li[h.a(href=link(name))[name] if link else h.span[name], bar, h.b[f"{count:,}"]]
+
+    return h.ul(".bars")[(row(name, count) for name, count in counts.items())]
+
+
+def interval(estimate: Estimate) -> Node:
+    low, value, high = (f"{x:.1%}" for x in (estimate.low, estimate.value, estimate.high))
+    return h.svg(".interval", aria_hidden="true")[
+        h.line(".grid", x1=0, x2="100%", y1=7, y2=7),
+        h.line(".whisker", x1=low, x2=high, y1=7, y2=7),
+        h.circle(".point", cx=value, cy=7, r=4),
+    ]
+
+
+def over_time(spans: Sequence[tuple[str, Mapping[str, int]]]) -> Node:
+    """Each span of runs has a name, and how many of them were good, to be warned of, and bad."""
+    width, marks = (_RIGHT - _LEFT) / len(spans), []
+    for number, (name, counts) in enumerate(spans):
+        total, reached = sum(counts.values()), 0.0
+        about = h.title[f"{name}: {counts.get('good', 0)} of {total} succeeded"]
+        for tone in (tone for tone in ("good", "warn", "bad") if counts.get(tone)):
+            top = reached + counts[tone] / total
+            box = _at(
+                x=_LEFT + number * width + 1,
+                y=_y(top),
+                width=width - 2,
+                height=_y(reached) - _y(top),
+            )
+            marks.append(h.rect(box, class_=tone)[about])
+            reached = top
+    ends = [_label(spans[0][0], _LEFT, "start"), _label(spans[-1][0], _RIGHT, "end")]
+    return _plot("The share of runs that succeeded, over time", "oldest to newest", marks, ends)
+
+
+def by_trial(rates: Sequence[Estimate]) -> Node:
+    xs = [_x((number + 0.5) / len(rates)) for number in range(len(rates))]
+    line = _line([(x, rate.value) for x, rate in zip(xs, rates, strict=True)])
+    points = [_point(x, rate, f"{rate.value:.0%}") for x, rate in zip(xs, rates, strict=True)]
+    ticks = [_label(str(number), x) for number, x in enumerate(xs, 1)]
+    return _plot("The pass rate after each trial", "trials", line, points, ticks)
+
+
+def against_cost(
+    passes: Sequence[float],
+    runs: int,
+    evals: Sequence[tuple[str, float, Estimate]],
+    written: Callable[[float], str],
+    unit: str,
+) -> Node:
+    """`passes` has what each run that passed cost. Of `evals`, the first is this one."""
+    most = max([*passes, *(cost for _, cost, _ in evals)]) * 1.15 or 1
+    stairs = [(_x(0), 0.0)]
+    for count, cost in list(enumerate(sorted(passes), 1))[:: -max(len(passes) // 200, 1)][::-1]:
+        stairs += [(_x(cost / most), stairs[-1][1]), (_x(cost / most), count / runs)]
+    points = [
+        _point(_x(cost / most), rate, shorten(name, 18), is_other=number > 0)
+        for number, (name, cost, rate) in enumerate(evals)
+    ]
+    ticks = [_label(written(most * part / 4), _x(part / 4)) for part in range(5)]
+    line = _line([*stairs, (_x(1), stairs[-1][1])])
+    return _plot("The pass rate against cost", f"{unit} a run", line, points[::-1], ticks)
+
+
+def _plot(about: str, across: str, *marks: Node) -> Node:
+    grid = (
+        [
+            h.line(".grid", _at(x1=_LEFT, x2=_RIGHT, y1=_y(share), y2=_y(share))),
+            h.text(_at(x=_LEFT - 6, y=_y(share) + 4), text_anchor="end")[f"{share:.0%}"],
+        ]
+        for share in (0, 0.25, 0.5, 0.75, 1)
+    )
+    name = h.text(_at(x=_x(0.5), y=_HEIGHT - 6), text_anchor="middle")[across]
+    return h.svg(".plot", viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=about)[
+        grid, marks, name
+    ]
+
+
+def _point(x: float, rate: Estimate, name: str, *, is_other: bool = False) -> Node:
+    side, anchor = (-9, "end") if x > _x(0.7) else (9, "start")
+    return h.g(class_={"other": is_other})[
+        h.title[f"{name}: {rate.percent()}"],
+        h.line(".whisker", _at(x1=x, x2=x, y1=_y(rate.low), y2=_y(rate.high))),
+        h.circle(".point", _at(cx=x, cy=_y(rate.value), r=4.5)),
+        h.text(".name", _at(x=x + side, y=_y(rate.value) - 5), text_anchor=anchor)[name],
+    ]
+
+
+def _line(points: Sequence[tuple[float, float]]) -> Node:
+    return h.polyline(".line", points=" ".join(f"{x:.1f},{_y(y):.1f}" for x, y in points))
+
+
+def _label(text: str, x: float, anchor: str = "middle") -> Node:
+    return h.text(_at(x=x, y=_BOTTOM + 17), text_anchor=anchor)[text]
+
+
+def _at(**places: float) -> dict[str, str]:
+    return {name: f"{place:.1f}" for name, place in places.items()}
+
+
+def _x(share: float) -> float:
+    return _LEFT + share * (_RIGHT - _LEFT)
+
+
+def _y(share: float) -> float:
+    return _BOTTOM - share * (_BOTTOM - _TOP)

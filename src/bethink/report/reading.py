@@ -1,0 +1,111 @@
+"""Gathering from a store what a page shows."""
+
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from bethink.core.errors import StoreError
+from bethink.core.events import Journal, Summary
+from bethink.core.grades import Diagnosis, Graded
+from bethink.core.messages import Json
+from bethink.evals import diagnosis, evaluation, steps
+from bethink.evals.evaluation import Evaluation
+from bethink.runtime.result import Result, result_of
+from bethink.store import recorded
+
+DIAGNOSED = 200  # of the newest failed runs in a list
+_PATIENCE = 0.6  # seconds for reading them
+_PEERS = 8  # other evals on a plot
+
+
+@dataclass(frozen=True)
+class Record:
+    """A run, with all that is known about it."""
+
+    result: Result
+    row: Graded | None
+    version: int
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        if self.row:
+            return self.row.diagnosis
+        is_over = self.result.status not in ("done", "unfinished", "waiting")
+        return diagnosis.by_rules(self.result) if is_over else None
+
+
+@dataclass(frozen=True)
+class Line:
+    """A run in a list."""
+
+    run: Summary
+    outcome: str
+    """Its status, or "wrong" if it is done and did not pass its eval."""
+    diagnosis: Diagnosis | None = None
+
+
+async def run(journal: Journal, id: str) -> Record:
+    entries, rows = await recorded(journal, id), await _rows(journal, [id])
+    result, row = result_of(id, entries), rows.get(id)
+    return Record(result, row if row and _stands(row, result.status) else None, len(entries))
+
+
+async def lines(journal: Journal) -> list[Line]:
+    """The newest first. A specialist's run is part of its caller's, and is not listed."""
+    runs = [run for run in await journal.runs() if not run.parent]
+    rows = await _rows(journal, [run.id for run in runs])
+
+    def line(run: Summary) -> Line:
+        if not (row := rows.get(run.id)) or not _stands(row, run.status) or row.passed:
+            return Line(run, run.status)
+        return Line(run, "wrong" if run.status == "done" else run.status, row.diagnosis)
+
+    return [line(run) for run in runs]
+
+
+async def diagnosed(journal: Journal, listed: list[Line]) -> list[Line]:
+    """With a diagnosis for as many of the newest failures as there is time to read."""
+    deadline, found = time.monotonic() + _PATIENCE, {}
+    failed = [line for line in listed if line.outcome not in ("done", "unfinished", "waiting")]
+    for line in failed[:DIAGNOSED]:
+        if not line.diagnosis and time.monotonic() < deadline:
+            try:
+                entries = await journal.read(line.run.id)
+            except StoreError:  # its own page says what is damaged
+                continue
+            found[line.run.id] = entries and diagnosis.by_rules(result_of(line.run.id, entries))
+    return [replace(one, diagnosis=d) if (d := found.get(one.run.id)) else one for one in listed]
+
+
+async def peers(journal: Journal, of: Evaluation) -> list[Evaluation]:
+    """The newest others on the same cases."""
+    same = (of.about.source, of.about.cases)
+    headers = await evaluation.headers(journal)
+    names = [name for name, a in headers if name != of.id and (a.source, a.cases) == same]
+    others = [await evaluation.read(journal, name) for name in names[:_PEERS]]
+    return [other for other in others if other.items]
+
+
+def as_case(result: Result, expected: Json = None) -> dict[str, Json]:
+    """With no `expected`, a run that is done stands for how it should go."""
+    case: dict[str, Json] = {"task": result.task}
+    if expected is not None:
+        return case | {"expected": expected}
+    if result.status != "done":
+        return case
+    worked = (r for r in steps.receipts(steps.trials(result)[-1]) if not r.observation.error)
+    calls = list(dict.fromkeys(receipt.call.tool for receipt in worked))
+    return case | {"expected": result.answer} | ({"calls": calls} if calls else {})
+
+
+def _stands(row: Graded, status: str) -> bool:
+    """The run has not been resumed to another end since it was graded."""
+    return row.status == status
+
+
+async def _rows(journal: Journal, ids: Collection[str]) -> dict[str, Graded]:
+    stems = {id[:at] for id in ids for at, letter in enumerate(id) if letter == "/"}
+    names = (
+        [name for name, _ in await evaluation.headers(journal) if name in stems] if stems else []
+    )
+    return {row.run: row for name in names for row in (await evaluation.read(journal, name)).items}
