@@ -81,7 +81,7 @@ def test_from_the_list_to_the_bad_step_by_keyboard(viewer, page):
     Agent(ScriptedModel(["Hello."])).run("Greet me")
     Agent(ScriptedModel(lambda _: Call("stock", {"item": "lamp"})), [stock]).run("Count lamps")
     page.goto(viewer.url)
-    expect(page.locator(".bars li")).to_have_text("tool fault in stock1")
+    expect(page.locator(".bars a")).to_have_text("tool fault in stock")
     page.keyboard.press("/")
     page.keyboard.type("LAMPS\n")
     expect(page.get_by_role("status")).to_have_text("1 of 2 runs")

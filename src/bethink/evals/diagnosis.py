@@ -57,7 +57,7 @@ def by_rules(
     failure = _Failure(result, steps.receipts(steps.trials(result)[-1]), wanted, grades or {})
     found = next(filter(None, (rule(failure) for rule in _RULES)), None)
     notes = (grade.note for grade in failure.grades.values() if grade.score < 1 and grade.note)
-    why = result.reason or next(notes, "its answer did not pass")
+    why = result.reason or next(notes, f"it answered {shorten(result.answer or '', 200)!r}")
     return found or Diagnosis("reasoning_error", failure.last, shorten(why, 300))
 
 
@@ -127,13 +127,12 @@ def _saw_the_answer(failure: _Failure) -> Diagnosis | None:
 
 
 def _found_nothing(failure: _Failure) -> Diagnosis | None:
-    if not (misses := steps.unrecovered(failure.made)):
-        return None
-    if len(misses) == 1 and failure.result.status == "done":
+    misses = steps.unrecovered(failure.made)
+    if misses and len(misses) == len(failure.made):
         after = min(misses[0].step + 1, failure.last)
-        why = f"it tried nothing more after {misses[0].brief(240)}"
+        why = f"no call worked after {misses[0].brief(240)}"
         return Diagnosis("failure_to_recover", after, why, misses[0].call.tool)
-    return _at("search_error", misses[0], "nothing was found from {} on")
+    return _at("search_error", misses[0], "nothing was found from {} on") if misses[1:] else None
 
 
 def _ran_out(failure: _Failure) -> Diagnosis | None:
@@ -146,6 +145,9 @@ def _ran_out(failure: _Failure) -> Diagnosis | None:
 def _never_saw_it(failure: _Failure) -> Diagnosis | None:
     if not failure.made or not failure.wanted or any(map(failure.showing, failure.wanted)):
         return None
+    if (answer := failure.result.answer) and (shown := failure.showing(answer[:100])):
+        why = f"it settled for what step {shown.step} showed, though no call had shown the answer"
+        return Diagnosis("reasoning_error", failure.last, why)
     miss = next((one for one in failure.made if is_miss(one.observation)), failure.made[-1])
     return _at("search_error", miss, "no call showed the answer: {}")
 

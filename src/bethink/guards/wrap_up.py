@@ -26,7 +26,8 @@ async def best_effort(halt: Halt, state: State, kit: Kit) -> str | None:
     if halt.may_wrap_up and has_material and (answer := await _last_word(state, kit)):
         return answer
     found = (r.observation.text for r in reversed(state.receipts) if not r.observation.error)
-    return state.thought or ends(next(found, ""), 1000) or None
+    thought = "" if state.episode else state.thought
+    return thought or ends(next(found, ""), 1000) or None
 
 
 async def _last_word(state: State, kit: Kit) -> str | None:

@@ -1,5 +1,6 @@
 """Plots, as SVG. Each says in text what it shows."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import htpy as h
@@ -12,14 +13,19 @@ _WIDTH, _HEIGHT = 460, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 440, 14, 186
 
 
-def bars(counts: Mapping[str, int], link: Callable[[str], str] | None = None) -> Node:
+def bars(
+    counts: Mapping[str, int], notes: Mapping[str, str], link: Callable[[str], str] | None = None
+) -> Node:
     most = max(counts.values(), default=1)
 
     def row(name: str, count: int) -> Node:
-        bar = h.svg(aria_hidden="true")[
-            h.rect(".bad", width=f"{count / most:.1%}", height="100%", rx=3)
+        bar = h.rect(".bad", width=f"{count / most:.1%}", height="100%", rx=3)
+        return h.li[
+            h.a(href=link(name) if link else None)[name],
+            h.svg(aria_hidden="true")[bar],
+            h.b[f"{count:,}"],
+            h.small[shorten(notes[name], 130)],
         ]
-        return h.li[h.a(href=link(name))[name] if link else h.span[name], bar, h.b[f"{count:,}"]]
 
     return h.ul(".bars")[(row(name, count) for name, count in counts.items())]
 
@@ -69,7 +75,7 @@ def against_cost(
     unit: str,
 ) -> Node:
     """`passes` has what each run that passed cost. Of `evals`, the first is this one."""
-    most = max([*passes, *(cost for _, cost, _ in evals)]) * 1.15 or 1
+    most = 4 * _rounded_up(max([*passes, *(cost for _, cost, _ in evals)]) / 3.8 or 1)
     stairs = [(_x(0), 0.0)]
     for count, cost in list(enumerate(sorted(passes), 1))[:: -max(len(passes) // 200, 1)][::-1]:
         stairs += [(_x(cost / most), stairs[-1][1]), (_x(cost / most), count / runs)]
@@ -80,6 +86,11 @@ def against_cost(
     ticks = [_label(written(most * part / 4), _x(part / 4)) for part in range(5)]
     line = _line([*stairs, (_x(1), stairs[-1][1])])
     return _plot("The pass rate against cost", f"{unit} a run", line, points[::-1], ticks)
+
+
+def _rounded_up(value: float) -> float:
+    unit = 10.0 ** math.floor(math.log10(value))
+    return next(unit * times for times in (1, 2, 2.5, 5, 10) if unit * times >= value)
 
 
 def _plot(about: str, across: str, *marks: Node) -> Node:

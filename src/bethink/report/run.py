@@ -118,16 +118,15 @@ def _answer(result: Result, prefix: str) -> Node:
 def _grades(record: Record, prefix: str) -> Node:
     if not record.row or not record.row.grades:
         return None
-    rows = (
-        (
-            name,
-            h.b(class_="good" if g.score == 1 else "bad")[f"{g.score:.2g}"],
-            _step(g.step, prefix),
-            g.note,
-        )
-        for name, g in record.row.grades.items()
+    grades = record.row.grades.items()
+    marks = (
+        h.span(class_=["pill", "good" if grade.score == 1 else "bad"])[f"{name} {grade.score:.2g}"]
+        for name, grade in grades
     )
-    return page.card("Grades", page.table(("Grader", "Score", "At", "Note"), rows))
+    notes = (
+        h.p[h.b[name], " ", g.note, " ", _step(g.step, prefix)] for name, g in grades if g.note
+    )
+    return page.card("Grades", h.p(".about")[marks], notes)
 
 
 def _trials(result: Result, prefix: str) -> Iterator[Node]:

@@ -14,7 +14,7 @@ from bethink.report.reading import Line
 
 _ON_A_PAGE = 100
 _SPANS, _LEAST = 24, 5  # on the plot, and the runs in each
-_CAUSES = 7
+_CAUSES = 5
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def _overview(lines: list[Line], chosen: Filter) -> Node:
     tones = [(_when(span[0]), Counter(page.tone(line.outcome) for line in span)) for span in spans]
     causes = Counter(filter(None, map(_cause, lines)))
     successes = sum(line.outcome == "done" for line in lines)
-    why = plots.bars(dict(causes.most_common(_CAUSES)), lambda cause: chosen.url(cause=cause))
+    latest = {_cause(line): line.diagnosis.why for line in oldest_first if line.diagnosis}
+    why = plots.bars(dict(causes.most_common(_CAUSES)), latest, lambda one: chosen.url(cause=one))
     return h.div(".pair")[
         page.card(
             "Success",

@@ -10,6 +10,7 @@ from bethink.core.grades import Graded
 from bethink.core.model import Usage
 from bethink.core.text import shorten
 from bethink.evals.comparison import Comparison, Flip
+from bethink.evals.diagnosis import KINDS
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.intervals import Estimate
 from bethink.report import page, plots, wording
@@ -58,7 +59,10 @@ def one(
     evaluation: Evaluation, peers: Sequence[Evaluation], link: Link, extra: Node = None
 ) -> Node:
     about, failures = evaluation.about, evaluation.failures
-    kinds = plots.bars({wording.spaced(kind): count for kind, count in failures.items()})
+    kinds = plots.bars(
+        {wording.spaced(kind): count for kind, count in failures.items()},
+        {wording.spaced(kind): meaning for kind, meaning in KINDS.items()},
+    )
     rates = {**evaluation.scores, **{f"group {n}": r for n, r in evaluation.by_group.items()}}
     return [
         h.p(".about")[

@@ -8,7 +8,7 @@ import htpy as h
 from bethink.core.events import Fate, Node
 from bethink.core.text import shorten
 
-_BOX, _COLUMN, _ROW, _TALL = 236, 268, 32, 26
+_BOX, _COLUMN, _ROW, _TALL = 290, 322, 32, 26
 _ROOT = 60
 _FATES: tuple[Fate, ...] = ("chosen", "open", "merged", "pruned")
 
@@ -61,6 +61,6 @@ def _box(node: Node, depth: int, row: int) -> h.Node:
     return h.g(class_=node.fate, transform=f"translate({_x(depth)} {row * _ROW + 3})")[
         h.title[f"{node.id} {node.fate} {score}\n{shorten(node.text, 600)}"],
         h.rect(width=_BOX if depth else _ROOT, height=_TALL, rx=6),
-        h.text(x=9, y=17)[shorten(node.text, 26) if depth else "start"],
+        h.text(x=9, y=17)[shorten(node.text, 34) if depth else "start"],
         score and h.text(".score", x=_BOX - 8, y=17, text_anchor="end")[score],
     ]

@@ -32,7 +32,8 @@ def verdict(row: Graded) -> str:
 
 def cause(diagnosis: Diagnosis) -> str:
     """What many failures may have in common."""
-    return spaced(diagnosis.kind) + (diagnosis.tool and f" in {diagnosis.tool}")
+    tool = "" if diagnosis.kind == "search_error" else diagnosis.tool
+    return spaced(diagnosis.kind) + (tool and f" in {tool}")
 
 
 def finding(row: Graded) -> str:
