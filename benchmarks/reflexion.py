@@ -42,9 +42,9 @@ def humaneval(data):
 
 def household(data):
     games, chosen = alfworld.games(data / "alfworld/valid_unseen.jsonl.gz"), []
-    for kind in sorted({game.group for game in games}):
+    for kind in sorted({game.group for game in games}, reverse=True):
         of_kind = [game for game in games if game.group == kind]
-        chosen += of_kind[:: len(of_kind) // GAMES_OF_A_TYPE][:GAMES_OF_A_TYPE]
+        chosen += of_kind[2 :: len(of_kind) // GAMES_OF_A_TYPE][:GAMES_OF_A_TYPE]
     return alfworld.suite(chosen, is_small=True), Reflexion(steps=STEPS)
 
 

@@ -25,6 +25,7 @@ integer ::= "-"? ("0" | [1-9] [0-9]{0,17})
 number ::= integer ("." [0-9]{1,15})?
 boolean ::= "true" | "false"
 null ::= "null"
+step ::= [^\n;]{1,80}
 any ::= string | number | boolean | null | "[" (any (", " any)*)? "]" | object
 object ::= "{" (string ": " any (", " string ": " any)*)? "}"
 """
@@ -51,7 +52,8 @@ def grammar(form: Form) -> str:
     endings = [f'"Answer: " ({answer})'] if form.answer else []
     if calls:
         endings.append(rf'"Action: " ({" | ".join(calls)}) "\n"')
-    thought = rf'("Thought: " [^\n]{{1,{_MAX_THOUGHT}}} "\n")'
+    said = 'step ("; " step){1,9}' if form.plan else rf"[^\n]{{1,{_MAX_THOUGHT}}}"
+    thought = rf'("Thought: " {said} "\n")'
     opening = {True: thought, None: f"{thought}?", False: ""}[form.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])
 
