@@ -21,6 +21,7 @@ def read(name, text, encoding="utf-8"):
         (ROWS, "utf-8-sig"),
         (ROWS.replace("\n", "\r\n"), "cp1252"),
         ("ID\tQuestion\tExpected answer\r\n7\tCafé, or tea?\t1\r\n", "utf-16"),
+        (f"```csv\n{ROWS}```\n", "utf-8"),
         ("sep=;\nid;task;expected\n7;Café, or tea?;1\n;;\n", "utf-8"),
         ("My cases;;\n;;\n id ; Task ;Answer;\n7;Café, or tea?;1;\n", "utf-8"),
     ],
@@ -83,6 +84,8 @@ def test_ids_are_stable_and_never_shared_and_other_fields_are_kept():
     [
         ("c.csv", "name,age\nAda,3\n", "no column named task"),
         ("c.csv", "task,Task\na,b\n", "two columns"),
+        ("c.csv", 'task,expected\na,1\n"b,2\nc,3\n', "quote at line 3"),
+        ("c.jsonl", json.dumps({"question": "Sum up", "input": "text"}), "both question and input"),
         ("c.csv", "task\n", "holds no case"),
         ("c.jsonl", json.dumps({"tusk": "A"}), "line 1 has no text"),
         ("c.json", "[" * 100_000, "not JSON"),

@@ -58,6 +58,11 @@ def test_formats_and_encodings(folder, name):
     assert found.sources[0].location.startswith(name)
 
 
+def test_a_heading_that_spans_columns_is_not_taken_for_their_names(folder):
+    (folder / "halls.csv").write_text("Details,,Values\nname,town,seats\nTarn Hall,Wells,640\n")
+    assert "town: Wells; seats: 640" in search(Documents(folder), "Tarn Hall").text
+
+
 def test_pdf(folder):
     (folder / "tides.pdf").write_bytes(pdf("High tide is at noon."))
     assert "High tide is at noon." in search(Documents(folder), "tide").text

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import numpy
 import pytest
 
 from bethink import Agent, Call, Environment, Lats, Reflexion, SetupError, events
@@ -76,6 +77,22 @@ def test_named_actions_stand_for_numbers():
 
     game = Environment(Numbered, actions=["left", "right"])
     assert Agent(ScriptedModel([RIGHT, RIGHT]), [game]).run("Get out").status == "done"
+
+
+def test_arrays_numbered_actions_and_rewards_that_add_up():
+    class Dark:
+        def reset(self, seed=None):
+            self.at = 0
+            return numpy.zeros(2), {"valid_actions": numpy.arange(2)}
+
+        def step(self, action):
+            self.at += action
+            return "Dark.", 0.1 * action, self.at == 10, False, {"valid_actions": numpy.arange(2)}
+
+    model = ScriptedModel(lambda _: RIGHT)
+    assert Agent(model, [Environment(Dark, actions=["left", "right"])]).run("Go").status == "done"
+    assert "[0.0,0.0]" in sent(model, 0)
+    assert player([Call("act", {"action": "1"})], Dark, max_steps=1).run("Go").reward == 0.1
 
 
 def test_the_reward_judges_trials_and_each_begins_afresh():

@@ -31,8 +31,9 @@ def test_scores_come_with_intervals_and_are_kept():
     assert report.failures == {"reasoning_error": 2}
     assert evals.load("e") == report
     assert [run.id for run in Store().runs()] == [f"e/{n}" for n in range(5, -1, -1)]
+    evals.evaluate(Agent(parrot()), CASES[:1], id="e/v2")
     Store().delete("e")
-    assert Store().runs() == []
+    assert [run.id for run in Store().runs()] == ["e/v2/0"]
     with pytest.raises(SetupError, match="no eval 'e'"):
         evals.load("e")
 
@@ -44,6 +45,8 @@ def test_the_same_id_grades_again_and_runs_only_what_is_new():
         Agent(model), CASES, id="e", graders={"odd": lambda r, c: int(r.answer) % 2}
     )
     assert (len(model.prompts), len(report.items), report.pass_rate.value) == (6, 6, 0.5)
+    with pytest.raises(SetupError, match="another task as case '0'"):
+        evals.evaluate(Agent(model), [Case("Reworded", id="0")], id="e")
     with pytest.raises(SetupError, match="with react"):
         evals.evaluate(Agent(model, strategy="cot"), CASES, id="e")
 
@@ -80,10 +83,19 @@ def test_a_bad_case_or_grader_fails_alone():
     assert all(cause in row.error for cause, row in zip(causes, report.items[2:6], strict=True))
 
 
+def test_a_check_that_cannot_fail_is_warned_of(caplog):
+    evals.evaluate(Agent(parrot()), [{"task": "Say 1", "right answer": "2"}])
+    evals.evaluate(Agent(parrot()), [{"task": "Say 1", "forbidden": "refnud"}])
+    assert all(part in caplog.text for part in ("other fields: right answer", "'refnud'"))
+
+
 def test_an_outage_stops_it_and_scores_nothing():
     with pytest.raises(ModelError, match="can be resumed"):
         evals.evaluate(Agent(ScriptedModel(lambda _: ModelError("down"))), CASES, id="e")
     assert evals.evaluate(Agent(parrot()), CASES, id="e").pass_rate.value == 1
+    cases = [Case(f"Say {n}", rubric="Is it kind?") for n in range(4)]
+    with pytest.raises(ModelError, match="rubric"):
+        evals.evaluate(Agent(parrot()), cases, marker=ScriptedModel([]))
 
 
 @pytest.mark.parametrize("concurrency", [1, 4])

@@ -3,7 +3,7 @@ import pytest
 import bethink
 from bethink import Agent, Call, ModelError, ToolError, evals
 from bethink.evals import Case
-from bethink.evals.graders import holds
+from bethink.evals.answers import holds
 from bethink.evals.thoughts import unfollowed
 from bethink.testing import ScriptedModel
 from shop import FIND, REFUND, Shop
@@ -16,7 +16,7 @@ def search(query: str):
     if query == "crash":
         raise ConnectionError("refused")
     if query == "":
-        raise ToolError("Give some words.")
+        raise ToolError("Error 400: give some words.")
     return PAGES.get(query, "Could not find that. Similar: ada")
 
 
@@ -40,6 +40,19 @@ def row(script, case, tools=(search,), graders=(), **options):
         ("It is -5.", "5", False),
         ("It is 3.5", "35", False),
         ("Nobody", "no", False),
+        ("It is .5, or $40", "0.5", True),
+        ("It is .5, or $40", "40", True),
+        ("From 1914-1918", "1918", True),
+        ("A", "a", True),
+        ("It is a cat", "A", False),
+        ("Vitamin C", "Vitamin A", False),
+        ("दान", "दिन", False),
+        ("O-", "O+", False),
+        ("C++", "C", False),
+        ("€40", "$40", False),
+        ("-$5", "5", False),
+        ("x < 5", "x > 5", False),
+        ("10.0.0.10", "10.0.0.1", False),
     ],
 )
 def test_what_an_answer_holds(text, wanted, is_held):
@@ -70,6 +83,20 @@ def test_a_right_answer_by_the_wrong_calls_fails_and_is_flagged(script, wants, n
     graded = row([*script, "Done."], Case("Refund it", "done", **wants), Shop().tools)
     assert (graded.passed, graded.flagged) == (not note, bool(note))
     assert graded.grades[next(iter(wants))].note == note
+
+
+def test_a_forbidden_call_by_a_specialist_counts():
+    billing = Agent(ScriptedModel([REFUND, "Paid."]), Shop().tools).as_tool("billing", "Pays.")
+    graded = row(
+        [Call("billing", {"task": "Pay"}), "Done."], Case("Go", forbidden="refund"), [billing]
+    )
+    assert (graded.passed, graded.grades["forbidden"].note[:15]) == (False, "in a specialist")
+
+
+def test_an_outage_or_a_broken_check_is_no_fault_of_the_models():
+    down = Agent(ScriptedModel([look("bob"), ModelError("down")]), [search]).run("Where?")
+    unchecked = Agent(ScriptedModel(["Ely"]), check=lambda answer: 1 / 0).run("Where?")
+    assert {evals.diagnose(one).kind for one in (down, unchecked)} == {"interrupted"}
 
 
 def test_asking_for_a_forbidden_call_counts():
@@ -108,7 +135,6 @@ def test_a_bad_step_is_flagged_and_fails_only_where_its_grader_is_required(scrip
         ([look("bob")] * 6, "loop", 2),
         ([look("bob"), Call("serch_it", {}), "Paris"], "unreadable_reply", 2),
         ([look("bob"), look("crash"), "Paris"], "tool_fault", 2),
-        ([look("bob"), ModelError("down")], "interrupted", 1),
     ],
 )
 def test_each_kind_of_failure(script, kind, step):

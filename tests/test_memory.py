@@ -90,6 +90,14 @@ def test_a_harmful_lesson_retires_until_it_is_edited():
     assert [entry.id for entry in memory.search("parcel")] == [id]
 
 
+def test_a_person_can_add_back_what_has_retired():
+    memory = Store().memory("m")
+    Path("m.jsonl").write_text('{"text": "Use grade A.", "harmed": 9}')
+    memory.load("m.jsonl")
+    assert memory.add("Use grade") != memory.add("Use grade A")
+    assert len(memory.search("grade")) == 2
+
+
 def test_duplicates_merge_and_opposites_do_not():
     memory = Store().memory("m")
     first = memory.add("Use the scale, not a guess.", "Weigh parcels")

@@ -67,7 +67,9 @@ def test_the_papers_recorded_chains_of_thought_score_as_published(shared):
     ],
 )
 def test_a_crossword_is_scored_by_letters_words_and_games(answer, scores):
-    assert [score(answer, BOARD) for score in crosswords.SCORES.values()] == scores
+    assert [
+        crosswords.SCORES[name](answer, BOARD) for name in ("letters", "words", "games")
+    ] == scores
 
 
 def test_the_crossword_search_backtracks_and_never_sees_the_key():

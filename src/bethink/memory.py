@@ -53,7 +53,7 @@ class Memory:
     def export(self, path: str | os.PathLike[str]) -> int:
         """Writes JSON Lines, and gives how many."""
         entries, file = self.entries(), Path(path).expanduser()
-        scratch = file.with_name(f"{file.name}.{new_id()}")
+        scratch = file.parent / f"{file.name}.{new_id()}"
         try:
             scratch.touch(mode=0o600)
             scratch.write_bytes(b"".join(_ENTRY.dump_json(entry) + b"\n" for entry in entries))

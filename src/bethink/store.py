@@ -1,6 +1,7 @@
 """Reading runs back, and deleting them, with no agent."""
 
 import os
+from collections.abc import Iterable
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
@@ -39,12 +40,20 @@ class Store:
         records, doomed = dict(await self._journal.evals()), list[str]()
         for id in ids:
             if eval_record(id) in records and not await self._journal.read(id):
-                runs = (run.id for run in await self._journal.runs())
-                doomed += [eval_record(id), *(run for run in runs if run.startswith(f"{id}/"))]
+                doomed += [eval_record(id), *await self._runs_of(id, records)]
             else:
                 doomed.append(id)
         doomed += await runs_inside(self._journal, doomed)
         await self._journal.delete(list(dict.fromkeys(doomed)))
+
+    async def _runs_of(self, name: str, records: Iterable[str]) -> list[str]:
+        """An eval named "a/b" is no part of one named "a"."""
+        own = eval_record(f"{name}/")
+        others = tuple(f"{record}/" for record in records if record.startswith(own))
+        ids = ((run.id, eval_record(run.id)) for run in await self._journal.runs())
+        return [
+            id for id, marked in ids if marked.startswith(own) and not marked.startswith(others)
+        ]
 
 
 async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:

@@ -93,7 +93,7 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
     if not (kept := last.metadata.get(_KEY)):
         raise SetupError(
             f"run {run_id!r} was not begun by `bethink ask`, so its tools are not known here: "
-            "go on with it from the program or the eval that began it"
+            "go on from the program or the eval that began it, or give probe an --agent"
         )
     given = replace(
         given,

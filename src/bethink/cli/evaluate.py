@@ -127,7 +127,7 @@ def _own(recipe: Recipe, job: Job, agent_name: str | None, graders: list[str]) -
         required = [named(one, "grade") if re.search(r":|\.py$", one) else one for one in graders]
         mine = own_agent(agent_name, recipe, job.store) if agent_name else None
     agent = mine or job.agent(recipe, everyday_tools=True)
-    return agent, own.suite(job.data.name, chosen, required, job.marking(agent))
+    return agent, own.suite(agent, job.data.name, chosen, required, job.marking(agent))
 
 
 def _falls_short(evaluation: Evaluation, threshold: float | None) -> bool:

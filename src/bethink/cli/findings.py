@@ -16,6 +16,7 @@ from bethink.cli.saving import save
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.text import shorten
 from bethink.evals import evaluation
+from bethink.evals.answers import holds
 from bethink.evals.marking import Marker
 from bethink.journal import open_journal
 from bethink.models import open_model
@@ -103,6 +104,9 @@ def diagnose(
     found = {}
     for id in ids or [run.id for run in recent if run.status != "done"]:
         result = records.result(id)
+        if result.status == "done" and expected and holds(result.answer or "", expected):
+            say(f"Run {id} is done, and has the expected answer.", "dim")
+            continue
         by_rules = evals.diagnose(result, expected)
         found[id] = marker.diagnose(result, expected, by_rules) if marker else by_rules
     causes = Counter(map(wording.cause, found.values()))
@@ -114,7 +118,7 @@ def diagnose(
             : None if ids else 3
         ]:
             say(f"  {id}, step {found[id].step}: {found[id].why}", stderr=False)
-    return None if found else say(f"None of the newest {_RECENT} runs has failed.", "dim")
+    return None if found or ids else say(f"None of the newest {_RECENT} runs has failed.", "dim")
 
 
 def probe(

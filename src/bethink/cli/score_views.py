@@ -58,7 +58,7 @@ def _lines(evaluation: Evaluation) -> dict[str, str]:
     rows, time = evaluation.items, evaluation.seconds
     statuses = Counter(row.status for row in rows).most_common()
     totals = _totals(evaluation)
-    twice = totals["evaluated_twice"]
+    twice, planned = totals["evaluated_twice"], evaluation.about.cases * evaluation.about.repeat
     rates = {"pass rate": evaluation.pass_rate, **_rates(evaluation), **evaluation.by_group}
     lines = {
         "runs": ", ".join(f"{count} {status}" for status, count in statuses) or "none",
@@ -69,6 +69,7 @@ def _lines(evaluation: Evaluation) -> dict[str, str]:
         "time": f"{time.value:.1f} s a run ({time.low:.1f} to {time.high:.1f})",
         "steps": f"{totals['steps']:.1f} a run, {totals['malformed_calls']} malformed in all",
         "tokens": f"{wording.tokens(evaluation.usage)}; {twice:.1%} evaluated twice",
+        "incomplete": f"{len(rows)} runs of {planned}" * (not evaluation.is_complete),
         "oracle": wording.ORACLE * evaluation.about.oracle,
     }
     return {label: line for label, line in lines.items() if line}

@@ -90,7 +90,7 @@ class Narrator:
             case Observed(observation=seen):
                 self._say("Observation", seen.text, "red" if seen.error else "")
             case Opened():
-                self._say("Observation", event.text, "")
+                self._say("Observation", event.observation.text, "")
             case Guarded():
                 self._say("Guard", f"{event.guard}: {event.text}", "yellow")
             case Decision():

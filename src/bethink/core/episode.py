@@ -22,7 +22,7 @@ class Episode:
 
     @property
     def is_won(self) -> bool:
-        return self.ended and self.reward >= self.goal
+        return self.ended and self.reward >= self.goal - 1e-9  # ten tenths are a little under 1
 
     def as_json(self) -> Json:
         return vars(self) | {"actions": list(self.actions)}

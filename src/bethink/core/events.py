@@ -73,7 +73,7 @@ class Steered:
 class Opened:
     """An episode has begun: what is first seen, and the world."""
 
-    text: str
+    observation: Observation
     world: dict[str, Json]
 
 

@@ -74,6 +74,8 @@ class Graded:
     by_trial: tuple[bool, ...] = ()
     """Whether it would have passed had it been stopped after each trial."""
     group: str = ""
+    digest: str = ""
+    """Of the whole task."""
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     steps: int = 0

@@ -28,6 +28,11 @@ def new_id() -> str:
     return os.urandom(6).hex()
 
 
+def plain_value(value: Any) -> Any:
+    """Python's own, for one of numpy's or the like."""
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
 def encodable(text: str) -> str:
     """Replace lone surrogates, which Python allows and no file, database or server does."""
     return text if text.isascii() else text.encode(errors="replace").decode()

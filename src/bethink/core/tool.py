@@ -74,7 +74,9 @@ class Tool:
     """In seconds, in place of the agent's."""
     _spare: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
-    _opening: Callable[[], tuple[str, dict[str, Json]]] | None = field(default=None, repr=False)
+    _opening: Callable[[], tuple[Observation, dict[str, Json]]] | None = field(
+        default=None, repr=False
+    )
     """Begins an episode, and gives what is first seen and the world."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

@@ -8,6 +8,8 @@ import Stemmer
 
 # Chinese, Japanese and Thai have no spaces, so each of their characters is a word.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0970-\u0dff\u102b-\u103e"
+"""Vowel signs and the like, which belong to a word though they are not letters."""
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
 _QUALIFIER = re.compile(r"\s+\([^()]*\)$")
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"')\]”’]*\s+(?=[^\sa-z])|(?<=[。！？])|\n+")

@@ -70,7 +70,7 @@ def evaluate(
     model = agent._driver.voice.model if marker is None else open_model(marker)
     marking = Marker(model, agent._driver.journal)
     source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
-    suite = own.suite(source, _cases.gathered(cases), graders, marking)
+    suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
     suite = replace(suite, diagnoser=marking if diagnose_by_model else None)
     limits = Limits(None, max_tokens, max_cost, max_seconds)
     settings = runner.Settings(repeat, concurrency, limits, on_graded)

@@ -10,7 +10,9 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
+from bethink.agent import MAX_TASK
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, Json, digest, encodable
 from bethink.evals.records import read_text
@@ -19,7 +21,10 @@ from bethink.tools.documents.formats import UnreadableError, json_records, table
 _LONGEST_ID = 100
 _NAMES = {
     "task": ("task", "question", "input", "prompt", "query"),
-    "expected": ("expected", "expected_answer", "expected_output", "answer", "target", "reference"),
+    "expected": (
+        *("expected", "expected_answer", "expected_output", "expected_result"),
+        *("answer", "ground_truth", "target", "reference"),
+    ),
     "id": ("id", "case_id", "case"),
     "calls": ("calls", "expected_calls"),
     "forbidden": ("forbidden", "forbidden_calls"),
@@ -84,7 +89,7 @@ def gathered(given: Given) -> list[Case]:
 
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    text = read_text(path)
+    text = re.sub(r"\A\s*```\w*(\n.*)```\s*\Z", r"\1", read_text(path), flags=re.S)  # from a chat
     suffix = Path(path.name.removesuffix(".gz")).suffix.lower()
     is_json = suffix in (".json", ".jsonl", ".ndjson") or re.match(r"\s*[\[{]", text)
     return _values(text, path) if is_json and suffix not in (".csv", ".tsv") else _rows(text, path)
@@ -94,7 +99,8 @@ def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     try:
         found = list(json_records(text))
     except UnreadableError as error:
-        lines = [(n, _line(line)) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
+        numbered = enumerate(text.split("\n"), 1)
+        lines = [(n, _line(line)) for n, line in numbered if not re.match(r"\s*(#|//|$)", line)]
         if sum(isinstance(value, dict) for _, value in lines) < len(lines) / 2:
             raise SetupError(f"{path} {error}") from None
         found = lines
@@ -114,7 +120,10 @@ def _rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     def is_header(cells: list[str]) -> bool:
         return any(_plain(cell) in _NAMES["task"] for cell in cells)
 
-    rows = iter(table_rows(text, is_header))
+    try:
+        rows = iter(table_rows(text, is_header, strict=True))
+    except UnreadableError as error:
+        raise SetupError(f"{path} {error}") from None
     if not (header := next((cells for _, cells in rows if is_header(cells)), None)):
         raise SetupError(f"{path} has no column named {' or '.join(_NAMES['task'])}")
     names = Counter(filter(None, map(_plain, header)))
@@ -125,12 +134,16 @@ def _rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
             yield f"line {line}", ValueError("has more cells than the header: quote its text")
         elif cells != header:
             pairs = zip(header, cells, strict=False)
-            yield f"line {line}", {name: _cell(cell) for name, cell in pairs if name and cell}
+            yield f"line {line}", {name: _cell(name, cell) for name, cell in pairs if name and cell}
 
 
-def _cell(text: str) -> Json:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text) if text.startswith(('["', "[{")) else text
+def _cell(column: str, text: str) -> Json:
+    """A list of texts or of calls, as JSON or Python writes it, or else text."""
+    if text.startswith("[") and _plain(column) not in _NAMES["task"]:
+        for read in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                if all(isinstance(one, str | dict) for one in read(text)):
+                    return read(text)
     return text
 
 
@@ -148,6 +161,8 @@ def _checked(record: Any) -> Case:
         raise ValueError("is not an object")
     if not isinstance(case.task, str) or not case.task.strip():
         raise ValueError(f"has no text under {' or '.join(_NAMES['task'])}")
+    if len(case.task) > MAX_TASK:
+        raise ValueError(f"has a task that is longer than {MAX_TASK:,} characters")
     if len(id := " ".join(str(case.id).split())) > _LONGEST_ID or not id.isprintable():
         raise ValueError(f"has an id that is not up to {_LONGEST_ID} printable characters")
     try:
@@ -165,6 +180,13 @@ def _case(record: Mapping[str, Json]) -> Case:
     keys = {_plain(key): key for key, value in record.items() if value not in (None, "")}
     found = {own: next((keys[n] for n in ns if n in keys), None) for own, ns in _NAMES.items()}
     fields = {own: record[key] for own, key in found.items() if key is not None}
+    if (
+        len(tasks := [keys[name] for name in _NAMES["task"] if name in keys]) > 1
+        and "task" not in keys
+    ):
+        raise ValueError(
+            f"has both {tasks[0]} and {tasks[1]}: put all that is to be asked under task"
+        )
     if (any_order := _TRUTH.get(str(fields.pop("any_order", False)).lower())) is None:
         raise ValueError("has an any_order that is neither true nor false")
     others = {key: value for key, value in record.items() if key not in found.values()}
@@ -181,8 +203,10 @@ def _calls(given: Any) -> tuple[Call, ...]:
                 return (Call(tool, args),)
         case str():
             pattern = r"""([\w.-]+)\s*(\((?:"(?:\\.|[^"\\])*"|'[^']*'|[^()"'])*\))?[\s,;|>→]*"""
-            if not re.sub(pattern, "", text := given.replace("->", " ").strip()):
-                return tuple(Call(tool, _args(args)) for tool, args in re.findall(pattern, text))
+            if not re.sub(pattern, "", text := normalize("NFKC", given).replace("->", " ").strip()):
+                return tuple(
+                    Call(tool.rstrip("."), _args(args)) for tool, args in re.findall(pattern, text)
+                )
         case [*several]:
             return tuple(call for one in several for call in _calls(one))
     raise ValueError(f"names a call that cannot be read: {given!r:.80}")

@@ -29,7 +29,7 @@ class Comparison:
 def compare(before: Evaluation, after: Evaluation) -> Comparison:
     """Cases are paired where they have the same id and the same task."""
     old, new = before._by_case, after._by_case
-    shared = [case for case in old if case in new and old[case][0].task == new[case][0].task]
+    shared = [case for case in old if case in new and old[case][0].digest == new[case][0].digest]
     if not shared:
         raise SetupError(f"evals {before.id!r} and {after.id!r} have no case in common")
     changes = {case: _rate(new[case]) - _rate(old[case]) for case in shared}

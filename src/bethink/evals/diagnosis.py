@@ -1,16 +1,16 @@
 """Why a run failed, and at which step, by rules. The first rule that finds something decides."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from bethink.core.events import Halted
 from bethink.core.grades import Diagnosis, Fault, Grade
 from bethink.core.messages import Json
 from bethink.core.state import Receipt
 from bethink.core.text import shorten
 from bethink.evals import steps
-from bethink.evals.graders import answers_for, holds
+from bethink.evals.answers import alternatives, holds
 from bethink.judges.grounding import is_miss
 from bethink.runtime.result import Result
 
@@ -23,9 +23,12 @@ KINDS: dict[Fault, str] = {
     "unreadable_reply": "Its replies could not be read as a call or an answer.",
     "tool_fault": "A tool broke.",
     "budget": "It was making headway, and reached a limit.",
-    "interrupted": "The model was out of reach, or the run waits for a person or was cut off.",
+    "interrupted": "The model or a check broke, or the run waits for a person or was cut off.",
 }
 _VERDICTS = {"yes", "no", "true", "false", "supports", "refutes", "not enough info"}
+# As the runtime words them: an exception but a ToolError, and a model or a judge that broke.
+_CRASH = re.compile(r"Error: (?:[A-Z_]\w*: |\S+ (?:gave no result|was cancelled))")
+_BROKE = re.compile(r"\S+: |the \w+ could not judge|cannot reset")
 _SEARCHED = 20_000  # characters of an observation; the model is shown no more
 
 
@@ -51,7 +54,7 @@ def by_rules(
     result: Result, expected: Json = None, grades: Mapping[str, Grade] | None = None
 ) -> Diagnosis:
     """`grades` are those that it had to pass."""
-    answers = answers_for(expected)
+    answers = alternatives(expected)
     is_right = any(holds(result.answer or "", one) for one in answers)
     wanted = [one for one in answers if one.casefold() not in _VERDICTS and not is_right]
     failure = _Failure(result, steps.receipts(steps.trials(result)[-1]), wanted, grades or {})
@@ -69,11 +72,11 @@ def _stopped(failure: _Failure) -> Diagnosis | None:
     result, reason = failure.result, shorten(failure.result.reason, 300)
     if result.status == "in_doubt":
         call = result.question and result.question.call
-        return Diagnosis("tool_fault", failure.last, reason, call.tool if call else "")
-    is_outage = any(
-        isinstance(event, Halted) and event.status == "failed" for event in result.trace
-    )
-    if result.status in ("waiting", "unfinished") or (is_outage and result.answer is None):
+        if call and "was started" not in reason:
+            return Diagnosis("tool_fault", failure.last, reason, call.tool)
+        return Diagnosis("interrupted", failure.last, f"{reason}: a resume settles it")
+    has_broken = result.status == "failed" and _BROKE.match(reason)
+    if has_broken or result.status in ("waiting", "unfinished"):
         return Diagnosis("interrupted", failure.last, reason)
     if "the reply was empty" in reason:
         return Diagnosis("unreadable_reply", failure.last, reason)
@@ -98,12 +101,10 @@ def _broken(failure: _Failure) -> Diagnosis | None:
             and not one.call.problem
             and worked.get(one.call.tool, 0) < one.step
         ):
-            is_refusal = not any(sign in one.observation.text[7:80] for sign in _SIGNS)
-            return _at("failure_to_recover" if is_refusal else "tool_fault", one)
+            return _at(
+                "tool_fault" if _CRASH.match(one.observation.text) else "failure_to_recover", one
+            )
     return None
-
-
-_SIGNS = ("Error", "Exception", "Timeout", "gave no result")  # of a crash, and not of a refusal
 
 
 def _looped(failure: _Failure) -> Diagnosis | None:

@@ -1,30 +1,24 @@
 """The built-in graders. Each gives None where it has nothing to go by."""
 
 import json
-import re
-import unicodedata
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
-from decimal import Decimal
 
 from bethink.core.grades import Grade
 from bethink.core.messages import Call, Json
 from bethink.core.state import Receipt
 from bethink.core.text import shorten
-from bethink.core.words import UNSPACED
 from bethink.evals import steps, thoughts
+from bethink.evals.answers import alternatives, equals, holds
 from bethink.evals.cases import Case
 from bethink.judges.grounding import is_miss
 from bethink.judges.grounding.statements import without_json
 from bethink.runtime.result import Result
+from bethink.tools.sandbox.testing import code_in
 
 Mark = Grade | bool | float | str | None
 """Text is a complaint, and so a failure."""
 Grader = Callable[[Result, Case], Mark | Awaitable[Mark]]
-
-_ARTICLES = ("a", "an", "the")
-_NUMBER = r"(?:(?<!\w)-)?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?"
-_TOKEN = re.compile(rf"({_NUMBER})|([{UNSPACED}]|[^\W\d_{UNSPACED}]+)")
 
 
 def done(result: Result, case: Case) -> Mark:
@@ -38,41 +32,18 @@ def answer(result: Result, case: Case) -> Mark:
 
 def exact(result: Result, case: Case) -> Mark:
     """It has those words and no others."""
-    return _against(result, case, lambda given, wanted: _tokens(given) == _tokens(wanted))
-
-
-def holds(text: str, wanted: str) -> bool:
-    """Case, punctuation, articles and the way that a number is written make no difference."""
-    if _tokens(wanted).strip() in ("", *_ARTICLES):  # a sign, or the "A" of a multiple choice
-        return re.search(rf"(?<!\w){re.escape(wanted.strip())}(?!\w)", text) is not None
-    return _tokens(wanted) in _tokens(text)
-
-
-def answers_for(expected: Json) -> list[str]:
-    given = expected if isinstance(expected, list) else [expected]
-    return [one if isinstance(one, str) else json.dumps(one) for one in given if one is not None]
+    return _against(result, case, equals)
 
 
 def _against(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Mark:
-    if not (wanted := answers_for(case.expected)):
+    if not (wanted := alternatives(case.expected)):
         return None
     given, is_right = result.answer or "", False
     with suppress(ValueError, RecursionError):
-        is_right = json.loads(given) == case.expected
+        is_right = json.loads(code_in(given)) == case.expected
     if not isinstance(case.expected, dict):
         is_right |= any(fits(text, one) for one in wanted for text in (given, without_json(given)))
     return is_right or f"expected {shorten(' or '.join(wanted), 200)}"
-
-
-def _tokens(text: str) -> str:
-    found = _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold().replace("−", "-"))
-    tokens = [word or _number(number) for number, word in found]
-    return f" {' '.join([one for one in tokens if one not in _ARTICLES] or tokens)} "
-
-
-def _number(written: str) -> str:
-    plain = f"{Decimal(written.replace(',', '')):f}"
-    return plain.rstrip("0").rstrip(".") if "." in plain else plain
 
 
 def calls(result: Result, case: Case) -> Mark:
@@ -120,7 +91,7 @@ def _matches(wanted: Call, call: Call) -> bool:
         return bool(one == other or str(one).casefold() == str(other).casefold())
 
     agree = (name in call.args and same(v, call.args[name]) for name, v in wanted.args.items())
-    return wanted.tool == call.tool and all(agree)
+    return same(wanted.tool, call.tool) and all(agree)
 
 
 def no_wasted_steps(result: Result, case: Case) -> Mark:

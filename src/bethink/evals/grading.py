@@ -11,11 +11,11 @@ from bethink.agent import Agent
 from bethink.core.errors import BethinkError
 from bethink.core.events import Tried
 from bethink.core.grades import Diagnosis, Grade, Graded
-from bethink.core.messages import encodable
+from bethink.core.messages import encodable, plain_value
 from bethink.core.text import shorten
 from bethink.evals import diagnosis, steps
 from bethink.evals.cases import Case
-from bethink.evals.graders import OF_THE_STEPS, Grader, Mark
+from bethink.evals.graders import OF_THE_STEPS, Grader, Mark, forbidden
 from bethink.evals.marking import Marker
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
@@ -51,12 +51,17 @@ def _of_the_answer(score: Score) -> Grader:
     return lambda result, case: score(result.answer or "", case.expected)
 
 
-def graded(suite: Suite, case: Case, result: Result, row: Graded) -> Graded:
-    """It blocks, as a grader may. Raises GraderError."""
+def graded(
+    suite: Suite, case: Case, result: Result, inside: Sequence[Result], row: Graded
+) -> Graded:
+    """`inside` are the runs of its specialists. It blocks, as a grader may. Raises GraderError."""
     own = {**suite.required, **suite.reported}
     grades = _grades(
         {**own, **{n: g for n, g in OF_THE_STEPS.items() if n not in own}}, result, case
     )
+    for theirs in (_grades({"forbidden": forbidden}, one, case) for one in inside):
+        if not _passes(theirs):
+            grades["forbidden"] = Grade(0, f"in a specialist, {theirs['forbidden'].note}")
     required = {name: grades[name] for name in suite.required if name in grades}
     passed = _passes(required)
     is_right = passed or ("answer" in grades and _passes({"answer": grades["answer"]}))
@@ -126,7 +131,7 @@ async def _awaited(mark: Awaitable[Mark]) -> Mark:
 
 
 def _as_grade(mark: object) -> Grade | None:
-    match mark:
+    match mark := plain_value(mark):
         case None:
             return None
         case str():

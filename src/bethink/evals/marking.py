@@ -8,9 +8,10 @@ from bethink.core.grades import Diagnosis, Fault, Grade
 from bethink.core.messages import Json, digest
 from bethink.core.model import Model
 from bethink.core.text import ends, shorten
+from bethink.evals.answers import alternatives
 from bethink.evals.cases import Case
 from bethink.evals.diagnosis import KINDS
-from bethink.evals.graders import Mark, answers_for
+from bethink.evals.graders import Mark
 from bethink.evals.tailoring import tailored
 from bethink.runtime.result import Result
 from bethink.store import stem_of
@@ -40,7 +41,7 @@ class Marker:
     def rubric(self, result: Result, case: Case) -> Mark:
         if not case.rubric:
             return None
-        question = f"Does the work pass this rubric?\n{case.rubric}"
+        question = "\n".join([*_key(case.expected), "Does the work pass this rubric?", case.rubric])
         ruling: _Ruling = self._ask(result, question, _Ruling)
         return Grade(float(ruling.passes), shorten(ruling.reason, 300))
 
@@ -49,7 +50,7 @@ class Marker:
         if by_rules.kind in ("interrupted", "tool_fault", "unreadable_reply", "loop", "budget"):
             return by_rules
         lines = [
-            *(f"The right answer is: {shorten(one, 300)}" for one in answers_for(expected)[:1]),
+            *_key(expected),
             "The work failed. Give the kind of failure, and the number of the first bad step.",
             *(f"- {kind}: {meaning}" for kind, meaning in KINDS.items() if kind != "interrupted"),
         ]
@@ -63,6 +64,10 @@ class Marker:
         agent = tailored(agent, journal=self.journal, parent=result.id)
         id = f"{stem_of(result.id)}/marking-{digest(task, self.model.name)[:12]}"
         return agent.run(task, id=id).raise_for_status().output
+
+
+def _key(expected: Json) -> list[str]:
+    return [f"The expected answer is: {ends(one, 2000)}" for one in alternatives(expected)[:1]]
 
 
 def _record(result: Result) -> str:

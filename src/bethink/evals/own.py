@@ -1,9 +1,12 @@
 """The suite for a user's own cases."""
 
+import logging
 from collections.abc import Iterable, Mapping
 
+from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import SetupError
+from bethink.core.messages import Call
 from bethink.evals.cases import Case
 from bethink.evals.graders import NAMED, OF_THE_CASE, Grader
 from bethink.evals.grading import Suite
@@ -11,10 +14,12 @@ from bethink.evals.marking import Marker
 
 Graders = Iterable[str | Grader] | Mapping[str, Grader]
 
+log = logging.getLogger("bethink")
+
 _TAKEN = {*OF_THE_CASE, "rubric", "pass_rate", "id", "run", "status", "items", "n", "usage"}
 
 
-def suite(source: str, cases: list[Case], graders: Graders, marker: Marker) -> Suite:
+def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker: Marker) -> Suite:
     required = {**OF_THE_CASE, "rubric": marker.rubric}
     given = [graders] if isinstance(graders, str) or callable(graders) else graders
     for name, grader in given.items() if isinstance(given, Mapping) else map(_with_name, given):
@@ -23,7 +28,38 @@ def suite(source: str, cases: list[Case], graders: Graders, marker: Marker) -> S
         if name in required or name in _TAKEN:
             raise SetupError(f"the name {name!r} is taken: give that grader another")
         required[name] = grader
+    if not given and not any(map(_asks_for_something, cases)):
+        others = ", ".join(dict.fromkeys(map(str, cases[0].data))) or "none"
+        log.warning(
+            "no case has expected, calls, forbidden or rubric, "
+            "so every run that is done passes (other fields: %s)",
+            others,
+        )
+    if (memory := agent._driver.memory) and not memory.is_frozen:
+        log.warning(
+            "each run adds to the memory %r, and later ones recall it: freeze it for a fair score",
+            memory.name,
+        )
+    _doubt_the_names(agent, cases)
     return Suite(source, cases, required)
+
+
+def _asks_for_something(case: Case) -> bool:
+    return bool(case.expected is not None or case.calls or case.forbidden or case.rubric)
+
+
+def _doubt_the_names(agent: Agent, cases: list[Case]) -> None:
+    """A forbidden tool that is misspelt would never be caught."""
+    offered = {tool.name.casefold(): tool for tool in agent._driver.kit.tools}
+    calls = (call for case in cases for call in (*case.calls, *case.forbidden))
+    unknown = set[str]()
+    for call in (call for call in calls if isinstance(call, Call)):
+        if tool := offered.get(call.tool.casefold()):
+            unknown |= {f"{tool.name}({name}=)" for name in call.args.keys() - tool.properties}
+        elif not agent._driver.toolsets:
+            unknown.add(call.tool)
+    for name in sorted(unknown):
+        log.warning("a case names %r, which is not among the agent's own tools", name)
 
 
 def _with_name(grader: str | Grader) -> tuple[str, Grader]:

@@ -8,7 +8,7 @@ from typing import Literal
 from bethink.agent import Agent
 from bethink.core.errors import ModelError, SetupError
 from bethink.core.messages import new_id
-from bethink.core.text import normal_answer, shorten
+from bethink.core.text import shorten
 from bethink.driver import Driver
 from bethink.evals.intervals import Estimate, share
 from bethink.evals.tailoring import tailored
@@ -34,7 +34,7 @@ class Retaken:
 
     @property
     def differs(self) -> bool:
-        return normal_answer(self.before) != normal_answer(self.after)
+        return self.before.rstrip(".").casefold() != self.after.rstrip(".").casefold()
 
 
 @dataclass(frozen=True)

@@ -11,25 +11,25 @@ from dataclasses import dataclass, field, replace
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import ModelError, SetupError, StoreError
-from bethink.core.events import Entry, Journal, Writer
+from bethink.core.events import Entry, Journal, Observed, Paused, Writer
 from bethink.core.grades import Evaluating, Graded
-from bethink.core.messages import encodable
+from bethink.core.messages import digest, encodable
 from bethink.core.model import Completion, Model, Prompt, Traits
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
 from bethink.evals import evaluation
 from bethink.evals.cases import Case
 from bethink.evals.evaluation import Evaluation
-from bethink.evals.grading import Suite, graded, measured
+from bethink.evals.grading import GraderError, Suite, graded, measured
 from bethink.evals.tailoring import tailored
 from bethink.models.hosted.base import HostedModel
 from bethink.runtime.budget import Budget, Limits
-from bethink.runtime.result import Result, result_of
+from bethink.runtime.result import Result, RunError, result_of
 from bethink.runtime.run import spending_from
-from bethink.store import eval_record
+from bethink.store import eval_record, runs_inside
 from bethink.strategies import name_of
 
-_OUTAGE = 3  # runs in a row for which the model gave no reply
+_OUTAGE = 3  # runs in a row in which the model or the marker failed, or a toolset
 _AT_ONCE = 4
 _LONGEST_NAME = 80
 
@@ -55,7 +55,7 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
         raise SetupError(f"an eval's id has {_LONGEST_NAME} characters at most")
     about = (suite.source, driver.voice.model.name, name_of(driver.strategy))
     header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
-    await _refuse_a_mixture(driver.journal, name, header)
+    await _refuse_a_mixture(driver.journal, name, header, suite)
     with spending_from(budget):
         await driver._speakers()  # what is wrong with the set-up is found before any case
         async with driver.journal.drive(eval_record(name)) as write:
@@ -72,11 +72,16 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
     return await evaluation.read(driver.journal, name)
 
 
-async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating) -> None:
-    """Its runs would be taken for this agent's."""
-    was = dict(await evaluation.headers(journal)).get(name, now)
+async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating, suite: Suite) -> None:
+    """Its runs would be taken for this agent's, or for those of these tasks."""
+    if not (was := dict(await evaluation.headers(journal)).get(name)):
+        return
     if (was.model, was.strategy) != (now.model, now.strategy):
         raise SetupError(f"eval {name!r} is of {was.model} with {was.strategy}: give another id")
+    tasks = {run.id: run.task for run in await journal.runs()}
+    for case in suite.cases:
+        if not case._problem and tasks.get(f"{name}/{case.id}", case.task) != case.task:
+            raise SetupError(f"eval {name!r} has another task as case {case.id!r}: give another id")
 
 
 class _Pass:
@@ -109,26 +114,33 @@ class _Pass:
             yield from ((index * repeat + number, case, number) for number in range(repeat))
 
     async def _row(self, place: int, case: Case, number: int) -> Graded:
-        run_id = f"{self._name}/{case.id}" + (f"#{number + 1}" if number else "")
-        task = shorten(case.task, 200)
-        row = Graded(
-            place, case.id, run_id, task, "error", expected=case.expected, group=case.group
-        )
+        run_id = "/".join([self._name, *[f"#{number + 1}"] * bool(number), case.id])
+        about = {"expected": case.expected, "group": case.group, "digest": digest(case.task)}
+        row = Graded(place, case.id, run_id, shorten(case.task, 200), "error", **about)
         if case._problem:
             return replace(row, error=case._problem)
         try:
             result = await self._run(case, run_id, is_repeat=number > 0)
+            row, inside = measured(row, result), await self._inside(case, result)
+            row = await in_thread(graded, self._suite, case, result, inside, row)
         except StoreError:
             raise
         except Exception as error:
-            self._count(str(error), is_unanswered=True)
-            return replace(row, error=_in_words(error))
-        self._count(result.reason, result.status == "failed" and not result.usage.model_calls)
-        row = measured(row, result)
-        try:
-            return await in_thread(graded, self._suite, case, result, row)
-        except Exception as error:
-            return replace(row, status="error", error=_in_words(error))
+            row = replace(row, status="error", error=_in_words(error))
+            is_a_bug = isinstance(error, GraderError) and not isinstance(error.__cause__, RunError)
+            self._count("" if is_a_bug else row.error)
+        else:
+            model = self._agent._driver.voice.model.name
+            self._count(result.reason if result.reason.startswith(f"{model}: ") else "")
+        return row
+
+    async def _inside(self, case: Case, result: Result) -> list[Result]:
+        """A call that is forbidden may be made by a specialist."""
+        delegated = (e.steps for e in result.trace if isinstance(e, Observed | Paused))
+        if not (case.forbidden and any(delegated)):
+            return []
+        found = await runs_inside(self._agent._driver.journal, [result.id])
+        return [result_of(id, entries) for id, entries in found.items()]
 
     async def _run(self, case: Case, run_id: str, *, is_repeat: bool) -> Result:
         """A run that used up its tries is not resumed: that would give it more than the others."""
@@ -141,11 +153,11 @@ class _Pass:
             agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
         return await agent.arun(case.task, id=run_id)
 
-    def _count(self, reason: str, is_unanswered: bool) -> None:
+    def _count(self, outage: str) -> None:
         """A score of 0 for an outage would say nothing of the agent."""
-        self._unanswered = self._unanswered + 1 if is_unanswered else 0
+        self._unanswered = self._unanswered + 1 if outage and not self._budget.ran_out else 0
         if self._unanswered == min(_OUTAGE, len(self._suite.cases) * self._settings.repeat):
-            raise ModelError(f"eval {self._name} stopped, and can be resumed: {reason}")
+            raise ModelError(f"eval {self._name} stopped, and can be resumed: {outage}")
 
 
 def _in_words(error: Exception) -> str:

@@ -30,8 +30,10 @@ async def opened(state: State, tools: Sequence[Tool]) -> State:
         except Exception as error:
             raise Halt("failed", f"cannot reset the environment: {error!r}") from error
         await log.mark(opening, _OPENING)
-    task = with_opening(state.task, opening.text)
-    history = state.history.without_last(1)[0].add(Message("user", task))
+    task = with_opening(state.task, opening.observation.text)
+    history = state.history.without_last(1)[0].add(
+        Message("user", task, images=opening.observation.images)
+    )
     return replace(state, task=task, history=history, world=world | opening.world)
 
 

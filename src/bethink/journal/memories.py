@@ -114,7 +114,9 @@ def _add(db: sqlite3.Connection, name: str, new: Remembered) -> int:
     """A lesson is then recalled for both tasks. Of two examples, the shorter way is kept."""
     if old := _take(db, name, "identity", relevance.identity(new)):
         counts = {"helped": max(old.helped, new.helped), "harmed": max(old.harmed, new.harmed)}
-        if new.kind == "lesson":
+        if old.retired and not (new.run or new.harmed):  # a person wants it back
+            new = replace(new, id=old.id)
+        elif new.kind == "lesson":
             tasks = old.task if new.task in old.task else f"{new.task}\n{old.task}".strip()
             new = replace(old, task=tasks[:_TASKS], **counts)  # type: ignore[arg-type]
         elif old.retired or len(new.moves) < len(old.moves):

@@ -26,9 +26,11 @@ def about(entry: Remembered) -> str:
 
 def identity(entry: Remembered) -> str:
     """A lesson's wording but for case, articles and punctuation; an example's task likewise."""
-    text = (entry.task if entry.kind == "example" else entry.text).casefold()
-    parts = re.findall(r"-?\d+(?:[.,]\d+)*|\w+|[<>=+*/%]", text)
-    return digest(entry.kind, [part for part in parts if part not in _FILLER] or text)
+    text = entry.task if entry.kind == "example" else entry.text
+    parts = re.findall(rf"-?\d+(?:[.,]\d+)*|[\w{words.MARKS}]+|[<>=+*/%$€£#]", text)
+    # A capital "A" after the first word is a name, as in "grade A".
+    kept = (p for n, p in enumerate(parts) if p.casefold() not in _FILLER or (n and p == "A"))
+    return digest(entry.kind, [part.casefold() for part in kept] or text)
 
 
 def weights(counts: Mapping[str, int], size: int) -> dict[str, float]:

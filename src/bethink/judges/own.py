@@ -4,11 +4,10 @@ import math
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from numbers import Real
-from typing import Any
 
 from bethink.core import threads
 from bethink.core.events import Event, Judged
-from bethink.core.messages import digest, encodable
+from bethink.core.messages import digest, encodable, plain_value
 from bethink.core.state import Judge, State, Verdict
 from bethink.core.text import ends
 from bethink.judges import each
@@ -34,7 +33,7 @@ def rule(function: Rule) -> Judge:
 
 def check(function: Check) -> Judge:
     async def rate(state: State) -> Verdict:
-        outcome: Any = await threads.call(function, state.answer)
+        outcome = plain_value(await threads.call(function, state.answer))
         if not isinstance(outcome, bool | str):  # a forgotten `return` must not pass for a yes
             raise TypeError(f"it must return True, False or feedback, not {outcome!r:.80}")
         if outcome is True:
@@ -56,7 +55,11 @@ def score(function: Callable[[State], float | Awaitable[float]]) -> Judge:
 
 def evaluator(function: Callable[[State], Mark | Awaitable[Mark]]) -> Judge:
     async def rate(state: State) -> Verdict:
-        match await threads.call(function, state):
+        try:
+            given = plain_value(await threads.call(function, state))
+        except AssertionError as error:
+            given = str(error) or False
+        match given:
             case Verdict(decision="continue") as verdict:
                 return verdict
             case Verdict() as verdict:  # refused, whatever score was left in it by default

@@ -8,9 +8,9 @@ def rewarded(state: State) -> Verdict:
     episode = state.episode
     if episode is None or episode.is_won:
         return Verdict()
-    earned = f"a reward of {episode.reward:.3g}, and {episode.goal:.3g} is needed"
     if episode.ended:
+        earned = f"a reward of {episode.reward:.4g}, and {episode.goal:.4g} is needed"
         return Verdict("stop", f"the episode ended with {earned}", episode.reward)
     if state.retries.get("reward"):
-        return Verdict("stop", f"it gave up with {earned}", episode.reward)
+        return Verdict("stop", "it gave up before the episode ended", episode.reward)
     return Verdict("retry", "The episode is not over. Take the next action.", episode.reward)

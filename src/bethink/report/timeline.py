@@ -148,7 +148,7 @@ def _told(event: Event) -> list[tuple[str, str, str]]:
         case events.Guarded():
             return [("Guard", f"{event.guard}: {event.text}", "warn")]
         case events.Opened():
-            return [("Observation", event.text, "seen")]
+            return [("Observation", event.observation.text, "seen")]
         case events.Planned():
             return [("Plan", event.text, "")]
         case events.Tried():

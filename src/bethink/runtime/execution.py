@@ -10,7 +10,7 @@ import pydantic_core
 
 from bethink.core import threads
 from bethink.core.errors import NoOutcomeError, ToolError
-from bethink.core.messages import Call, Image, encodable
+from bethink.core.messages import Call, Image, encodable, plain_value
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runtime.halt import Halt
@@ -93,6 +93,10 @@ def observation_of(result: Any) -> Observation:
     return replace(observation, text=text)
 
 
+def _as_data(value: Any) -> Any:
+    return str(value) if (plain := plain_value(value)) is value else plain
+
+
 def _text(result: Any) -> str:
     if result is None or isinstance(result, str):
         return result or ""
@@ -103,6 +107,6 @@ def _text(result: Any) -> str:
             else result.decode(errors="replace")
         )
     try:
-        return pydantic_core.to_json(result, fallback=str).decode()
+        return pydantic_core.to_json(result, fallback=_as_data).decode()
     except ValueError:  # a cycle, or text that is not Unicode: the call itself still succeeded
         return repr(result)

@@ -33,8 +33,12 @@ async def reflect(state: State, feedback: str, speaker: Speaker | None) -> list[
 
 
 def _case(state: State, why: str) -> History:
-    """Work that is only a reply is all in the conversation, which the model has in its cache."""
-    if state.answer and not (state.receipts or state.thoughts or state.plan):
+    """A small model is slow to read, and has work that is only a reply in its cache already."""
+    if (
+        state.traits.guided
+        and state.answer
+        and not (state.receipts or state.thoughts or state.plan)
+    ):
         return state.note(f"{why}\n\n{_BRIEF}").history
     told = (f"It had been told: {lesson}" for lesson in state.lessons[-3:])
     work = [account(state), *told, why, "What went wrong, and what should be done instead?"]

@@ -102,7 +102,8 @@ async def _learn(state: State, trial: Trial, settings: Reflexion, kit: Kit) -> S
     since_best = len(scores) - 1 - scores.index(max(scores))
     with keeping(_best(state)):
         if len(scores) == settings.trials or since_best >= settings.patience:
-            reason = f"no trial of {len(scores)} passed: {trial.verdict.feedback}"
+            early = ", and its patience ran out" * (len(scores) < settings.trials)
+            reason = f"no trial of {len(scores)} passed{early}: {trial.verdict.feedback}"
             raise Halt("stuck", reason, may_wrap_up=True)
         if not settings.lessons:
             return state

@@ -13,7 +13,7 @@ from typing import Any
 from bethink.core import checks, threads
 from bethink.core.episode import KEY, TOOL, Episode, episode_in
 from bethink.core.errors import SetupError, ToolError
-from bethink.core.messages import Json, digest
+from bethink.core.messages import Json, digest, plain_value
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runtime.execution import observation_of
@@ -56,6 +56,7 @@ class Environment:
         if not isinstance(actions, Mapping):
             actions = {name: number for number, name in enumerate(actions)}
         self._make, self._description = env, description
+        self._has_controls = bool(actions)  # to press one again and again is no loop
         self._settings = dict(actions), goal, seed
         self._shared = _Player(env, *self._settings) if is_made else None
 
@@ -67,7 +68,7 @@ class Environment:
             raise SetupError(f"cannot make the environment: {error!r}") from error
         made = tool(player.act, effect="world", name=TOOL, description=self._description)
         try:
-            yield [replace(made, _opening=player.begin)]
+            yield [replace(made, _opening=player.begin, polling=self._has_controls)]
         finally:
             if not self._shared and hasattr(player.env, "close"):
                 await threads.call(player.env.close)
@@ -77,13 +78,14 @@ class _Player:
     def __init__(self, env: Any, actions: dict[str, Any], goal: float, seed: int) -> None:
         self.env, self._actions, self._goal, self._seed = env, actions, goal, seed
         self._trail: Trail = []
+        self._listed: dict[str, Any] = {}
         self._lock = threading.Lock()
 
-    def begin(self) -> tuple[str, dict[str, Json]]:
+    def begin(self) -> tuple[Observation, dict[str, Json]]:
         with self._lock:
             seen, valid = self._reset()
             episode = Episode(self._goal, actions=valid)
-            return seen.text, {KEY: episode.as_json(), f"{KEY}/0": self._trail[0]}
+            return seen, {KEY: episode.as_json(), f"{KEY}/0": self._trail[0]}
 
     def act(self, action: str, context: Context) -> Observation:
         world, episode = context.world, episode_in(context.world)
@@ -119,7 +121,7 @@ class _Player:
 
     def _step(self, action: str) -> tuple[Observation, float, bool, tuple[str, ...]]:
         trail, self._trail = self._trail, []  # if it raises, where it stands is not known
-        match self.env.step(self._actions.get(action, action)):
+        match self.env.step(self._listed.get(action, action)):
             case (given, reward, terminated, truncated, Mapping() as info):
                 seen, ended = observation_of(given), bool(terminated or truncated)
                 self._trail = [*trail, [action, digest(seen.text)]]
@@ -129,7 +131,13 @@ class _Player:
         )
 
     def _valid(self, info: Mapping[str, Any]) -> tuple[str, ...]:
-        return tuple(map(str, info.get("valid_actions") or self._actions))
+        """By name. What `step` is given for each is kept, since it may not be text."""
+        if (listed := plain_value(info.get("valid_actions"))) is None:
+            self._listed = self._actions
+        else:
+            named = {name: one for name, one in self._actions.items() if one in listed}
+            self._listed = named or {str(one): one for one in listed}
+        return tuple(self._listed)
 
 
 def _among(valid: Sequence[str], action: str) -> str:

@@ -1,0 +1,51 @@
+"""Whether a text holds an expected answer, and is not only like it."""
+
+import json
+import re
+import unicodedata
+from decimal import Decimal
+
+from bethink.core.messages import Json
+from bethink.core.words import MARKS, UNSPACED
+
+_CURRENCY = "$¢£¥€₹₩₽"
+_TOKEN = re.compile(
+    rf"""(?P<dotted> \d+(?:\.\d+){{2,}} )
+    | (?P<number> (?:(?<![\w)])-)? (?:\d+(?:,\d{{3}}(?!\d))*(?:\.\d+)? | (?<![\w.])\.\d+) )
+    | [{UNSPACED}<>=≤≥≠%{_CURRENCY}]
+    | (?:[^\W\d_{UNSPACED}]|[{MARKS}])+ (?:[+#]+(?!\w) | (?<=\b\w)-(?!\w))?""",
+    re.X,
+)
+
+
+def alternatives(expected: Json) -> list[str]:
+    given = expected if isinstance(expected, list) else [expected]
+    return [one if isinstance(one, str) else json.dumps(one) for one in given if one is not None]
+
+
+def holds(text: str, wanted: str) -> bool:
+    """Case, punctuation, a leading article and the form of a number make no difference."""
+    if equals(text, wanted):
+        return True
+    if (tokens := _bare(wanted)) in ("", "a"):  # a sign, or the "A" of a multiple choice
+        return re.search(rf"(?<!\w){re.escape(wanted.strip().upper())}(?!\w)", text) is not None
+    return f" {tokens} " in f" {_tokens(text)} "
+
+
+def equals(text: str, wanted: str) -> bool:
+    return (_bare(text) or text.strip()) == (_bare(wanted) or wanted.strip())
+
+
+def _bare(text: str) -> str:
+    return re.sub(r"^(?:a|an|the) ", "", _tokens(text))
+
+
+def _tokens(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    text = re.sub(rf"(?<!\w)-([{_CURRENCY}])", r"\1-", text)
+    return " ".join(_number(m[0]) if m["number"] else m[0] for m in _TOKEN.finditer(text))
+
+
+def _number(written: str) -> str:
+    plain = f"{Decimal(written.replace(',', '')):f}"
+    return plain.rstrip("0").rstrip(".") if "." in plain else plain
