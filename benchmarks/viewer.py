@@ -1,13 +1,13 @@
 """How long the viewer takes to open large things in Chromium, and the runner's memory.
 
-    python benchmarks/viewer.py pages|memory
+    python benchmarks/viewer.py STORE
 
-The model is scripted, so this says nothing of accuracy. Run it on an idle machine.
+The runs are made once, in the store, by a scripted model. The memory is measured as they are made,
+so for that give a new store. Run it on an idle machine.
 """
 
 import shutil
 import sys
-import tempfile
 import threading
 import time
 from itertools import count
@@ -64,7 +64,6 @@ def memory(store):
 
 
 def pages(store):
-    run_many(store)
     long = reader(store, STEPS).run("Read on", id="long")
     search = Lats(branches=BRANCHES, beam=5, search="bfs", expansions=None, judge=lambda _: 0.5)
     wide = reader(store, LEVELS, strategy=search).run("Look around", id="tree")
@@ -91,5 +90,6 @@ def seconds_to_paint(tab, url):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        {"pages": pages, "memory": memory}[sys.argv[1]](Path(folder, "runs.db"))
+    if not Path(sys.argv[1]).exists():
+        memory(sys.argv[1])
+    pages(sys.argv[1])

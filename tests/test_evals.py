@@ -160,7 +160,7 @@ def test_from_failing_runs_to_a_regression_test(server):
     Path("mine.py").write_text(MINE)
     server.script = [call("stock", {"item": "lamp"}), "I cannot tell."]
     run = as_json("ask", "How many lamps?", "--tools", "mine.py", "--model", "openai:test")["id"]
-    assert as_json("diagnose", run)["causes"] == {"tool fault in stock": 1}
+    assert as_json("diagnose")["causes"] == {"tool fault in stock": 1}
     Path("cases.jsonl").write_text(run_command("case", run, "--expected", "3").stdout)
 
     command = ("eval", "cases.jsonl", "--agent", "mine.py", "--threshold", "1")

@@ -26,7 +26,7 @@ from bethink import (
     tool,
 )
 from bethink.core.messages import Message
-from bethink.core.model import Form, Prompt
+from bethink.core.model import Form, Plain, Prompt
 from bethink.events import Replied
 from bethink.models.local import files
 from bethink.models.local.engine import Engine
@@ -203,3 +203,18 @@ def test_a_missing_extra_says_how_to_get_it():
     )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert 'pip install ".[local]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("shape", "pattern"),
+    [
+        ({"plain": Plain(items=12, opening="assert")}, r"1\. assert"),
+        ({"plain": Plain(brief=True, opening="Next time,")}, "Next time,"),
+        ({"plain": Plain(code=True)}, "```[a-z]"),
+        ({"form": Form(True, calls=("act()",), answer=False, plan=True)}, "Thought: "),
+    ],
+)
+def test_llama_takes_each_kind_of_grammar(model, shape, pattern):
+    messages = (Message("system", "Help."), Message("user", "Write add(a, b)."))
+    [reply] = asyncio.run(model.complete(Prompt(messages, max_tokens=8, **shape))).replies
+    assert re.match(pattern, reply.text)

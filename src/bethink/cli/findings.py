@@ -15,7 +15,7 @@ from bethink.cli.flags import AgentName, AsJson, CsvFile, HtmlFile, Recipe, RunI
 from bethink.cli.saving import save
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.text import shorten
-from bethink.evals import evaluation
+from bethink.evals import diagnosis, evaluation
 from bethink.evals.answers import holds
 from bethink.evals.marking import Marker
 from bethink.journal import open_journal
@@ -88,9 +88,7 @@ def compare(
 def diagnose(
     ids: Annotated[
         list[str] | None,
-        Argument(
-            metavar="[ID]...", help=f"By default those of the newest {_RECENT} that are not done."
-        ),
+        Argument(metavar="[ID]...", help=f"By default the failures among the newest {_RECENT}."),
     ] = None,
     expected: Annotated[str | None, Option(metavar="TEXT", help="The right answer.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="Ask it, after the rules.")] = None,
@@ -99,16 +97,17 @@ def diagnose(
 ) -> None:
     """Say why runs failed, and at which step."""
     records = Store(store)
-    recent = (run for run in records.runs(_RECENT) if not run.parent)
+    recent = () if ids else wait_for(reading.lines(records._journal))[:_RECENT]
     marker = Marker(open_model(model), records._journal) if model else None
     found = {}
-    for id in ids or [run.id for run in recent if run.status != "done"]:
+    graded = {line.run.id: line.diagnosis for line in recent if line.is_graded}
+    for id in ids or [line.run.id for line in recent]:
         result = records.result(id)
-        if result.status == "done" and expected and holds(result.answer or "", expected):
+        by_rules = graded[id] if id in graded else diagnosis.ungraded(result)
+        if ids and result.status == "done" and expected and holds(result.answer or "", expected):
             say(f"Run {id} is done, and has the expected answer.", "dim")
-            continue
-        by_rules = evals.diagnose(result, expected)
-        found[id] = marker.diagnose(result, expected, by_rules) if marker else by_rules
+        elif one := evals.diagnose(result, expected) if ids else by_rules:
+            found[id] = marker.diagnose(result, expected, one) if marker else one
     causes = Counter(map(wording.cause, found.values()))
     if as_json:
         return emit({"causes": causes, "runs": [{"id": k, **asdict(v)} for k, v in found.items()]})

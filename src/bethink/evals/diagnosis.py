@@ -64,6 +64,14 @@ def by_rules(
     return found or Diagnosis("reasoning_error", failure.last, shorten(why, 300))
 
 
+def ungraded(result: Result) -> Diagnosis | None:
+    """With no eval to say if it failed. One that is done may have answered round a broken tool."""
+    if result.status in ("unfinished", "waiting"):
+        return None
+    found = by_rules(result)
+    return found if result.status != "done" or found.kind == "tool_fault" else None
+
+
 def _at(kind: Fault, receipt: Receipt, why: str = "{}") -> Diagnosis:
     return Diagnosis(kind, receipt.step, why.format(receipt.brief(240)), receipt.call.tool)
 

@@ -49,6 +49,7 @@ def _against(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Ma
 def calls(result: Result, case: Case) -> Mark:
     """Each was made and did not fail. Others may come between them."""
     made = [one for one in steps.receipts(result.steps) if not one.observation.error]
+    failed = [one for one in steps.receipts(result.steps) if one.observation.error]
     wanted, left, reached = _read(case.calls), made[:], 0
     if case.any_order:  # or a bare name might use up the call that a fuller one needs
         wanted.sort(key=lambda call: -len(call.args))
@@ -56,7 +57,8 @@ def calls(result: Result, case: Case) -> Mark:
         found = next((one for one in _like(call, left) if one.step >= reached), None)
         if found is None:
             early = next(_like(call, left), None)
-            note = f"{_written(call)} " + ("came too early" if early else "was not called")
+            missing = "failed" if any(_like(call, failed)) else "was not called"
+            note = f"{_written(call)} {'came too early' if early else missing}"
             return Grade(number / len(wanted), note, early.step if early else None)
         left.remove(found)
         reached = 0 if case.any_order else found.step

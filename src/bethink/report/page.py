@@ -71,8 +71,8 @@ def tone(word: str) -> str:
     return "good" if word in _GOOD else "bad" if word in _BAD else "warn"
 
 
-def pill(word: str) -> Node:
-    return h.span(class_=["pill", tone(word)])[word.replace("_", " ")]
+def pill(word: str, before: str = "") -> Node:
+    return h.span(class_=["pill", tone(word)])[before, word.replace("_", " ")]
 
 
 def card(title: str, *body: Node, note: str = "") -> Node:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bethink.core.errors import StoreError
@@ -13,8 +14,8 @@ from bethink.evals.evaluation import Evaluation
 from bethink.runtime.result import Result, result_of
 from bethink.store import recorded
 
-DIAGNOSED = 200  # of the newest failed runs in a list
-_PATIENCE = 0.6  # seconds for reading them
+_DIAGNOSED = 200  # of the newest runs in a list
+_PATIENCE = 0.3  # seconds for reading them
 _PEERS = 8  # other evals on a plot
 
 
@@ -25,13 +26,12 @@ class Record:
     result: Result
     row: Graded | None
     version: int
+    around: int = 0
+    """The step that the reader has asked for, in a run too long to show whole."""
 
     @property
     def diagnosis(self) -> Diagnosis | None:
-        if self.row:
-            return self.row.diagnosis
-        is_over = self.result.status not in ("done", "unfinished", "waiting")
-        return diagnosis.by_rules(self.result) if is_over else None
+        return self.row.diagnosis if self.row else diagnosis.ungraded(self.result)
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class Line:
     outcome: str
     """Its status, or "wrong" if it is done and did not pass its eval."""
     diagnosis: Diagnosis | None = None
+    is_graded: bool = False
 
 
 async def run(journal: Journal, id: str) -> Record:
@@ -56,24 +57,25 @@ async def lines(journal: Journal) -> list[Line]:
     rows = await _rows(journal, [run.id for run in runs])
 
     def line(run: Summary) -> Line:
-        if not (row := rows.get(run.id)) or not _stands(row, run.status) or row.passed:
+        if not (row := rows.get(run.id)) or not _stands(row, run.status):
             return Line(run, run.status)
-        return Line(run, "wrong" if run.status == "done" else run.status, row.diagnosis)
+        is_wrong = run.status == "done" and not row.passed
+        return Line(run, "wrong" if is_wrong else run.status, row.diagnosis, is_graded=True)
 
     return [line(run) for run in runs]
 
 
 async def diagnosed(journal: Journal, listed: list[Line]) -> list[Line]:
-    """With a diagnosis for as many of the newest failures as there is time to read."""
+    """With a diagnosis for as many of the newest as there is time to read, the failures first."""
     deadline, found = time.monotonic() + _PATIENCE, {}
-    failed = [line for line in listed if line.outcome not in ("done", "unfinished", "waiting")]
-    for line in failed[:DIAGNOSED]:
-        if not line.diagnosis and time.monotonic() < deadline:
-            try:
-                entries = await journal.read(line.run.id)
-            except StoreError:  # its own page says what is damaged
-                continue
-            found[line.run.id] = entries and diagnosis.by_rules(result_of(line.run.id, entries))
+    unknown = [line for line in listed if not line.is_graded]
+    failed = [line for line in unknown if line.outcome != "done"]
+    for line in failed[:_DIAGNOSED] + [
+        one for one in unknown[:_DIAGNOSED] if one.outcome == "done"
+    ]:
+        with suppress(StoreError):  # its own page says what is damaged
+            if time.monotonic() < deadline and (entries := await journal.read(line.run.id)):
+                found[line.run.id] = diagnosis.ungraded(result_of(line.run.id, entries))
     return [replace(one, diagnosis=d) if (d := found.get(one.run.id)) else one for one in listed]
 
 

@@ -28,7 +28,7 @@ def whole(record: Record, *, is_served: bool) -> Node:
     return [
         h.p(".about")[
             h.span(".pill.live", role="status")["live"] if is_live else page.pill(result.status),
-            page.pill(wording.verdict(record.row)) if record.row else None,
+            page.pill(wording.verdict(record.row), "eval: ") if record.row else None,
             h.code[result.id],
             h.span[f"{started.model} · {started.strategy}"],
             (
@@ -57,7 +57,9 @@ def whole(record: Record, *, is_served: bool) -> Node:
 def body(record: Record, *, is_served: bool, prefix: str = "", room: int = Timeline.room) -> Node:
     result, found = record.result, record.diagnosis
     searches = [list(nodes) for _, nodes in groupby(result.tree, lambda node: node.search)]
-    timeline = Timeline(result, found.step if found else None, prefix, is_served, room)
+    timeline = Timeline(
+        result, found.step if found else None, prefix, is_served, room, record.around
+    )
     return [
         _trouble(record, prefix),
         result.answer is not None and _answer(result, prefix),
@@ -126,7 +128,8 @@ def _grades(record: Record, prefix: str) -> Node:
     notes = (
         h.p[h.b[name], " ", g.note, " ", _step(g.step, prefix)] for name, g in grades if g.note
     )
-    return page.card("Grades", h.p(".about")[marks], notes)
+    why = any(grade.note for _, grade in grades) and h.details[h.summary["Why"], notes]
+    return page.card("Grades", h.p(".about")[marks], why)
 
 
 def _trials(result: Result, prefix: str) -> Iterator[Node]:

@@ -81,8 +81,8 @@ def _overview(lines: list[Line], chosen: Filter) -> Node:
             note=f"{successes / len(lines):.0%} of {len(lines):,}",
         ),
         page.card(
-            "Why they failed",
-            why if causes else h.p(".quiet")["None has."],
+            "What went wrong",
+            why if causes else h.p(".quiet")["Nothing, in the newest."],
             note=f"{causes.total():,} diagnosed, from the newest" * bool(causes),
         ),
     ]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -92,6 +92,7 @@ async def _runs(journal: Journal, query: Query) -> _Response:
 
 async def _run(journal: Journal, query: Query) -> _Response:
     record = await reading.run(journal, query.get("id", ""))
+    record = replace(record, around=int(query.get("around", 0)))
     if query.get("since") == str(record.version):
         return _UNCHANGED
     version = (

@@ -19,6 +19,7 @@ from bethink.runtime.result import Result, Turn, begins_step
 
 _GLANCE = 700  # characters that are shown before a text is opened
 _ROOM, _LEAST = 4_000_000, 2000  # for all of a page's texts, and for any one
+_NEAR = 75  # steps
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -30,14 +31,35 @@ class Timeline:
     """Of its anchors, since a page may hold several runs."""
     is_served: bool
     room: int = _ROOM
+    around: int = 0
 
     def drawn(self) -> Node:
         before, *groups = _by_step(self.result.trace)
         doubts, lead = thoughts.unfollowed(self.result), list(self._rows(before, None))
-        steps = zip(self.result.steps, groups, strict=True)
+        steps, in_full = zip(self.result.steps, groups, strict=True), self._in_full()
         return h.ol(".timeline")[
             lead and h.li(".step")[h.div(".rows")[lead]],
-            (self._step(turn, group, doubts.get(turn.number)) for turn, group in steps),
+            (
+                self._step(turn, group, doubts.get(turn.number))
+                if not self.is_served or turn.number in in_full
+                else self._line(turn)
+                for turn, group in steps
+            ),
+        ]
+
+    def _in_full(self) -> set[int]:
+        """The ends of a long run, and what bears on its outcome. A line will do for the rest."""
+        places = (0, len(self.result.steps), self.bad_step or 0, self.around)
+        near = {step for place in places for step in range(place - _NEAR, place + _NEAR + 1)}
+        return near | {step for claim in self.result.claims for step in claim.steps[:8]}
+
+    def _line(self, turn: Turn) -> Node:
+        anchor = f"step-{turn.number}"
+        to = f"{page.url('/run', id=self.result.id, around=turn.number)}#{anchor}"
+        said = shorten("; ".join(map(str, turn.calls)) or turn.reply, 110)
+        is_bad = any(seen.error for seen in turn.observations)
+        return h.li(id=anchor, class_=f"brief{' bad' * is_bad}")[
+            page.stop(to, f"Step {turn.number}"), said
         ]
 
     def _step(self, turn: Turn, group: Sequence[Event], doubt: str | None) -> Node:
@@ -93,7 +115,7 @@ class Timeline:
             ),
             (h.div(".quiet")[f"{source.title} · {source.location}"] for source in seen.sources),
         ]
-        return _row("Error" if seen.error else "Observation", body, "bad" if seen.error else "seen")
+        return _row("Observation", body, "bad" if seen.error else "seen")
 
     def _text(self, text: str, claims: Sequence[str] = (), whole: str = "") -> Node:
         if len(text) <= _GLANCE:
