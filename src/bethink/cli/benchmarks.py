@@ -70,7 +70,8 @@ def _webshop(recipe: Recipe, job: Job) -> Setup:
     if not job.corpus:
         raise SetupError("webshop needs its products: give --corpus FILE")
     catalogue = Catalogue(job.corpus)
-    suite = webshop.suite(job.chosen(webshop.errands(job.data, catalogue)), catalogue)
+    cases = job.chosen(webshop.errands(job.data, catalogue))
+    suite = webshop.suite(cases, catalogue, is_small=_is_small(recipe))
     agent = _player(recipe, job, webshop.STEPS, examples=webshop.EXAMPLES)
     # A search or a further trial is steered by the reward, which comes from the answer key.
     return agent, replace(suite, oracle=strategies.breadth(agent._driver.strategy) > 1)

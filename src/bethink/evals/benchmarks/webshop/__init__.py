@@ -41,18 +41,16 @@ EXAMPLES = (
         (
             _move(
                 "search[large wool scarf moss green]",
-                "[Back to Search][Next >]\nPage 1 (50 results)\n[B1] Veld Wool Scarf $24.00\n"
+                "Page 1 (50 results)\n[B1] Veld Wool Scarf $24.00\n"
                 "[B2] Tarn Silk Scarf $19.00\n[B3] Orlen Wool Hat $12.00",
-                "I will search for it.",
+                "It must be large, and moss green.",
             ),
             _move(
                 "click[B1]",
-                "[Back to Search][< Prev]\nVeld Wool Scarf $24.00\n"
+                "Veld Wool Scarf $24.00\n"
                 "color [grey][moss green][rust]\nsize [small][large]\n[Buy Now]",
             ),
-            _move(
-                "click[moss green]", "You have clicked moss green.", "I want large and moss green."
-            ),
+            _move("click[moss green]", "You have clicked moss green."),
             _move("click[large]", "You have clicked large."),
             _move("click[Buy Now]", "You have bought B1."),
         ),
@@ -115,9 +113,9 @@ def _limit(product: Product, seed: str) -> float:
     return above + 10 * max(random.Random(seed).sample(range(1, 5), 2))
 
 
-def suite(cases: list[Errand], catalogue: Catalogue) -> Suite:
+def suite(cases: list[Errand], catalogue: Catalogue, *, is_small: bool) -> Suite:
     def agent_for(agent: Agent, case: Errand) -> Agent:
-        shop = Environment(partial(Shop, catalogue, case.reward), description=ACTIONS)
+        shop = Environment(partial(Shop, catalogue, case.reward, is_small), description=ACTIONS)
         return tailored(agent, toolsets=(shop,))
 
     name = "success" if cases[0].is_official else "success_lower_bound"

@@ -18,8 +18,11 @@ Reward = Callable[[Product, list[str]], float]
 
 @dataclass
 class Shop:
+    """With `terse` there is no way back, nor past an option: a small model would always take it."""
+
     catalogue: Catalogue
     reward: Reward
+    terse: bool = False
     _found: list[Product] | None = None
     _page: int = 0
     _item: Product | None = None
@@ -59,13 +62,16 @@ class Shop:
             return None
         if text := _details(item).get(given):
             return text
-        self._chosen[next(name for name, of in item.options.items() if given in of)] = given
+        names = [name for name, of in item.options.items() if given in of]
+        self._chosen[min(names, key=lambda name: name in self._chosen)] = given
         return f"You have clicked {given}."
 
     def _listed(self) -> list[Product]:
         return (self._found or [])[self._page * _ON_A_PAGE :][:_ON_A_PAGE]
 
     def _ways_out(self) -> list[str]:
+        if self.terse and self._found:
+            return []
         has_more = not self._item and len(self._found or ()) > (self._page + 1) * _ON_A_PAGE
         return [BACK, *[PREVIOUS] * bool(self._item or self._page), *[NEXT] * has_more]
 
@@ -74,8 +80,10 @@ class Shop:
             return []
         if not (item := self._item):
             return [*self._ways_out(), *(product.asin for product in self._listed())]
-        chosen = self._chosen.values()
-        choices = (one for of in item.options.values() for one in of if one not in chosen)
+        if self.terse:
+            left = (of for name, of in item.options.items() if name not in self._chosen)
+            return [choice for choices in left for choice in choices] or [BUY]
+        choices = (one for of in item.options.values() for one in of)
         return [*self._ways_out(), *choices, *_details(item), BUY]
 
     def _shown(self) -> str:
@@ -87,7 +95,7 @@ class Shop:
         else:
             listed = (f"[{p.asin}] {shorten(p.name, 120)} {_price(p)}" for p in self._listed())
             body = [f"Page {self._page + 1} ({len(self._found)} results)", *listed]
-        return "\n".join([_as_buttons(self._ways_out()), *body])
+        return "\n".join([_as_buttons(self._ways_out()), *body]).strip()
 
 
 def _details(item: Product) -> dict[str, str]:
