@@ -1,6 +1,7 @@
 """A case, and reading a user's own from JSON Lines, JSON or CSV."""
 
 import ast
+import csv
 import json
 import os
 import re
@@ -16,7 +17,8 @@ from bethink.agent import MAX_TASK
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, Json, digest, encodable
 from bethink.evals.records import read_text
-from bethink.tools.documents.formats import UnreadableError, json_records, table_rows
+from bethink.tools.documents.formats import UnreadableError, json_records
+from bethink.tools.documents.tables import rows_of
 
 _LONGEST_ID = 100
 _NAMES = {
@@ -121,8 +123,8 @@ def _rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
         return any(_plain(cell) in _NAMES["task"] for cell in cells)
 
     try:
-        rows = iter(table_rows(text, is_header, strict=True))
-    except UnreadableError as error:
+        rows = iter(rows_of(text, is_header, strict=True))
+    except csv.Error as error:
         raise SetupError(f"{path} {error}") from None
     if not (header := next((cells for _, cells in rows if is_header(cells)), None)):
         raise SetupError(f"{path} has no column named {' or '.join(_NAMES['task'])}")

@@ -1,22 +1,19 @@
 """Reading a user's file into pages, whatever wrote it and however it was saved."""
 
 import codecs
-import csv
 import gzip
-import io
 import json
 import re
 import threading
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from html import unescape
 from html.parser import HTMLParser
-from itertools import pairwise
 from pathlib import Path
 
 from bethink.core.messages import Json
+from bethink.tools.documents import tables
 
 MAX_BYTES = 512 * 2**20
 
@@ -208,12 +205,12 @@ def pdf_pages(data: bytes, title: str) -> Iterator[Page]:
 
 def _table(data: bytes, title: str) -> Iterator[Page]:
     """A page a row, with each value beside its column's name."""
-    rows = table_rows(decode(data))
-    width = _shape(rows)[1]
+    rows = tables.rows_of(decode(data))
+    width = tables.shape(rows)[1]
     # Spreadsheets put a title or notes above the header, in fewer cells than it has.
     filled = [sum(map(bool, cells)) for _, cells in rows]
     top = next((i for i, count in enumerate(filled) if count > max(filled[:50]) / 2), 0)
-    top += _spans_columns([cells for _, cells in rows[top : top + 2]])
+    top += tables.spans_columns([cells for _, cells in rows[top : top + 2]])
     for number, cells in rows[:top]:
         yield Page(title, " ".join(filter(None, cells)), f"line {number}")
     header = rows[top][1] if rows else []
@@ -221,53 +218,6 @@ def _table(data: bytes, title: str) -> Iterator[Page]:
         names = header + [""] * (max(width, len(cells)) - len(header))
         record = [(name, value) for name, value in zip(names, cells, strict=False) if value]
         yield _record_page(record, title, f"line {number}")
-
-
-def _spans_columns(rows: list[list[str]]) -> bool:
-    """The first row has gaps, where cells were merged over the names that the second has."""
-    match rows:
-        case [upper, lower] if all(lower) and not re.search(r"\d", "".join(lower)):
-            return any(name and not gap for gap, name in pairwise(upper[1 : len(lower)]))
-    return False
-
-
-def table_rows(
-    text: str, is_header: Callable[[list[str]], bool] = lambda cells: False, *, strict: bool = False
-) -> list[tuple[int, list[str]]]:
-    """Each with its line. The delimiter is one that gives a header, and the most even rows.
-
-    With `strict`, a quote that is not closed raises UnreadableError, and swallows no row.
-    """
-
-    def fit(delimiter: str) -> tuple[int, tuple[int, int]]:
-        rows = _rows(text[:50_000], delimiter)
-        return next((len(cells) for _, cells in rows if is_header(cells)), 0), _shape(rows)
-
-    if stated := re.match(r"\"?sep=(.)\"?\n", text):
-        return _rows("\n" + text[stated.end() :], stated[1], strict)
-    delimiter = max(",;\t|", key=fit)
-    return _rows(text, "\x1f" if fit(delimiter)[0] == 1 else delimiter, strict)  # for one column
-
-
-def _rows(text: str, delimiter: str, strict: bool = False) -> list[tuple[int, list[str]]]:
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    # A space after a closing quote is harmless, and would not be let pass.
-    text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.M) if strict else text
-    lines = io.StringIO(text)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
-    rows: list[tuple[int, list[str]]] = []
-    try:
-        rows.extend((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-    except csv.Error:
-        line = rows[-1][0] + 1 if rows else 1
-        raise UnreadableError(f"has a quote at line {line} that does not close its cell") from None
-    return [(number, cells) for number, cells in rows if any(cells)]
-
-
-def _shape(rows: list[tuple[int, list[str]]]) -> tuple[int, int]:
-    """How many rows agree on a width of more than one, and that width."""
-    widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
 
 def _record_page(record: list[tuple[str, str]], fallback: str, place: str) -> Page:
