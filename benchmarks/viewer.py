@@ -6,9 +6,10 @@ The runs are made once, in the store, by a scripted model. The memory is measure
 so for that give a new store. Run it on an idle machine.
 """
 
+import json
 import shutil
+import subprocess
 import sys
-import threading
 import time
 from itertools import count
 from pathlib import Path
@@ -19,7 +20,6 @@ from playwright.sync_api import sync_playwright
 import bethink
 from bethink import Agent, Call, Lats, Store, evals
 from bethink.evals.intervals import mean
-from bethink.report.server import Viewer
 from bethink.testing import ScriptedModel
 
 RUNS, STEPS, BRANCHES, LEVELS, LOADS = 10_000, 1000, 20, 21, 10
@@ -73,12 +73,17 @@ def pages(store):
         f"a tree of {len(wide.tree):,} nodes": "run?id=tree",
         f"an eval of {RUNS:,} cases": "eval?id=many",
     }
-    with Viewer(Store(store)._journal) as viewer, sync_playwright() as playwright:
-        threading.Thread(target=viewer.serve_forever, daemon=True).start()
+    command = [sys.executable, "-m", "bethink", "view", "--store", store, "--json"]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE) as viewer,
+        sync_playwright() as playwright,
+    ):
+        url = json.loads(viewer.stdout.readline())["url"]
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         for name, path in paths.items():
-            took = mean([seconds_to_paint(tab, viewer.url + path) for _ in range(LOADS)])
+            took = mean([seconds_to_paint(tab, url + path) for _ in range(LOADS)])
             print(f"{name}: {took.value:.2f} s ({took.low:.2f} to {took.high:.2f})")
+        viewer.terminate()
 
 
 def seconds_to_paint(tab, url):

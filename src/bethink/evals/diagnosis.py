@@ -66,7 +66,8 @@ def by_rules(
 
 def ungraded(result: Result) -> Diagnosis | None:
     """With no eval to say if it failed. One that is done may have answered round a broken tool."""
-    if result.status in ("unfinished", "waiting"):
+    has_error = any(seen.error for step in result.steps for seen in step.observations)
+    if result.status in ("unfinished", "waiting") or (result.status == "done" and not has_error):
         return None
     found = by_rules(result)
     return found if result.status != "done" or found.kind == "tool_fault" else None
@@ -127,7 +128,8 @@ def _saw_the_answer(failure: _Failure) -> Diagnosis | None:
     fresh = (one for one in failure.wanted if not holds(failure.result.task, one))
     if not (shown := next(filter(None, map(failure.showing, fresh)), None)):
         return None
-    answer = failure.result.answer if failure.result.status == "done" else None
+    has_chosen = failure.result.status == "done" or "the episode ended" in failure.result.reason
+    answer = failure.result.answer if has_chosen else None
     if answer and (len(answer) > 100 or failure.showing(answer)):
         why = f"step {shown.step} showed the answer, and it chose something else"
         return Diagnosis("reasoning_error", failure.last, why)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bethink.core.errors import StoreError
-from bethink.core.events import Journal, Summary
+from bethink.core.events import Journal, Observed, Summary
 from bethink.core.grades import Diagnosis, Graded
 from bethink.core.messages import Json
 from bethink.evals import diagnosis, evaluation, steps
@@ -75,7 +75,9 @@ async def diagnosed(journal: Journal, listed: list[Line]) -> list[Line]:
     ]:
         with suppress(StoreError):  # its own page says what is damaged
             if time.monotonic() < deadline and (entries := await journal.read(line.run.id)):
-                found[line.run.id] = diagnosis.ungraded(result_of(line.run.id, entries))
+                seen = (e.event.observation for e in entries if isinstance(e.event, Observed))
+                if line.outcome != "done" or any(one.error for one in seen):
+                    found[line.run.id] = diagnosis.ungraded(result_of(line.run.id, entries))
     return [replace(one, diagnosis=d) if (d := found.get(one.run.id)) else one for one in listed]
 
 

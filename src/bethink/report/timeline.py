@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import htpy as h
 from htpy import Node
+from markupsafe import Markup
 
 from bethink.core import events
 from bethink.core.events import Event
@@ -20,6 +21,10 @@ from bethink.runtime.result import Result, Turn, begins_step
 _GLANCE = 700  # characters that are shown before a text is opened
 _ROOM, _LEAST = 4_000_000, 2000  # for all of a page's texts, and for any one
 _NEAR = 75  # steps
+_LINE = Markup(  # a template, for speed; it escapes what is put in it
+    '<li id="step-{step}" class="brief {tone}">'
+    '<a class="stop" href="{to}#step-{step}">Step {step}</a>{said}</li>'
+)
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
@@ -54,13 +59,12 @@ class Timeline:
         return near | {step for claim in self.result.claims for step in claim.steps[:8]}
 
     def _line(self, turn: Turn) -> Node:
-        anchor = f"step-{turn.number}"
-        to = f"{page.url('/run', id=self.result.id, around=turn.number)}#{anchor}"
-        said = shorten("; ".join(map(str, turn.calls)) or turn.reply, 110)
-        is_bad = any(seen.error for seen in turn.observations)
-        return h.li(id=anchor, class_=f"brief{' bad' * is_bad}")[
-            page.stop(to, f"Step {turn.number}"), said
-        ]
+        return _LINE.format(
+            step=turn.number,
+            tone="bad" * any(seen.error for seen in turn.observations),
+            to=page.url("/run", id=self.result.id, around=turn.number),
+            said=shorten("; ".join(map(str, turn.calls)) or turn.reply, 110),
+        )
 
     def _step(self, turn: Turn, group: Sequence[Event], doubt: str | None) -> Node:
         anchor, is_bad = f"{self.prefix}step-{turn.number}", turn.number == self.bad_step

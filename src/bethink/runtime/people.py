@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
 import pydantic_core
 
@@ -94,4 +95,9 @@ def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool
 
 def in_order(path: str) -> list[str]:
     """A sort key that puts /2 before /10, and what is marked after /2 between it and /3."""
-    return [_NUMBER.sub(lambda number: number[0].zfill(9), part) for part in path.split("/")]
+    return [part.zfill(9) if part.isdecimal() else _padded(part) for part in path.split("/")]
+
+
+@lru_cache(maxsize=4096)
+def _padded(part: str) -> str:
+    return _NUMBER.sub(lambda number: number[0].zfill(9), part)
