@@ -58,9 +58,11 @@ class Store:
 
 async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:
     """Those of their specialists, at any depth."""
-    outer, inside = set(run_ids), dict[str, list[Entry]]()
+    stems, outer = tuple(map(stem_of, run_ids)), set(run_ids)
+    inside: dict[str, list[Entry]] = {}
     for run in reversed(await journal.runs()):
-        if run.id not in outer and (run.parent in outer or run.parent in inside):
+        is_theirs = run.id not in outer and (run.parent in outer or run.parent in inside)
+        if is_theirs and run.id.startswith(stems):  # a fork of one has the same parent
             inside[run.id] = await journal.read(run.id)
     return inside
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated
 
@@ -14,6 +15,7 @@ from bethink.cli.assembly import agent_for, own_agent, reopen
 from bethink.cli.flags import AgentName, AsJson, CsvFile, HtmlFile, Recipe, RunId, StorePath
 from bethink.cli.saving import save
 from bethink.cli.terminal import emit, output_diverted, say
+from bethink.core.grades import Diagnosis
 from bethink.core.text import shorten
 from bethink.evals import diagnosis, evaluation
 from bethink.evals.answers import holds
@@ -22,6 +24,7 @@ from bethink.journal import open_journal
 from bethink.models import open_model
 from bethink.report import files, reading, wording
 from bethink.runtime.blocking import wait_for
+from bethink.runtime.result import Result
 from bethink.store import Store
 
 _LISTED = 20
@@ -97,27 +100,37 @@ def diagnose(
 ) -> None:
     """Say why runs failed, and at which step."""
     records = Store(store)
-    recent = () if ids else wait_for(reading.lines(records._journal))[:_RECENT]
     marker = Marker(open_model(model), records._journal) if model else None
-    found = {}
-    graded = {line.run.id: line.diagnosis for line in recent if line.is_graded}
-    for id in ids or [line.run.id for line in recent]:
-        result = records.result(id)
-        by_rules = graded[id] if id in graded else diagnosis.ungraded(result)
-        if ids and result.status == "done" and expected and holds(result.answer or "", expected):
-            say(f"Run {id} is done, and has the expected answer.", "dim")
-        elif one := evals.diagnose(result, expected) if ids else by_rules:
-            found[id] = marker.diagnose(result, expected, one) if marker else one
+    found = {
+        result.id: marker.diagnose(result, expected, one) if marker else one
+        for result, one in (_named(records, ids, expected) if ids else _recent(records))
+    }
     causes = Counter(map(wording.cause, found.values()))
     if as_json:
         return emit({"causes": causes, "runs": [{"id": k, **asdict(v)} for k, v in found.items()]})
     for cause, count in causes.most_common():
         say(f"{count} × {cause}", "bold", stderr=False)
-        for id in [id for id, one in found.items() if wording.cause(one) == cause][
-            : None if ids else 3
-        ]:
+        alike = [id for id, one in found.items() if wording.cause(one) == cause]
+        for id in alike if ids else alike[:3]:
             say(f"  {id}, step {found[id].step}: {found[id].why}", stderr=False)
     return None if found or ids else say(f"None of the newest {_RECENT} runs has failed.", "dim")
+
+
+def _named(
+    records: Store, ids: list[str], expected: str | None
+) -> Iterator[tuple[Result, Diagnosis]]:
+    for result in map(records.result, ids):
+        if result.status == "done" and expected and holds(result.answer or "", expected):
+            say(f"Run {result.id} is done, and has the expected answer.", "dim")
+        else:
+            yield result, evals.diagnose(result, expected)
+
+
+def _recent(records: Store) -> Iterator[tuple[Result, Diagnosis]]:
+    for line in wait_for(reading.lines(records._journal))[:_RECENT]:
+        result = records.result(line.run.id)
+        if found := line.diagnosis if line.is_graded else diagnosis.ungraded(result):
+            yield result, found
 
 
 def probe(

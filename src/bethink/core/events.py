@@ -325,7 +325,6 @@ class Summary:
     """Its start."""
     reason: str
     parent: str | None
-    updated: float
 
 
 class Writer(Protocol):

@@ -48,11 +48,11 @@ def unrecovered(made: Sequence[Receipt]) -> list[Receipt]:
 def stopped_early(result: Result) -> list[Result]:
     """The result that it would have had after each trial but the last."""
     tried = [event for event in result.trace if isinstance(event, Tried)]
-    results = []
+    results, groups = [], trials(result)
     for count in range(1, len(tried)):
         best = max(tried[:count], key=lambda trial: (trial.score, trial.answer is not None))
         reward = None if result.reward is None else best.score
-        steps = [step for group in trials(result)[:count] for step in group]
+        steps = [step for group in groups[:count] for step in group]
         results.append(
             replace(
                 result, status="stuck", answer=best.answer, reward=reward, steps=steps, trace=()

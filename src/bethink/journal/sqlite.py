@@ -25,9 +25,9 @@ _SUMMARIES = """
 SELECT id, json_extract(began, '$.task'), json_extract(began, '$.model'), started,
        coalesce(json_extract(ended, '$.status'), 'unfinished'), json_extract(began, '$.strategy'),
        substr(json_extract(ended, '$.answer'), 1, 1000),
-       coalesce(json_extract(ended, '$.reason'), ''), json_extract(began, '$.parent'), updated
+       coalesce(json_extract(ended, '$.reason'), ''), json_extract(began, '$.parent')
 FROM (
-    SELECT number, id, first.data began, first.at started, last.at updated,
+    SELECT number, id, first.data began, first.at started,
            iif(last.kind = 'Ended' AND json_valid(last.data), last.data, NULL) ended
     FROM runs
     JOIN entries first ON first.seq = (SELECT min(seq) FROM entries WHERE run = number)

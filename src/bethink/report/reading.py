@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from bethink.core.errors import StoreError
 from bethink.core.events import Journal, Observed, Summary
@@ -29,7 +30,7 @@ class Record:
     around: int = 0
     """The step that the reader has asked for, in a run too long to show whole."""
 
-    @property
+    @cached_property
     def diagnosis(self) -> Diagnosis | None:
         return self.row.diagnosis if self.row else diagnosis.ungraded(self.result)
 
