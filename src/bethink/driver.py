@@ -40,7 +40,7 @@ from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
 from bethink.store import checked_id, recorded, runs_inside
-from bethink.strategies import Strategy, name_of, parts, reflector_of, turn_of
+from bethink.strategies import Strategy, acts, name_of, parts, reflector_of, turn_of
 from bethink.strategies.turn import Kit, until_answered
 from bethink.tools.define import gather_tools
 
@@ -255,7 +255,13 @@ class Driver:
             ended = replace(ended, claims=grounding.claims(as_reported))
             if complaint := grounding.complaint(ended.claims):
                 await run.tell("grounding", complaint)
-        return replace(ended, history=run.log.link(state.history), world=dict(state.world))
+        return replace(
+            ended,
+            history=run.log.link(state.history),
+            world=dict(state.world),
+            tools=tuple(tool.definition for tool in self.kit.tools if acts(self.strategy)),
+            answer_schema=self.kit.schema,
+        )
 
 
 async def _attempt(strategy: Step, state: State) -> tuple[State, Halt | None]:

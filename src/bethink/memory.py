@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +10,9 @@ import pydantic
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
+from bethink.core.files import write_whole
 from bethink.core.memory import Memories, Remembered
-from bethink.core.messages import encodable, new_id
+from bethink.core.messages import encodable
 from bethink.runtime.blocking import wait_for
 from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
 
@@ -52,16 +52,8 @@ class Memory:
 
     def export(self, path: str | os.PathLike[str]) -> int:
         """Writes JSON Lines, and gives how many."""
-        entries, file = self.entries(), Path(path).expanduser()
-        scratch = file.parent / f"{file.name}.{new_id()}"
-        try:
-            scratch.touch(mode=0o600)
-            scratch.write_bytes(b"".join(_ENTRY.dump_json(entry) + b"\n" for entry in entries))
-            scratch.replace(file)
-        except OSError as error:
-            with suppress(OSError):
-                scratch.unlink()
-            raise SetupError(f"cannot write {file}: {error.strerror}") from None
+        entries = self.entries()
+        write_whole(Path(path).expanduser(), (_ENTRY.dump_json(one) + b"\n" for one in entries))
         return len(entries)
 
     def load(self, path: str | os.PathLike[str]) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bethink.cli import evaluate, findings, memory, records, work
+from bethink.cli import evaluate, findings, memory, records, teaching, work
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import BethinkError
 
@@ -27,6 +27,8 @@ for command in (
     findings.probe,
     findings.case,
 ):
+    app.command()(command)
+for command in (teaching.export, teaching.train, teaching.bootstrap):
     app.command()(command)
 app.add_typer(memory.app, name="memory")
 

@@ -10,6 +10,7 @@ from bethink.agent import Agent
 from bethink.cli.flags import Recipe
 from bethink.cli.measuring import Job
 from bethink.core.errors import SetupError
+from bethink.core.model import Traits
 from bethink.evals.benchmarks import (
     alfworld,
     code,
@@ -62,7 +63,7 @@ def _code(language: code.Language, recipe: Recipe, job: Job) -> Setup:
 
 
 def _alfworld(recipe: Recipe, job: Job) -> Setup:
-    suite = alfworld.suite(job.chosen(alfworld.games(job.data)), is_small=_is_small(recipe))
+    suite = alfworld.suite(job.chosen(alfworld.games(job.data)), is_small=_traits(recipe).guided)
     return _player(recipe, job, alfworld.STEPS), suite
 
 
@@ -71,14 +72,14 @@ def _webshop(recipe: Recipe, job: Job) -> Setup:
         raise SetupError("webshop needs its products: give --corpus FILE")
     catalogue = Catalogue(job.corpus)
     cases = job.chosen(webshop.errands(job.data, catalogue))
-    suite = webshop.suite(cases, catalogue, is_small=_is_small(recipe))
+    suite = webshop.suite(cases, catalogue, is_small=_traits(recipe).guided)
     agent = _player(recipe, job, webshop.STEPS, examples=webshop.EXAMPLES)
     # A search or a further trial is steered by the reward, which comes from the answer key.
     return agent, replace(suite, oracle=strategies.breadth(agent._driver.strategy) > 1)
 
 
 def _game24(recipe: Recipe, job: Job) -> Setup:
-    cases, tree = job.chosen(game24.cases(job.data)), game24.tree(_is_small(recipe))
+    cases, tree = job.chosen(game24.cases(job.data)), game24.tree_for(_traits(recipe))
     agent = job.agent(recipe, strategy=_own(tree, recipe), examples=game24.EXAMPLES)
     return _scored(job, agent, cases, game24.SCORES)
 
@@ -130,8 +131,8 @@ def _player(recipe: Recipe, job: Job, steps: int, **options: Any) -> Agent:
     return job.agent(replace(recipe, max_steps=total), strategy=strategy, **options)
 
 
-def _is_small(recipe: Recipe) -> bool:
-    return wait_for(open_model(recipe.model).prepare()).guided
+def _traits(recipe: Recipe) -> Traits:
+    return wait_for(open_model(recipe.model).prepare())
 
 
 def _own(tree: TreeOfThoughts, recipe: Recipe) -> TreeOfThoughts | None:

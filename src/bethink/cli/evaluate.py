@@ -18,12 +18,12 @@ from bethink.cli.flags import (
     NewId,
     Recipe,
     StorePath,
-    with_recipe,
+    spread,
 )
 from bethink.cli.measuring import Job
 from bethink.cli.saving import writable
 from bethink.cli.terminal import output_diverted, say
-from bethink.cli.user_code import named
+from bethink.cli.user_code import grader_named, named
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
 from bethink.evals import cases, own, runner
@@ -44,7 +44,7 @@ def _option(panel: str, metavar: str | None, help: str, *names: str, **more: Any
     return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
-@with_recipe()
+@spread(Recipe)
 def evaluate(
     recipe: Recipe,
     task: Annotated[
@@ -124,7 +124,7 @@ def _own(recipe: Recipe, job: Job, agent_name: str | None, graders: list[str]) -
     with output_diverted():
         given = named(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
         chosen = job.chosen(cases.gathered(given() if callable(given) else given))
-        required = [named(one, "grade") if re.search(r":|\.py$", one) else one for one in graders]
+        required = [*map(grader_named, graders)]
         mine = own_agent(agent_name, recipe, job.store) if agent_name else None
     agent = mine or job.agent(recipe, everyday_tools=True)
     return agent, own.suite(agent, job.data.name, chosen, required, job.marking(agent))

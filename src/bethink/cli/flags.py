@@ -109,19 +109,19 @@ class Recipe:
     tool_timeout: Annotated[float | None, _flag("Limits", "SECONDS", "60 by default.")] = None
 
 
-def with_recipe(*, without: tuple[str, ...] = ()) -> Callable[[Any], Callable[..., None]]:
-    """Spread a command's `recipe` parameter into one flag for each field."""
-    spread = [field for field in fields(Recipe) if field.name not in without]
+def spread(flags: Any) -> Callable[[Any], Callable[..., None]]:
+    """Make a command's first parameter, which is such a dataclass, into a flag for each field."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)
         def wrapped(**given: Any) -> None:
-            command(Recipe(**{field.name: given.pop(field.name) for field in spread}), **given)
+            command(flags(**{one.name: given.pop(one.name) for one in fields(flags)}), **given)
 
         _, *own = inspect.signature(command).parameters.values()
         keyword = inspect.Parameter.KEYWORD_ONLY
         added = [
-            inspect.Parameter(f.name, keyword, default=f.default, annotation=f.type) for f in spread
+            inspect.Parameter(f.name, keyword, default=f.default, annotation=f.type)
+            for f in fields(flags)
         ]
         wrapped.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
         wrapped.__annotations__ = {one.name: one.annotation for one in (*own, *added)}

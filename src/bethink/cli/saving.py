@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bethink.cli.terminal import say
 from bethink.core.errors import SetupError
+from bethink.core.files import refuse_a_store
 
 
 def writable(*paths: Path | None) -> None:
@@ -14,13 +15,7 @@ def writable(*paths: Path | None) -> None:
             raise SetupError(
                 f"cannot write {path}: it is a folder, or its folder is missing or closed"
             )
-        if path.is_file() and _is_database(path):
-            raise SetupError(f"{path} is a database, and was left as it is")
-
-
-def _is_database(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(15) == b"SQLite format 3"
+        refuse_a_store(path)
 
 
 def save(path: Path, text: str) -> None:

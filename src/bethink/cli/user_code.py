@@ -40,6 +40,11 @@ def named(given: str, usual: str) -> Any:
     return getattr(module, name)
 
 
+def grader_named(given: str) -> Any:
+    """A built-in one stays a name."""
+    return named(given, "grade") if re.search(r":|\.py$", given) else given
+
+
 def _import(name: str) -> ModuleType:
     sys.path.append(str(Path.cwd()))
     try:

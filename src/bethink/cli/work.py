@@ -13,7 +13,7 @@ from typer import Argument, Option
 from bethink.agent import Agent
 from bethink.cli import deciding, views
 from bethink.cli.assembly import agent_for, reopen
-from bethink.cli.flags import AsJson, NewId, Recipe, RunId, StorePath, with_recipe
+from bethink.cli.flags import AsJson, NewId, Recipe, RunId, StorePath, spread
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
@@ -25,7 +25,7 @@ After = Annotated[
 Step = Annotated[int, Option("--step", metavar="N", help="The last step to keep.")]
 
 
-@with_recipe()
+@spread(Recipe)
 def ask(
     recipe: Recipe,
     task: Annotated[
@@ -43,7 +43,7 @@ def ask(
     _finish(desk.attend(run_id, lambda: desk.agent.run(task, id=run_id, after=after)), as_json)
 
 
-@with_recipe()
+@spread(Recipe)
 def chat(
     recipe: Recipe, after: After = None, store: StorePath = None, as_json: AsJson = False
 ) -> None:
@@ -64,7 +64,7 @@ def chat(
     raise typer.Exit(any(result.status != "done" for result in results[-1:]))
 
 
-@with_recipe()
+@spread(Recipe)
 def resume(
     recipe: Recipe,
     id: RunId,
@@ -92,7 +92,7 @@ def resume(
     _finish(desk.attend(id, lambda: desk.agent.resume(id, decision)), as_json)
 
 
-@with_recipe()
+@spread(Recipe)
 def fork(
     recipe: Recipe,
     source: RunId,
@@ -114,7 +114,7 @@ def fork(
     _finish(desk.attend(run_id, go), as_json)
 
 
-@with_recipe()
+@spread(Recipe)
 def replay(recipe: Recipe, id: RunId, store: StorePath = None, as_json: AsJson = False) -> None:
     """Run today's code against a recorded run, with no model or tool, and show where it differs."""
     desk = _Desk.open(recipe, store, id)

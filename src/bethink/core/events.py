@@ -164,6 +164,26 @@ class Node:
 
 
 @dataclass(frozen=True)
+class Rating:
+    """What came of a state that a model rated."""
+
+    prompt: str
+    """The digest of what the model was asked."""
+    best: str
+    worst: str
+    """Of its labels."""
+    outcome: Literal["solved", "dead_end", "on_the_way", "given"]
+    """The last two are only as good as the answer that the search gave."""
+
+
+@dataclass(frozen=True)
+class Searched:
+    """A search has ended, and its judge can be taught from it."""
+
+    ratings: tuple[Rating, ...]
+
+
+@dataclass(frozen=True)
 class Committed:
     """Calls that were held are now to be made. It begins a step, which has no reply of its own."""
 
@@ -262,6 +282,9 @@ class Ended:
     history: Link | None = None
     claims: tuple[Claim, ...] = ()
     world: dict[str, Json] = field(default_factory=dict)
+    tools: tuple[Json, ...] = ()
+    """The definitions of those that the model was offered."""
+    answer_schema: Json = None
 
 
 Event = (
@@ -278,6 +301,7 @@ Event = (
     | Judged
     | Guarded
     | Node
+    | Searched
     | Committed
     | Planned
     | Tried

@@ -104,6 +104,8 @@ class Message:
     images: tuple[Image, ...] = ()
     error: bool = False
     """Of a tool's message: the call failed."""
+    hint: bool = False
+    """Of a note: it is help, which a model that is taught from the run should do without."""
 
     @cached_property
     def digest(self) -> str:

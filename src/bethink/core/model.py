@@ -74,6 +74,8 @@ class Traits:
     """The most that its tokens can cost."""
     reply: int | None = None
     """The most tokens that the user allows a reply."""
+    taught_on: int | None = None
+    """Of a model that `train` made: how many characters an observation could have."""
 
     @property
     def guided(self) -> bool:
@@ -81,9 +83,14 @@ class Traits:
         return self.grammar and not self.native
 
     @property
+    def taught(self) -> bool:
+        """It knows its work, and is shown no rules, examples or reminders."""
+        return self.taught_on is not None
+
+    @property
     def room(self) -> int:
         """How many characters of an observation it reads well."""
-        return min(560 if self.guided else 4000, (self.window or 8000) // 2)
+        return min(self.taught_on or (560 if self.guided else 4000), (self.window or 8000) // 2)
 
 
 @dataclass(frozen=True)
@@ -119,6 +126,8 @@ class Plain:
     """It is a few sentences, or one if a grammar holds it to an opening."""
     code: bool = False
     """It is one block of code, which only tests will read."""
+    ends_in: tuple[str, ...] = ()
+    """It looks ahead in words, as its examples do, and then comes to one of these."""
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,19 @@ from bethink.core.errors import SetupError
 
 def setting(name: str) -> str | None:
     """From the environment, else from `.env` in the current folder."""
-    if value := os.environ.get(name):
-        return value
+    return os.environ.get(name) or dotenv().get(name) or None
+
+
+def dotenv() -> dict[str, str | None]:
     if not Path(".env").is_file():
-        return None
+        return {}
 
     from dotenv import dotenv_values
 
     try:
         # PowerShell writes UTF-16, and Notepad a byte-order mark.
         wide = Path(".env").read_bytes()[:2] in (b"\xff\xfe", b"\xfe\xff")
-        return dotenv_values(".env", encoding="utf-16" if wide else "utf-8-sig").get(name) or None
+        return dotenv_values(".env", encoding="utf-16" if wide else "utf-8-sig")
     except (OSError, UnicodeError) as error:
         raise SetupError(f"cannot read .env: {error}") from error
 

@@ -119,10 +119,13 @@ class State:
         """Tell the model something."""
         return self.add(Message("note", text))
 
+    def hint(self, text: str) -> "State":
+        return self.add(Message("note", text, hint=True))
+
     def learn(self, lessons: Iterable[str]) -> "State":
         if not (new := [one for one in dict.fromkeys(lessons) if one not in self.lessons]):
             return self
-        told = self.note("\n- ".join(["Lessons from earlier tries:", *new]))
+        told = self.hint("\n- ".join(["Lessons from earlier tries:", *new]))
         return replace(told, lessons=(*self.lessons, *new))
 
 
@@ -137,6 +140,16 @@ class Verdict:
     def __post_init__(self) -> None:
         if self.decision not in get_args(Ruling):
             raise ValueError(f"a decision is one of {get_args(Ruling)}, not {self.decision!r}")
+
+
+@dataclass(frozen=True)
+class Opinion(Verdict):
+    """A model's verdict, which a search may prove right or wrong."""
+
+    prompt: str = ""
+    """The digest of what it was asked, if that was about this state alone."""
+    best: str = ""
+    worst: str = ""
 
 
 Step = Callable[[State], Awaitable[State]]

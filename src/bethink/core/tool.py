@@ -1,12 +1,13 @@
 """A tool: a function that a model may call, and what calling it does to the world."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from bethink.core.messages import Call, Image, Json, digest
+from bethink.core.messages import Call, Image, Json, digest, encodable
 
 Effect = Literal["read", "world", "external"]
 Arguments = tuple[list[Any], dict[str, Any]]
@@ -98,6 +99,12 @@ class Tool:
     def digest(self) -> str:
         """Of all that a model is told about it."""
         return digest(self.name, self.description, self.parameters)
+
+    @cached_property
+    def definition(self) -> dict[str, Json]:
+        """All that a model is told about it, as plain JSON."""
+        told = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        return dict(json.loads(encodable(json.dumps(told, ensure_ascii=False))))
 
     @property
     def wire_name(self) -> str:

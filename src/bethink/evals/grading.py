@@ -56,17 +56,17 @@ def graded(
 ) -> Graded:
     """`inside` are the runs of its specialists. It blocks, as a grader may. Raises GraderError."""
     own = {**suite.required, **suite.reported}
-    grades = _grades(
+    grades = grades_of(
         {**own, **{n: g for n, g in OF_THE_STEPS.items() if n not in own}}, result, case
     )
-    for theirs in (_grades({"forbidden": forbidden}, one, case) for one in inside):
+    for theirs in (grades_of({"forbidden": forbidden}, one, case) for one in inside):
         if not _passes(theirs):
             grades["forbidden"] = Grade(0, f"in a specialist, {theirs['forbidden'].note}")
     required = {name: grades[name] for name in suite.required if name in grades}
     passed = _passes(required)
     is_right = passed or ("answer" in grades and _passes({"answer": grades["answer"]}))
     of_steps = {n: grades[n] for n in ("calls", "forbidden", *OF_THE_STEPS) if n in grades}
-    early = [_grades(own, one, case) for one in steps.stopped_early(result)]
+    early = [grades_of(own, one, case) for one in steps.stopped_early(result)]
     has_trials = any(isinstance(event, Tried) for event in result.trace)
     by_trial = [_passes({n: one[n] for n in suite.required if n in one}) for one in early]
     if has_trials:
@@ -110,7 +110,7 @@ def _diagnosis(suite: Suite, case: Case, result: Result, grades: Mapping[str, Gr
     return suite.diagnoser.diagnose(result, case.expected, found) if suite.diagnoser else found
 
 
-def _grades(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:
+def grades_of(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:
     grades: dict[str, Grade] = {}
     for name, grader in graders.items():
         try:

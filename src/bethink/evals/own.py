@@ -1,7 +1,7 @@
 """The suite for a user's own cases."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from bethink.agent import Agent
 from bethink.core import checks
@@ -21,10 +21,7 @@ _TAKEN = {*OF_THE_CASE, "rubric", "pass_rate", "id", "run", "status", "items", "
 
 def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker: Marker) -> Suite:
     required = {**OF_THE_CASE, "rubric": marker.rubric}
-    given = [graders] if isinstance(graders, str) or callable(graders) else graders
-    for name, grader in given.items() if isinstance(given, Mapping) else map(_with_name, given):
-        if not callable(grader):
-            raise SetupError(f"a grader is a name or a function, not {grader!r:.80}")
+    for name, grader in (given := list(by_name(graders))):
         if name in required or name in _TAKEN:
             raise SetupError(f"the name {name!r} is taken: give that grader another")
         required[name] = grader
@@ -42,6 +39,14 @@ def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker
         )
     _doubt_the_names(agent, cases)
     return Suite(source, cases, required)
+
+
+def by_name(graders: Graders) -> Iterator[tuple[str, Grader]]:
+    given = [graders] if isinstance(graders, str) or callable(graders) else graders
+    for name, grader in given.items() if isinstance(given, Mapping) else map(_with_name, given):
+        if not callable(grader):
+            raise SetupError(f"a grader is a name or a function, not {grader!r:.80}")
+        yield name, grader
 
 
 def _asks_for_something(case: Case) -> bool:

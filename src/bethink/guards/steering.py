@@ -18,7 +18,7 @@ def steered(turn: Step) -> Step:
             state = replace(state, traits=change.traits, steered=state.steered + 1)
             if change.thought:
                 state = state.add(Message("assistant", f"Thought: {change.thought}"))
-                state = replace(state, thought=change.thought).note(GO_ON)
+                state = replace(state, thought=change.thought).hint(GO_ON)
         return await turn(state)
 
     return step

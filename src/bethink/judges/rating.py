@@ -11,7 +11,7 @@ from bethink.core import checks
 from bethink.core.errors import ContextOverflowError, SetupError
 from bethink.core.messages import History, Message
 from bethink.core.model import Model, Plain, Request
-from bethink.core.state import Judge, State, Verdict
+from bethink.core.state import Judge, Opinion, State, Verdict
 from bethink.core.text import ends
 from bethink.judges import each
 from bethink.judges.account import with_task
@@ -76,14 +76,16 @@ def by_value(value: Value, describe: Describe, speaker: Speaker | None) -> Judge
     for case, reply in value.examples.items():
         opening = opening.add(Message("user", case), Message("assistant", reply))
     looks_ahead = not scores.keys() >= set(value.examples.values())
-    plain = Plain(brief=True) if looks_ahead else Plain(tuple(scores))
+    plain = Plain(brief=True, ends_in=tuple(scores)) if looks_ahead else Plain(tuple(scores))
+    best, worst = (pick(scores, key=scores.__getitem__) for pick in (max, min))
 
     async def rate(state: State) -> Verdict:
         case = describe(state) if value.examples else with_task(state, describe(state))
         request = Request(opening.add(Message("user", case)), plain=plain)
         odds, why = await _poll(request, list(scores), value.samples, speaker)
         score = sum(scores[label] * odds[label] for label in odds) if odds else _UNKNOWN
-        return Verdict(feedback=f"Asked {value.question!r}, a judge said: {why}", score=score)
+        feedback = f"Asked {value.question!r}, a judge said: {why}"
+        return Opinion("continue", feedback, score, request.history.digest, best, worst)
 
     return each(rate)
 
@@ -91,7 +93,7 @@ def by_value(value: Value, describe: Describe, speaker: Speaker | None) -> Judge
 def by_vote(vote: Vote, describe: Describe, speaker: Speaker | None) -> Judge:
     async def judge(states: Sequence[State]) -> list[Verdict]:
         if len(states) == 1:
-            return [Verdict()]
+            return [Opinion()]
         numbers = [str(number) for number in range(1, len(states) + 1)]
         room = 2 * (states[0].traits.window or 32_000) // (len(states) + 1)
         texts = (ends(describe(state), room) for state in states)
@@ -102,7 +104,7 @@ def by_vote(vote: Vote, describe: Describe, speaker: Speaker | None) -> Judge:
         odds, _ = await _poll(
             Request(history, plain=Plain(tuple(numbers))), numbers, vote.votes, speaker
         )
-        return [Verdict(score=odds.get(n, 0) if odds else _UNKNOWN) for n in numbers]
+        return [Opinion(score=odds.get(n, 0) if odds else _UNKNOWN) for n in numbers]
 
     return judge
 

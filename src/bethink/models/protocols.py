@@ -8,7 +8,7 @@ from typing import Literal
 
 from bethink.core.errors import ReplyError, ToolsRefusedError
 from bethink.core.messages import Json, Message, RawCall
-from bethink.core.model import Completion, Model, Plain, Prompt, Request, Traits
+from bethink.core.model import Completion, Form, Model, Plain, Prompt, Request, Traits
 from bethink.core.tool import Tool
 from bethink.models import notation
 from bethink.models.replies.values import read_whole
@@ -95,6 +95,8 @@ def natively(request: Request, *, hedge: bool) -> Prompt:
 
 
 def in_text(request: Request, traits: Traits) -> Prompt:
+    if traits.taught:
+        return as_taught(request)
     tools, rules = request.tools, notation.rules(request.tools, request.thoughts)
     request = replace(request, examples=request.primer + request.examples)
     typed = typed_answer(request.schema)
@@ -109,8 +111,19 @@ def in_text(request: Request, traits: Traits) -> Prompt:
     return Prompt((system, *shown, *conversation), form=form, samples=request.samples)
 
 
+def as_taught(request: Request) -> Prompt:
+    """Training uses this too. Users keep the models that they taught, so it must never change."""
+    additions = [typed_answer(request.schema), "\n".join(map(notation.describe, request.tools))]
+    messages = _with_system(request, additions, native=False)
+    form = replace(request.form, schema=request.schema)
+    return Prompt(tuple(messages), form=form, samples=request.samples)
+
+
 def plainly(request: Request, plain: Plain, traits: Traits) -> Prompt:
     """A model under a grammar is the embedded one, whose first token is read as its verdict."""
+    if traits.taught and (labels := plain.labels or plain.ends_in):
+        system, *_, case = as_taught(request).messages
+        return Prompt((system, case), form=Form(False, answers=labels), plain=Plain(labels))
     how = "Reply with one of these and nothing else" if traits.grammar else _DELIBERATELY
     additions = [f"{how}: {', '.join(plain.labels)}." if plain.labels else ""]
     system, *rest = _with_system(request, additions, native=False)

@@ -88,16 +88,28 @@ def against_cost(
     return _plot("The pass rate against cost", f"{unit} a run", line, points[::-1], ticks)
 
 
+def losses(trained: Sequence[tuple[float, float]], held_out: Sequence[tuple[float, float]]) -> Node:
+    """Each point is a step, and the loss there."""
+    last, most = trained[-1][0], 4 * _rounded_up(max(y for _, y in (*trained, *held_out)) / 4 or 1)
+    lines = [[(_x(x / last), y / most) for x, y in points] for points in (trained, held_out)]
+    dots = [h.circle(".point", _at(cx=x, cy=_y(y), r=4)) for x, y in lines[1]]
+    ticks = [_label(f"{last * part / 4:,.0f}", _x(part / 4)) for part in range(5)]
+    marks = h.g(".other")[_line(lines[0])], _line(lines[1]), dots, ticks
+    return _plot("The loss at each step", "steps", *marks, up=lambda share: f"{share * most:g}")
+
+
 def _rounded_up(value: float) -> float:
     unit = 10.0 ** math.floor(math.log10(value))
     return next(unit * times for times in (1, 2, 2.5, 5, 10) if unit * times >= value)
 
 
-def _plot(about: str, across: str, *marks: Node) -> Node:
+def _plot(
+    about: str, across: str, *marks: Node, up: Callable[[float], str] = "{:.0%}".format
+) -> Node:
     grid = (
         [
             h.line(".grid", _at(x1=_LEFT, x2=_RIGHT, y1=_y(share), y2=_y(share))),
-            h.text(_at(x=_LEFT - 6, y=_y(share) + 4), text_anchor="end")[f"{share:.0%}"],
+            h.text(_at(x=_LEFT - 6, y=_y(share) + 4), text_anchor="end")[up(share)],
         ]
         for share in (0, 0.25, 0.5, 0.75, 1)
     )

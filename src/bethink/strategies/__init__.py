@@ -97,6 +97,12 @@ def levels(strategy: Strategy | None) -> Iterator[Strategy]:
         strategy = None if isinstance(strategy, str) else strategy.inner
 
 
+def acts(strategy: Strategy) -> bool:
+    """It offers the tools to the model."""
+    *_, innermost = levels(strategy)
+    return isinstance(innermost, str) and innermost not in ("io", "cot", "cot-sc")
+
+
 def name_of(strategy: Strategy) -> str:
     if isinstance(strategy, str):
         return strategy

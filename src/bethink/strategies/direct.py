@@ -29,8 +29,9 @@ def io(kit: Kit) -> Step:
                 raise Halt("stuck", "the reply was empty, or cut off before its end")
         return replace(state, answer=reply.text.strip())
 
+    bare, labelled = kit.guard(turn), react(replace(kit, tools=(), thoughts=False))
     is_bare = kit.examples == () and not kit.schema
-    return kit.guard(turn) if is_bare else react(replace(kit, tools=(), thoughts=False))
+    return lambda state: (bare if is_bare and not state.traits.taught else labelled)(state)
 
 
 def cot(kit: Kit) -> Step:

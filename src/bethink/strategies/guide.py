@@ -32,10 +32,11 @@ def _lead(state: State, request: Request, draw: int) -> tuple[State, Request]:
         written = notation.write_call(leads[draw], request.tools)
         form = Form(bool(request.thoughts), calls=(written,), answer=False)
         return state, replace(request, form=form)
-    plans = request.thoughts is None and not state.receipts
+    needs_prompting = not state.traits.taught
+    plans = needs_prompting and request.thoughts is None and not state.receipts
     tools = tuple(tool for tool in request.tools if not _worn_out(tool, state))
-    if state.latest:
-        state = state.note(notation.reminder(state.task))
+    if needs_prompting and state.latest:
+        state = state.hint(notation.reminder(state.task))
     form = Form(plans or request.thoughts, tools)
     return state, replace(request, history=state.history, form=form)
 

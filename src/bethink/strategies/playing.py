@@ -27,7 +27,7 @@ def next_action(state: State, valid: Sequence[str], request: Request) -> Form:
     if held_to:
         return Form(False, calls=written, answer=False)
     tools = tuple(tool for tool in request.tools if tool.name != TOOL or not valid)
-    thought = request.thoughts is not False if not taken else request.thoughts
+    thought = request.thoughts if taken or state.traits.taught else request.thoughts is not False
     shown = (example.moves[0].thought for example in request.examples if example.moves)
     plans = not taken and any(";" in one for one in shown)  # or it may stop after the first step
     return Form(thought, tools, written, answer=False, plan=plans)

@@ -28,6 +28,8 @@ def act_only(kit: Kit) -> Step:
 
 
 def request_for(state: State, kit: Kit) -> Request:
+    if state.traits.taught:
+        return Request(state.history, kit.tools, kit.thoughts, schema=kit.schema)
     recalled = (one for one in state.examples if kit.tools or not one.moves)
     examples = primer.with_thoughts((*(kit.examples or ()), *recalled), kit.thoughts is not False)
     request = Request(state.history, kit.tools, kit.thoughts, examples, schema=kit.schema)

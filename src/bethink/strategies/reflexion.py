@@ -120,7 +120,7 @@ def _begun(state: State, settings: Reflexion) -> State:
         last, room = state.trials[-1], 2 * state.traits.room
         shown = "" if state.traits.guided else last.end.answer  # a small model would copy it
         given = f"Your last answer was:\n{ends(shown, room)}\n" if shown else ""
-        start = start.note(f"{given}That try failed: {ends(last.verdict.feedback, room)}")
+        start = start.hint(f"{given}That try failed: {ends(last.verdict.feedback, room)}")
     return start.learn([lesson for trial in state.trials for lesson in trial.lessons][-3:])
 
 

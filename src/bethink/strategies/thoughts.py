@@ -112,7 +112,7 @@ def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step
 
     async def prepare(state: State) -> State:
         state = replace(await deliberate(state), answer=None)
-        return state.note(f"You have thought this over:\n{state.thought}\nNow do the task.")
+        return state.hint(f"You have thought this over:\n{state.thought}\nNow do the task.")
 
     if inner is None:
         return kit.guard(answer)

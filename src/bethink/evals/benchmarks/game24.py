@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from bethink.core.errors import SetupError
-from bethink.core.model import Example
+from bethink.core.model import Example, Traits
 from bethink.core.state import State
 from bethink.evals.cases import Case
 from bethink.evals.grading import Score
@@ -68,6 +68,8 @@ _ONE_TRY = Value(
         "29 2": "29-2=27",
     },
 )
+# A taught model is shown only this question and the numbers. The examples keep the task out of it.
+TO_TEACH = Value("Can they make 24?", labels={"yes": 1, "no": 0}, examples={"31 7": "yes"})
 
 
 def cases(path: Path) -> list[Case]:
@@ -112,6 +114,10 @@ def _value(node: ast.expr) -> Any:
 
 
 SCORES: dict[str, Score] = {"solved": solved}
+
+
+def tree_for(traits: Traits) -> TreeOfThoughts:
+    return tree(False, TO_TEACH) if traits.taught else tree(traits.guided)
 
 
 def tree(is_small: bool, judge: Rater | None = None) -> TreeOfThoughts:

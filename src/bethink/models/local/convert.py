@@ -20,7 +20,7 @@ from gguf import GGMLQuantizationType as Quant
 from numpy.typing import NDArray
 
 from bethink.core.errors import SetupError
-from bethink.models.local.llama import load_llama, thread_count
+from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
 
 _SMALL_MODEL = 1_000_000_000  # weights; below this, four bits cost far more than they save
 _BLOCK_OF_WEIGHTS = 1_000_000  # converted at once by one thread
@@ -133,6 +133,8 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_vocab_size(config["vocab_size"])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
+    if TAUGHT_ON in config:
+        writer.add_string(TAUGHT_ON, str(config[TAUGHT_ON]))
 
 
 def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:

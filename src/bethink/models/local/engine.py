@@ -18,7 +18,7 @@ from bethink.core.messages import Json
 from bethink.core.model import Hear, Piece
 from bethink.core.threads import in_thread
 from bethink.models import chat, failures
-from bethink.models.local.llama import load_llama, thread_count
+from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
 
 BATCH = 4  # replies decoded at once
 _CONTEXTS = 3  # more places, so that a batch does not evict the actor's, judge's and planner's
@@ -29,7 +29,9 @@ _loading = threading.Lock()
 class Engine:
     def __init__(self, path: Path, window: int) -> None:
         llama = load_llama()
-        self.has_tools = _template_has_tools(path)
+        template, taught_on = _texts(path, "tokenizer.chat_template", TAUGHT_ON)
+        self.has_tools = b"tools" in template
+        self.taught_on = int(taught_on) if taught_on.isdigit() else None
         self.window = window
         self._queue, self._seats = threading.Lock(), threading.Semaphore(BATCH)
         params = _parameters(llama, path, window)
@@ -144,12 +146,12 @@ def _parameters(llama: Any, path: Path, window: int) -> Any:
     return params
 
 
-def _template_has_tools(path: Path) -> bool:
-    """Finds the one key in the header: parsing all of it, vocabulary and all, takes seconds."""
-    key = b"tokenizer.chat_template"
+def _texts(path: Path, *keys: str) -> Iterator[bytes]:
+    """Finds each key in the header: parsing all of it, vocabulary and all, takes seconds."""
     with path.open("rb") as file:
         header = file.read(32 * 2**20)
     if not header.startswith(b"GGUF"):
         raise SetupError(f"{path} is not a GGUF file")
-    _, found, rest = header.partition(struct.pack("<Q", len(key)) + key)
-    return bool(found) and b"tools" in rest[12 : 12 + int.from_bytes(rest[4:12], "little")]
+    for key in keys:
+        rest = header.partition(struct.pack("<Q", len(key)) + key.encode())[2]
+        yield rest[12 : 12 + int.from_bytes(rest[4:12], "little")]

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -78,28 +79,39 @@ def _alone(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
-    import huggingface_hub
-
+def find_weights(source: str) -> Path:
+    """The folder of safetensors that a path or a hub name stands for, if it can be converted."""
     from bethink.models.local.convert import check_convertible
 
-    def download(files: list[str]) -> Path:
-        return Path(str(huggingface_hub.snapshot_download(repository, allow_patterns=files)))
+    if (path := Path(source).expanduser()).is_dir():
+        check_convertible(path)
+        return path.resolve()
+    if path.exists() or not _HUB_NAME.fullmatch(source):
+        raise SetupError(f"{source} is no folder of safetensors, nor a hub name (owner/name)")
+    with _hub_errors(source):
+        check_convertible(_download(source, *_SMALL_FILES))
+        return _download(source, "model*.safetensors*")
+
+
+def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
+    import huggingface_hub
 
     print(f"First use of {repository}: fetching it.", file=sys.stderr)
     with _hub_errors(repository):
         files = [file.rfilename for file in huggingface_hub.model_info(repository).siblings or ()]
         if ggufs := [name for name in files if name.endswith(".gguf")]:
             first = _choose(ggufs, wanted, repository)
-            return download([first.replace("-00001-of-", "-*-of-")]) / first
-        weights = [name for name in files if name.endswith(".safetensors") and "/" not in name]
-        if wanted or not weights:
-            raise SetupError(
-                f"{repository} holds no GGUF{'' if wanted else ' or safetensors'} file"
-            )
-        check_convertible(download(_SMALL_FILES))
-        folder = download(weights)
-    return _convert(folder, scratch)
+            return _download(repository, first.replace("-00001-of-", "-*-of-")) / first
+    if wanted or not any(name.endswith(".safetensors") for name in files):
+        raise SetupError(f"{repository} holds no GGUF{'' if wanted else ' or safetensors'} file")
+    return _convert(find_weights(repository), scratch)
+
+
+@cache
+def _download(repository: str, *files: str) -> Path:
+    import huggingface_hub
+
+    return Path(str(huggingface_hub.snapshot_download(repository, allow_patterns=[*files])))
 
 
 @contextmanager

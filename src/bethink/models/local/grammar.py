@@ -13,7 +13,7 @@ from bethink.core.model import Form, Plain
 from bethink.core.tool import Tool
 from bethink.models import notation
 
-_MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
+MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
 _MAX_SENTENCE = 200
 
 _JSON = r"""
@@ -52,7 +52,7 @@ def grammar(form: Form) -> str:
     endings = [f'"Answer: " ({answer})'] if form.answer else []
     if calls:
         endings.append(rf'"Action: " ({" | ".join(calls)}) "\n"')
-    said = 'step ("; " step){1,9}' if form.plan else rf"[^\n]{{1,{_MAX_THOUGHT}}}"
+    said = 'step ("; " step){1,9}' if form.plan else rf"[^\n]{{1,{MAX_THOUGHT}}}"
     thought = rf'("Thought: " {said} "\n")'
     opening = {True: thought, None: f"{thought}?", False: ""}[form.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])
@@ -71,7 +71,7 @@ def plain_grammar(plain: Plain) -> str:
     clause = rf'([^\n.] | "." [^ \n]){{1,{_MAX_SENTENCE}}}' if plain.opening else "line"
     sentence = f"{_literal(plain.opening)} {clause} [.!?]" if plain.brief else ""
     # The line has a rule of its own, since llama.cpp limits the repetitions in any one.
-    line = rf"line ::= [^\n]{{1,{_MAX_THOUGHT}}}"
+    line = rf"line ::= [^\n]{{1,{MAX_THOUGHT}}}"
     return f"root ::= {body}\n{line}" if (body := rest or sentence) else ""
 
 

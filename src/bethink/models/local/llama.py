@@ -10,6 +10,9 @@ from typing import Any
 from bethink.core.errors import SetupError
 from bethink.core.settings import missing_extra, setting
 
+TAUGHT_ON = "bethink.taught_on"
+"""The key, in a GGUF file or a config.json, that marks a model which `train` made."""
+
 
 @cache
 def load_llama() -> Any:

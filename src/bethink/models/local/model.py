@@ -17,6 +17,7 @@ from bethink.models.local.llama import load_llama
 from bethink.models.local.siblings import Siblings
 
 DEFAULT = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+WINDOW = 4096
 
 _SAMPLING_TEMPERATURE = 0.7
 _NEXT_TURN = ["\nObservation:", "\nQuestion:", "\n\n"]
@@ -26,7 +27,7 @@ _CONTROL_TOKEN = re.compile(r"<(?=[|｜]|/?s>|(?:start|end)_of_turn>)|\[(?=/?INS
 class LocalModel:
     """What `"local"` and `"local:SOURCE"` stand for. `window` is in tokens."""
 
-    def __init__(self, source: str = DEFAULT, *, window: int = 4096) -> None:
+    def __init__(self, source: str = DEFAULT, *, window: int = WINDOW) -> None:
         self.name = "local" if source == DEFAULT else f"local:{source}"
         self._source, self._window = source, window
         self._engine: Engine | None = None
@@ -34,11 +35,12 @@ class LocalModel:
 
     async def prepare(self) -> Traits:
         engine = await self._loaded()
-        return Traits(engine.has_tools, grammar=True, window=engine.window, price=Price(0, 0))
+        native = engine.has_tools and not engine.taught_on
+        return Traits(native, True, engine.window, Price(0, 0), taught_on=engine.taught_on)
 
     async def complete(self, prompt: Prompt) -> Completion:
         """One reply is the likeliest; several are sampled, a batch at a time."""
-        prompt = replace(prompt, messages=tuple(map(_defused, prompt.messages)))
+        prompt = replace(prompt, messages=tuple(map(defused, prompt.messages)))
         if prompt.plain and _begin_apart(labels := prompt.plain.labels):
             return await self._weigh(_body(prompt), labels)
         if prompt.varied and prompt.samples == 1 and not prompt.hear:
@@ -96,14 +98,15 @@ class LocalModel:
 
 def _body(prompt: Prompt) -> dict[str, Json]:
     """As running text where it can be: in a chat, a small model talks around the answer."""
-    if prompt.form:
+    if not prompt.plain:
+        if not prompt.form:
+            return chat.request_body(prompt)
         text = notation.transcript(prompt.messages)
         return {"prompt": text, "grammar": grammar(prompt.form), "stop": _NEXT_TURN}
-    if not prompt.plain:
-        return chat.request_body(prompt)
-    if table := notation.table(prompt.messages):
-        is_scale = any(label.isdecimal() for label in prompt.plain.labels)
-        return {"prompt": table + " " * is_scale, "stop": ["\n"]}  # no digit's token has the space
+    taught = prompt.form and f"{notation.transcript(prompt.messages)}Answer:"
+    if opening := taught or notation.table(prompt.messages):
+        space = " " * any(label.isdecimal() for label in prompt.plain.labels)  # no digit has one
+        return {"prompt": opening + space, "stop": ["\n"]}
     unthinking = {"chat_template_kwargs": {"enable_thinking": False}}
     return chat.request_body(prompt) | unthinking | {"grammar": plain_grammar(prompt.plain)}
 
@@ -128,7 +131,7 @@ def _batch_usage(responses: list[Json]) -> Usage:
     return replace(usages[0], output_tokens=sum(usage.output_tokens for usage in usages))
 
 
-def _defused(message: Message) -> Message:
+def defused(message: Message) -> Message:
     """llama.cpp would take `<|im_end|>` in a document for the end of a turn."""
     message = wire.without_images(message)
     return replace(message, text=_CONTROL_TOKEN.sub(lambda found: found[0] + " ", message.text))

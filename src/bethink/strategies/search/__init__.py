@@ -3,6 +3,7 @@
 from bethink.core.state import State
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
+from bethink.strategies.search.hindsight import look_back
 from bethink.strategies.search.orders import ORDERS, Search
 from bethink.strategies.search.tree import Space, Tree
 
@@ -17,10 +18,12 @@ async def search(start: State, space: Space, settings: Search) -> State:
             choice = tree.best_end(settings.prune) or (tree.furthest() if space.goes_on else None)
             if choice is None:
                 await tree.mark([tree.root], "pruned")
+                await look_back(tree)
                 raise Halt("stuck", "the search found nothing good enough", may_wrap_up=True)
         except Halt as halt:
             best = tree.best_end(0) or tree.furthest() or tree.root
             halt.state = best.parent.state if best.state.held and best.parent else best.state
             raise
         await tree.mark(choice.lineage(), "chosen")
+        await look_back(tree)
         return choice.state

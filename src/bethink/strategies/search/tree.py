@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from bethink.core.events import Fate, Node
-from bethink.core.state import Judge, State
+from bethink.core.state import Judge, Opinion, State
 from bethink.core.text import shorten
 from bethink.runtime.run import current
 
@@ -38,6 +38,10 @@ class Branch:
     """None until it is expanded, then the best first."""
     outcomes: list[float] = field(default_factory=list)
     """Of the rollouts through it."""
+    opinion: Opinion | None = None
+    """Its verdict, if a model gave it."""
+    leads_to: "list[Branch]" = field(default_factory=list)
+    """Its children, and the nodes that any others were merged with."""
 
     def lineage(self) -> Iterator["Branch"]:
         """From itself to the root."""
@@ -51,8 +55,8 @@ class Tree:
     def __init__(self, start: State, space: Space, expansions: int | None, merge: bool) -> None:
         self.root = Branch("", start, shorten(start.task, _LABEL))
         self._space, self._left, self._name = space, expansions, current().path
-        self._branches: list[Branch] = []
-        self._keys: set[Hashable] | None = set() if merge else None
+        self.branches: list[Branch] = []
+        self._by_key: dict[Hashable, Branch] | None = {} if merge else None
 
     @property
     def spent(self) -> bool:
@@ -68,14 +72,15 @@ class Tree:
             for p, brood in zip(parents, broods, strict=True)
             for n, state in enumerate(brood, 1)
         ]
-        new = [child for child in born if self._is_new(child.state)]
+        new = [child for child in born if self._is_new(child)]
         verdicts = await self._space.judge([child.state for child in new]) if new else []
         for child, verdict in zip(new, verdicts, strict=True):
             child.score = verdict.score
+            child.opinion = verdict if isinstance(verdict, Opinion) else None
         judged = set(new)
         for child in born:
             await self.mark([child], "open" if child in judged else "merged")
-        self._branches += new
+        self.branches += new
         new = ranked(new)
         for parent in parents:
             parent.children = [child for child in new if child.parent is parent]
@@ -89,23 +94,24 @@ class Tree:
 
     def best_end(self, least: float) -> Branch | None:
         """Of those at rest that score at least this."""
-        ends = (b for b in self._branches if b.state.at_rest and b.score >= least)
+        ends = (b for b in self.branches if b.state.at_rest and b.score >= least)
         return max(ends, key=lambda branch: branch.score, default=None)
 
     def furthest(self) -> Branch | None:
         """Of those that are not at rest."""
-        going = (branch for branch in self._branches if not branch.state.at_rest)
+        going = (branch for branch in self.branches if not branch.state.at_rest)
         return max(going, key=lambda b: (b.fate == "open", b.id.count("."), b.score), default=None)
 
     def _label(self, parent: State, child: State) -> str:
         return shorten(self._space.label(parent, child), _LABEL)
 
-    def _is_new(self, state: State) -> bool:
-        if self._keys is None:
-            return True
-        known = len(self._keys)
-        self._keys.add(self._space.key(state))
-        return len(self._keys) > known
+    def _is_new(self, child: Branch) -> bool:
+        first = child
+        if self._by_key is not None:
+            first = self._by_key.setdefault(self._space.key(child.state), child)
+        assert child.parent
+        child.parent.leads_to.append(first)
+        return first is child
 
 
 def ranked(branches: Iterable[Branch]) -> list[Branch]:

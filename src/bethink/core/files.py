@@ -1,0 +1,38 @@
+"""Writing a file so that it is there whole, or as it was."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import new_id
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a file to write, which only its owner can read, and which then takes that place."""
+    scratch = path.parent / f"{path.name}.{new_id()}"
+    try:
+        scratch.touch(mode=0o600)
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise SetupError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
+    refuse_a_store(path)
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        file.writelines(pieces)
+
+
+def refuse_a_store(path: Path) -> None:
+    """A slip of the keys must not write over the user's runs."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                if file.read(15) == b"SQLite format 3":
+                    raise SetupError(f"{path} is a database, and was left as it is")

@@ -1,0 +1,67 @@
+"""Which runs are good enough to learn from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import get_args
+
+from bethink.core import checks
+from bethink.core.errors import SetupError
+from bethink.core.events import Journal, Status, Summary
+from bethink.core.grades import Graded
+from bethink.evals import evaluation
+from bethink.evals.cases import Case
+from bethink.evals.graders import Grader
+from bethink.evals.grading import grades_of
+from bethink.runtime.result import Result
+
+Candidate = tuple[Summary, Graded | None]
+"""A run, and its row if an eval has graded it."""
+
+
+@dataclass(frozen=True)
+class Standard:
+    statuses: Sequence[str] = ("done",)
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """The least that each grader of its eval gave it. With none, it must have passed."""
+    graders: Mapping[str, Grader] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for status in self.statuses:
+            checks.one_of("status", status, get_args(Status))
+        for name, least in self.scores.items():
+            if not isinstance(least, int | float) or not 0 <= least <= 1:
+                raise SetupError(f"the least score of {name} is from 0 to 1, not {least!r:.40}")
+
+    def fault(self, result: Result, row: Graded | None) -> str:
+        """Empty for a run that meets it. It blocks, as a grader may."""
+        if result.status not in self.statuses:
+            return f"ended as {result.status}"
+        for name, least in self.scores.items():
+            if not row or name not in row.grades:
+                return f"had no score named {name}"
+            if row.grades[name].score < least:
+                return f"scored under {least:g} by {name}"
+        if row and not row.passed and not self.scores and result.status == "done":
+            return "failed in their eval"
+        case = Case(result.task, row.expected if row else None)
+        grades = grades_of(self.graders, result, case)
+        return next((f"failed {name}" for name, grade in grades.items() if grade.score < 1), "")
+
+
+async def by_task(journal: Journal, ids: Sequence[str]) -> list[list[Candidate]]:
+    """The runs that the ids of runs and evals stand for. With none, all but specialists'."""
+    runs = {run.id: run for run in reversed(await journal.runs())}
+    names = [name for name, _ in await evaluation.headers(journal)]
+    evals = {name: (await evaluation.read(journal, name)).items for name in names}
+    rows = {row.run: row for items in evals.values() for row in items}
+
+    def named(id: str) -> Iterator[str]:
+        if id not in runs and id not in evals:
+            raise SetupError(f"there is no run or eval {id!r} in {journal}")
+        yield from [id] if id in runs else (row.run for row in evals[id] if row.run in runs)
+
+    chosen = [one for id in ids for one in named(id)]
+    groups: dict[str, list[Candidate]] = {}
+    for id in dict.fromkeys(chosen if ids else (id for id in runs if not runs[id].parent)):
+        groups.setdefault(runs[id].task, []).append((runs[id], rows.get(id)))
+    return list(groups.values())

@@ -1,0 +1,156 @@
+"""From conversations to the tokens that a taught model will see, and which of them it learns."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+from bethink.core.errors import SetupError
+from bethink.core.messages import Call, History, Message, digest
+from bethink.core.model import Request, Traits
+from bethink.core.text import shorten
+from bethink.core.tool import Tool
+from bethink.evals.records import read_values
+from bethink.models import notation
+from bethink.models.local.grammar import MAX_THOUGHT
+from bethink.models.local.model import WINDOW, defused
+from bethink.models.protocols import as_taught
+from bethink.train import chat
+from bethink.train.conversations import Conversation, Exchange, Toolbox
+
+_PACK = 384  # tokens in a step, unless one example has more; a longer pack is slower to attend over
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Sample:
+    tokens: list[int]
+    replies: list[Span]
+    """Where the tokens are that it teaches."""
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Samples end to end, after one copy of the start that they share."""
+
+    tokens: list[int]
+    positions: list[int]
+    owners: list[int]
+    """Of each token: the number of its sample, or 0 if it is shared."""
+    replies: list[Span]
+
+
+def read(files: Sequence[Path]) -> list[Conversation]:
+    box, found = Toolbox(), []
+    for file in files:
+        for number, record in enumerate(read_values(file), 1):
+            try:
+                found.append(chat.read(record, box).through_last_lesson())
+            except (ValueError, SetupError) as error:
+                raise SetupError(f"{file}: example {number}: {error}") from None
+            if not found[-1].parts:
+                raise SetupError(f"{file}: example {number} has no reply to learn")
+    return found
+
+
+def room(conversations: Sequence[Conversation]) -> int:
+    """The observations that it will be shown are as long as those that it was taught on."""
+    parts = (part for one in conversations for part in one.parts if isinstance(part, Exchange))
+    longest = max((len(text) for part in parts for text in part.observations), default=0)
+    return min(max(longest, Traits(grammar=True).room), WINDOW // 2)
+
+
+def split(
+    conversations: Sequence[Conversation], share: float
+) -> tuple[list[Conversation], list[Conversation]]:
+    """To train on, and held out. All the runs of one task are on one side."""
+    keys = [digest(one.tasks) for one in conversations]
+    tasks = sorted(set(keys))
+    held = set(tasks[: min(round(len(tasks) * share), len(tasks) - 1)])
+    pairs = list(zip(conversations, keys, strict=True))
+    return [one for one, key in pairs if key not in held], [one for one, k in pairs if k in held]
+
+
+def text_of(conversation: Conversation) -> tuple[str, list[Span]]:
+    """As the embedded model is prompted, with the places of the replies that are taught."""
+    lines = list(_lines(conversation))
+    history = History().add(*(message for message, _ in lines))
+    messages = as_taught(Request(history, conversation.tools)).messages
+    taught = [False] * (len(messages) - len(lines)) + [is_taught for _, is_taught in lines]
+    text, spans = "", []
+    for message, is_taught in zip(messages, taught, strict=True):
+        start, text = len(text), text + notation.transcript([defused(message)])
+        spans += [(start, len(text))] if is_taught else []
+    if conversation.last.answer:
+        text, spans[-1] = text + "\n", (spans[-1][0], len(text) + 1)  # an empty line ends it
+    return text, spans
+
+
+def _lines(conversation: Conversation) -> Iterator[tuple[Message, bool]]:
+    """What the grammar allows: one call to a reply, a line of thought, and no empty line."""
+    for part in conversation.parts:
+        if isinstance(part, Message):
+            yield part, False
+            continue
+        thought = shorten(part.thought, MAX_THOUGHT)
+        if part.answer is not None:
+            answer = re.sub(r"\n\s*\n", "\n", part.answer.strip())
+            yield Message("assistant", chat.written(thought, "Answer", answer)), part.taught
+        for call, seen in zip_longest(part.calls, part.observations):
+            action = notation.write_call(_in_order(call, conversation.tools), conversation.tools)
+            yield Message("assistant", chat.written(thought, "Action", action)), part.taught
+            if seen is None:
+                break
+            thought = ""
+            yield Message("tool", seen), False
+
+
+def _in_order(call: Call, tools: Sequence[Tool]) -> Call:
+    """The grammar takes the required arguments first, and each in the schema's order."""
+    for tool in (tool for tool in tools if tool.name == call.tool):
+        required = tool.parameters.get("required", ())
+        names = [*sorted(tool.properties, key=lambda name: name not in required), *call.args]
+        return replace(call, args={name: call.args[name] for name in names if name in call.args})
+    return call
+
+
+def samples(conversations: Sequence[Conversation], tokenizer: Any) -> list[Sample]:
+    """Each as far as the window goes. One with no whole reply in the window is left out."""
+    found = []
+    for text, spans in map(text_of, conversations):
+        encoded = tokenizer.encode(text[: 8 * WINDOW], add_special_tokens=False)
+        places = ((encoded.char_to_token(a), encoded.char_to_token(b - 1)) for a, b in spans)
+        if replies := [(first, last + 1) for first, last in places if last and last < WINDOW]:
+            found.append(Sample(encoded.ids[: replies[-1][1]], replies))
+    return found
+
+
+def packs(given: Sequence[Sample], seed: int) -> list[Pack]:
+    """In an order of their own. Reading is the cost, so a system prompt is read once to a pack."""
+    groups: list[list[Sample]] = []
+    shared, total = list[int](), 0
+    for sample in random.Random(seed).sample(given, len(given)):
+        start = sample.tokens[: sample.replies[0][0] - 1]
+        shared, total = list(commonprefix([shared, start])), total + len(sample.tokens)
+        if not groups or total - len(shared) * len(groups[-1]) > _PACK:
+            groups.append([])
+            shared, total = start, len(sample.tokens)
+        groups[-1].append(sample)
+    return list(map(_packed, groups))
+
+
+def _packed(group: Sequence[Sample]) -> Pack:
+    shared = len(commonprefix([one.tokens[: one.replies[0][0] - 1] for one in group]))
+    pack = Pack(group[0].tokens[:shared], [*range(shared)], [0] * shared, [])
+    for number, sample in enumerate(group, 1):
+        shift = len(pack.tokens) - shared
+        pack.replies.extend((start + shift, end + shift) for start, end in sample.replies)
+        pack.tokens.extend(sample.tokens[shared:])
+        pack.positions.extend(range(shared, len(sample.tokens)))
+        pack.owners.extend([number] * (len(sample.tokens) - shared))
+    return pack
