@@ -2,7 +2,10 @@
 
 import os
 import re
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,6 +14,7 @@ from bethink.core.settings import cache_folder, missing_extra
 
 _IDLE = ("look", "inventory", "examine", "close", "help")
 _parser = threading.Lock()  # TextWorld has one for all of its games
+_idle: list[Any] = []  # each holds a copy of the planner, which crashes the exit if it is unloaded
 
 
 class House:
@@ -18,33 +22,41 @@ class House:
 
     def __init__(self, game: Json, *, terse: bool = False) -> None:
         self._terse = terse
-        with _parser:
-            self._game = loader()()
+        with _alone():
+            self._game = _idle.pop() if _idle else loader()()
             self._game.load(game)
 
     def reset(self, seed: int | None = None) -> tuple[str, dict[str, Json]]:
         """Only the room is told, since the task is the run's."""
-        with _parser:
+        with _alone():
             state = self._game.reset()
         told = state.feedback.split("\n\n")
         room = (part for part in told if not part.startswith(("-=", "Your task is to")))
         return "\n".join(room), self._info(state)
 
     def step(self, command: str) -> tuple[str, float, bool, bool, dict[str, Json]]:
-        with _parser:
+        with _alone():
             state, _, ended = self._game.step(command)
         seen = re.sub(r"^You arrive at loc \d+\. ", "", state.feedback)  # the number tells nothing
         return seen, float(state["won"]), ended, False, self._info(state)
 
     def close(self) -> None:
-        """Each game loads a copy of the planner, which TextWorld never unloads."""
-        from fast_downward.interface import close_lib
-
-        close_lib(self._game.unwrapped.downward_lib)
+        _idle.append(self._game)
 
     def _info(self, state: Any) -> dict[str, Json]:
         commands = state["admissible_commands"]
         return {"valid_actions": [c for c in commands if not (self._terse and c.startswith(_IDLE))]}
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """The planner is given its options by writing over the program's arguments."""
+    with _parser:
+        arguments = sys.argv
+        try:
+            yield
+        finally:
+            sys.argv = arguments
 
 
 @cache
