@@ -1,0 +1,46 @@
+"""What the recipes share. Each keeps its work in one folder, and goes on from what is there."""
+
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from bethink.core.messages import Message
+from bethink.core.model import Completion, Prompt, Traits
+from bethink.evals import runner
+from bethink.runtime.blocking import wait_for
+
+
+def folders() -> tuple[Path, Path]:
+    if len(sys.argv) != 3:
+        sys.exit(f"usage: python {sys.argv[0]} DATA FOLDER")
+    data, folder = map(Path, sys.argv[1:])
+    folder.mkdir(parents=True, exist_ok=True)
+    return data, folder
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Code in a model's place. It is shown just what the student will be shown."""
+
+    reply: Callable[[Prompt], str]
+    name: str = "scripted teacher"
+
+    async def prepare(self) -> Traits:
+        return Traits(native=False, grammar=True, taught_on=Traits(grammar=True).room)
+
+    async def complete(self, prompt: Prompt) -> Completion:
+        return Completion((Message("assistant", self.reply(prompt)),))
+
+
+def demonstrate(agent, suite) -> None:
+    """Runs the teacher over the cases, as the eval "teacher"."""
+    done = wait_for(runner.evaluate(agent, "teacher", suite, runner.Settings()))
+    print(f"The teacher passed {sum(row.passed for row in done.items)} of {len(done.items)}.")
+
+
+def bethink(*arguments: object) -> None:
+    print("$ bethink", *arguments, flush=True)
+    if code := subprocess.run([sys.executable, "-m", "bethink", *map(str, arguments)]).returncode:
+        sys.exit(code)
