@@ -5,13 +5,24 @@ QUESTION ?= In which town was the designer of the Harrowgate Light born?
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-alfworld test-live lint install programs
+.PHONY: demo test test-alfworld test-cluster test-live test-slow lint install programs
 
 demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
 
 test: lint programs
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+
+# The tests of all that reads or writes a store are run again, on PostgreSQL.
+STORE_TESTS := journal durability memory specialists lats reflexion evals export viewer cli
+
+test-cluster: .venv/dev programs
+	@sh tests/install_servers.sh
+	$(BIN)/pytest --postgres -m "not sqlite" --numprocesses 2 --dist loadfile \
+		tests/cluster $(STORE_TESTS:%=tests/test_%.py)
+
+test-slow: .venv/dev
+	$(BIN)/pytest tests/slow --ignore tests/slow/test_alfworld.py
 
 test-alfworld: .venv/dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[alfworld]"

@@ -22,6 +22,10 @@ NEEDS = {
 }
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="give each test a PostgreSQL store")
+
+
 def pytest_collection_modifyitems(items):
     for programs, names in NEEDS.items():
         if not any(map(shutil.which, programs)):
@@ -30,15 +34,27 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(autouse=True)
-def _alone(tmp_path, monkeypatch):
+def _alone(tmp_path, monkeypatch, request):
     """No test sees the user's keys, runs, indexes or `.env`."""
-    ours = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "BETHINK_")
+    ours = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OLLAMA_", "BETHINK_", "TEMPORAL_")
     for name in [name for name in os.environ if name.startswith(ours)]:
         monkeypatch.delenv(name)
-    monkeypatch.setenv("BETHINK_STORE", str(tmp_path / "runs.db"))
+    server = request.config.getoption("postgres") and request.getfixturevalue("postgres")
+    monkeypatch.setenv("BETHINK_STORE", server.new_store() if server else str(tmp_path / "runs.db"))
     monkeypatch.setenv("BETHINK_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.chdir(tmp_path)
+    yield
+    if server:
+        server.hang_up()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from servers import Postgres
+
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Doubt, approval, replay and forks. `test_crashes` kills real processes."""
 
+import os
 from dataclasses import replace
 from decimal import Decimal
 from urllib.error import URLError
@@ -131,7 +132,7 @@ def test_the_same_id_is_the_same_run(shop):
 
 
 def test_a_replay_needs_no_model_and_calls_no_tool(shop):
-    [result] = assert_replays(Agent("openai:has-no-key", shop.tools), "runs.db")
+    [result] = assert_replays(Agent("openai:has-no-key", shop.tools), os.environ["BETHINK_STORE"])
     assert (result.answer, len(shop.found), len(shop.refunded)) == ("Refunded.", 1, 1)
 
 

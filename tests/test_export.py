@@ -267,6 +267,7 @@ def test_a_refusal_names_its_cause_and_leaves_the_file(arguments, cause):
     assert Path("out.jsonl").read_text() == "kept"
 
 
+@pytest.mark.sqlite
 def test_it_does_not_write_over_the_store():
     run(["Lima"])
     with pytest.raises(SetupError, match="is a database"):

@@ -30,6 +30,7 @@ def python(code, *args):
     )
 
 
+@pytest.mark.sqlite
 def test_a_newer_format_is_refused():
     answer("r")
     assert sql("PRAGMA user_version") == [(1,)]
@@ -38,6 +39,7 @@ def test_a_newer_format_is_refused():
         Store().runs()
 
 
+@pytest.mark.sqlite
 @pytest.mark.parametrize(
     "make",
     [lambda: Path("runs.db").write_text("My notes. " * 99), lambda: sql("CREATE TABLE mine (x)")],
@@ -50,6 +52,7 @@ def test_a_file_that_is_no_store_is_left_alone(make):
     assert Path("runs.db").read_bytes() == before
 
 
+@pytest.mark.sqlite
 def test_damage_to_one_run_is_noticed_and_spares_the_others():
     answer("a", "100 euros")
     answer("b")
@@ -59,6 +62,7 @@ def test_damage_to_one_run_is_noticed_and_spares_the_others():
     assert Store().result("b").answer == "ok"
 
 
+@pytest.mark.sqlite
 @pytest.mark.skipif(sys.platform == "win32", reason="it limits the size of files")
 def test_a_full_disk_is_a_clear_error_and_loses_nothing():
     answer("earlier")
@@ -80,11 +84,25 @@ def test_several_processes_share_a_new_store():
     assert [run.status for run in Store().runs()] == ["done"] * 60
 
 
-def test_a_run_has_one_driver_and_an_old_one_is_fenced():
+def test_a_run_has_one_driver_in_any_process_until_that_one_lets_go():
     async def contend():
         async with open_journal(None).drive("r") as write:
             with pytest.raises(StoreError, match="is running now"):
                 await Agent(ScriptedModel(["ok"])).arun("?", id="r")
+            other = python("bethink.Agent(ScriptedModel(['ok'])).run('?', id='r')")
+            assert "is running now" in other.communicate()[1]
+            await write(Entry(Thought("mine"), 0))
+            with pytest.raises(StoreError, match="is running now"):
+                await open_journal(None).delete(["r"])
+        await open_journal(None).delete(["r"])
+
+    asyncio.run(contend())
+
+
+@pytest.mark.sqlite
+def test_a_driver_that_has_lost_its_lock_is_fenced():
+    async def contend():
+        async with open_journal(None).drive("r") as write:
             shutil.rmtree("runs.db-locks")
             await Agent(ScriptedModel(["ok"])).arun("?", id="r")
             with pytest.raises(StoreError, match="taken over"):

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import runpy
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def test_a_specialist_works_in_its_callers_journal_and_budget(tmp_path):
     inner, _ = Store().runs()
     assert inner.id.startswith("top/clerk-")
     assert not Path("unused.db").exists()
-    assert [one.id for one in assert_replays(agent, tmp_path / "runs.db")] == ["top"]
+    assert [one.id for one in assert_replays(agent, os.environ["BETHINK_STORE"])] == ["top"]
     assert paid == [40]
     Agent(by_turn("ok")).run("?", id="top/mine")
     Store().delete("top")

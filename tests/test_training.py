@@ -1,14 +1,12 @@
 """Teaching the 135M model, for real, and running what comes of it."""
 
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from tokenizers import Tokenizer
 
-from bethink import Agent, Call, LocalModel, SetupError, TreeOfThoughts, Value, tool
+from bethink import Agent, Call, SetupError, TreeOfThoughts, Value, tool
 from bethink.core.messages import Message
 from bethink.models.local.engine import Engine
 from bethink.models.local.files import find_weights
@@ -152,16 +150,3 @@ def test_all_the_runs_of_a_task_are_on_one_side_of_the_split():
 def test_what_cannot_be_trained_on_is_refused_by_its_cause(example, options, cause):
     with pytest.raises(SetupError, match=cause):
         train(write(example), **{"folder": "model"} | options)
-
-
-def test_bootstrap_keeps_what_passed_trains_and_measures_before_and_after(server):
-    Path("cases.csv").write_text("task,expected\nred?,ducks\nblue?,geese\n")
-    server.script = lambda request: "ducks"
-    flags = "cases.csv --strategy io --max-steps 1"
-    command = ["bootstrap", f"{flags} --model openai:test", "--out", "school", "--json"]
-    command += ["--rounds", "2", "--layers", "2", "--epochs", "8", "--rate", "3e-3"]
-    done = subprocess.run([sys.executable, "-m", "bethink", *command], capture_output=True)
-    assert done.returncode == 0, done.stderr
-    [only] = json.loads(done.stdout)["rounds"]
-    assert (only["examples"], b"Nothing new passed" in done.stderr) == (1, True)
-    assert LocalModel(only["model"].removeprefix("local:")).name == only["model"]

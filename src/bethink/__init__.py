@@ -1,7 +1,7 @@
 """Language-model agents that survive loops, faults and crashes.
 
-The names here, and those in `bethink.evals`, `bethink.events` and `bethink.testing`, are the
-public surface.
+The names here, and those in `bethink.evals`, `bethink.events`, `bethink.testing`, `bethink.train`
+and `bethink.cluster`, are the public surface.
 """
 
 from bethink.agent import Agent

@@ -50,7 +50,7 @@ class Agent:
         strategy: A name such as "react", "cot-sc", "tot-bfs" or "plan(lats)", or a
             `TreeOfThoughts`, a `Lats`, a `Plan` or a `Reflexion`.
         protocol: How tools are offered: as "native" calls, in "text", or "auto".
-        store: The journal's SQLite file. By default `BETHINK_STORE`, else one for this user.
+        store: A SQLite file or a PostgreSQL URL. By default `BETHINK_STORE`, else this user's file.
         instructions: The start of the system prompt.
         output: A type that pydantic can validate. The answer must fit it: see `Result.output`.
         examples: Worked examples. None for the built-in ones, where the model needs them; an
@@ -156,11 +156,11 @@ class Agent:
         return wait_for(self.arun(task, id=id, after=after))
 
     async def arun(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
-        return await self._driver.start(_run_id(id), _task(task), after)
+        return await self._driver.start(_run_id(id), checked_task(task), after)
 
     def stream(self, task: str, *, id: str | None = None, after: str | None = None) -> Stream:
         """As `run`, giving each event as it happens, and each reply as it is written."""
-        run_id, task, driver = _run_id(id), _task(task), self._driver
+        run_id, task, driver = _run_id(id), checked_task(task), self._driver
 
         async def drive(put: Put) -> Result:
             drafts = Drafts(put)
@@ -206,7 +206,7 @@ class Agent:
         return wait_for(self._driver.fork(source, _run_id(id), step, observation, thought))
 
 
-def _task(task: str) -> str:
+def checked_task(task: str) -> str:
     if not isinstance(task, str) or not task.strip():
         raise SetupError("the task must be some text")
     if len(task) > MAX_TASK:

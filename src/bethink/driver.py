@@ -74,9 +74,7 @@ class Driver:
     async def start(self, run_id: str, task: str, after: str | None) -> Result:
         """An id that is already there is resumed, so a job that is retried does its work once."""
         if entries := await self.journal.read(run_id):
-            known = _started(entries)
-            if (known.task, known.after and known.after[0]) != (task, after):
-                raise SetupError(f"run {run_id!r} exists, for another task: {known.task!r:.80}")
+            check_same_task(run_id, entries, task, after)
             return await self.resume(run_id, None)
         follows = await conversation.end_of(self.journal, checked_id(after)) if after else None
         speakers = await self._speakers()
@@ -93,7 +91,9 @@ class Driver:
         )
         return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
-    async def resume(self, run_id: str, decision: Decision | None) -> Result:
+    async def resume(
+        self, run_id: str, decision: Decision | None, *, about: str | None = None
+    ) -> Result:
         result = result_of(run_id, await recorded(self.journal, run_id))
         if result.status == "done" and not decision:
             return self._typed(result)
@@ -102,8 +102,10 @@ class Driver:
             entries = await recorded(self.journal, run_id)
             log, state = await self._open(entries, writer)
             log.preface = [Entry(Resumed(self.metadata), time.time())]
+            if self.journal.takes_over:
+                await people.doubt_the_dead(log)
             if decision:
-                await people.record(decision, log, driver.kit.tools)
+                await people.record(decision, log, driver.kit.tools, about)
             return await driver._drive(run_id, log, state, speakers)
 
     async def fork(
@@ -280,6 +282,12 @@ async def _steer(log: Log, model: str, traits: Traits, thought: str | None) -> N
     last = next(e.event for e in reversed(log.entries) if isinstance(e.event, Started | Steered))
     if thought or (last.model, last.traits) != (model, traits):
         await log.write(Steered(model, traits, thought))
+
+
+def check_same_task(run_id: str, entries: list[Entry], task: str, after: str | None) -> None:
+    known = _started(entries)
+    if (known.task, known.after and known.after[0]) != (task, after):
+        raise SetupError(f"run {run_id!r} exists, for another task: {known.task!r:.80}")
 
 
 def _started(entries: list[Entry]) -> Started:

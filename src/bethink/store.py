@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
@@ -10,6 +11,19 @@ from bethink.journal import open_journal
 from bethink.memory import Memory
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
+
+QUEUE = "task_queue"
+"""In a run's metadata: that of the worker which drove it."""
+
+
+@dataclass(frozen=True)
+class Copied:
+    runs: int
+    evals: int
+    memories: int
+    """Their entries."""
+    conflicts: list[str]
+    """The runs and evals that were left, since the other store has different ones by their ids."""
 
 
 class Store:
@@ -36,6 +50,10 @@ class Store:
         """Runs or evals, with the runs inside them: all of them, or none."""
         wait_for(self._delete(list(map(checked_id, ids))))
 
+    def copy_to(self, location: str | os.PathLike[str]) -> Copied:
+        """All the runs, evals and memories. Doing it again adds only what is new."""
+        return wait_for(_copy(self._journal, open_journal(location)))
+
     async def _delete(self, ids: list[str]) -> None:
         records, doomed = dict(await self._journal.evals()), list[str]()
         for id in ids:
@@ -54,6 +72,30 @@ class Store:
         return [
             id for id, marked in ids if marked.startswith(own) and not marked.startswith(others)
         ]
+
+
+async def _copy(source: Journal, target: Journal) -> Copied:
+    runs, evals = [run.id for run in await source.runs()], [id for id, _ in await source.evals()]
+    memories = await source.memories.names()
+    if not (runs or evals or memories):
+        raise SetupError(f"{source} holds nothing to copy")
+    left = [id for id in (*runs[::-1], *evals[::-1]) if not await _copy_run(id, source, target)]
+    for name in memories:
+        await target.memories.add(name, await source.memories.entries(name))
+    copied = len({*runs} - {*left}), len({*evals} - {*left}), sum(memories.values())
+    return Copied(*copied, [id.removeprefix(eval_record("")) for id in left])
+
+
+async def _copy_run(id: str, source: Journal, target: Journal) -> bool:
+    """False if the two have parted ways. Either may simply have gone further."""
+    entries, known = await source.read(id), await target.read(id)
+    if known[: len(entries)] == entries:
+        return True
+    async with target.drive(id) as write:
+        known = await target.read(id)
+        if (is_the_same := entries[: len(known)] == known) and entries[len(known) :]:
+            await write(*entries[len(known) :], durable=True)
+    return is_the_same
 
 
 async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bethink.cli import evaluate, findings, memory, records, teaching, work
+from bethink.cli import evaluate, findings, fleet, memory, records, teaching, work
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import BethinkError
 
@@ -17,7 +17,7 @@ _ERRORS: dict[object, str] = {2: "the arguments are wrong", 130: "interrupted"}
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (work.ask, work.chat, work.resume, work.fork, work.replay):
     app.command()(command)
-for command in (records.runs, records.show, records.view, records.delete):
+for command in (records.runs, records.show, records.view, records.copy, records.delete):
     app.command()(command)
 app.command("eval")(evaluate.evaluate)
 for command in (
@@ -29,6 +29,8 @@ for command in (
 ):
     app.command()(command)
 for command in (teaching.export, teaching.train, teaching.bootstrap):
+    app.command()(command)
+for command in (fleet.worker, fleet.submit, fleet.cancel):
     app.command()(command)
 app.add_typer(memory.app, name="memory")
 

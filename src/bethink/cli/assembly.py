@@ -16,10 +16,10 @@ from bethink.cli.user_code import named, tools_in
 from bethink.core.errors import SetupError
 from bethink.core.events import Event, Resumed, Started
 from bethink.core.model import Model, Price
-from bethink.core.settings import default_store, setting
+from bethink.core.settings import setting
 from bethink.evals.tailoring import tailored
 from bethink.guards import Guards
-from bethink.journal import open_journal
+from bethink.journal import location_of, open_journal
 from bethink.judges.command import command_check
 from bethink.models import HOSTED, open_model
 from bethink.models.protocols import Voice
@@ -87,7 +87,7 @@ def own_agent(name: str, recipe: Recipe, store: str | None) -> Agent:
 
 def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recipe, str]:
     """A run, its flags under those now given, and its store. Moves to the folder it began in."""
-    store = str(Path(store or default_store()).expanduser().absolute())
+    store = location_of(store)
     result = Store(store).result(run_id)
     *_, last = (event for event in result.trace if isinstance(event, Started | Resumed))
     if not (kept := last.metadata.get(_KEY)):

@@ -1,13 +1,14 @@
 """The `eval` command."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
-from bethink.cli import score_views
+from bethink.cli import fleet, score_views
 from bethink.cli.assembly import own_agent
 from bethink.cli.benchmarks import BENCHMARKS, Setup
 from bethink.cli.flags import (
@@ -16,6 +17,7 @@ from bethink.cli.flags import (
     CsvFile,
     HtmlFile,
     NewId,
+    Queue,
     Recipe,
     StorePath,
     spread,
@@ -35,7 +37,7 @@ _ONLY_FOR = {
     "corpus": ["hotpotqa", "fever", "webshop"],
     "oracle": ["hotpotqa", "fever"],
     "data": list(BENCHMARKS),
-    **{flag: [_OWN] for flag in ("agent", "grader", "docs", "check")},
+    **{flag: [_OWN] for flag in ("agent", "queue", "grader", "docs", "check")},
 }
 _PYTHON = re.compile(r".+\.py(?::\w+)?")
 
@@ -52,6 +54,7 @@ def evaluate(
         Argument(help=f"Your cases (.jsonl, .csv or FILE.py:NAME), or {', '.join(BENCHMARKS)}."),
     ],
     agent: AgentName = None,
+    queue: Queue = None,
     data: Annotated[Path | None, _option("Cases", "PATH", "A benchmark's own file.")] = None,
     corpus: Annotated[Path | None, _option("Cases", "FILE", "What a benchmark searches.")] = None,
     skip: Annotated[int, _option("Cases", "N", "Leave out the first N.", min=0)] = 0,
@@ -91,9 +94,13 @@ def evaluate(
     if is_own and not _PYTHON.fullmatch(task) and not Path(task).expanduser().exists():
         raise SetupError(f"{task!r} is no file, nor a benchmark: those are {', '.join(BENCHMARKS)}")
     flags = {"corpus": corpus, "oracle": oracle, "data": data, "agent": agent, "grader": grader}
-    _refuse_misplaced(_OWN if is_own else task, **flags, docs=recipe.docs, check=recipe.check)
+    _refuse_misplaced(
+        _OWN if is_own else task, **flags, queue=queue, docs=recipe.docs, check=recipe.check
+    )
     if not is_own and not data:
         raise SetupError(f"{task} needs its file: give --data PATH")
+    if queue and not agent:
+        raise SetupError("--queue needs the --agent that its workers have")
     writable(html, csv)
     job = Job(
         task,
@@ -108,6 +115,10 @@ def evaluate(
         runner.Settings(repeat, concurrency, Limits(None, total_tokens, total_cost, total_seconds)),
     )
     setup = _own(recipe, job, agent, grader or []) if is_own else BENCHMARKS[task](recipe, job)
+    if queue:
+        cluster = fleet.Reach(queue, store=setup[0]._driver.journal.location).cluster()
+        fleet.warn_if_unattended(cluster)
+        job = replace(job, settings=replace(job.settings, cluster=cluster))
     evaluation = job.measure(*setup)
     score_views.report(evaluation, setup[0]._driver.journal, as_json, html, csv)
     raise typer.Exit(_falls_short(evaluation, threshold))

@@ -15,9 +15,12 @@ NewId = Annotated[
 ]
 StorePath = Annotated[
     str | None,
-    Option("--store", metavar="FILE", help="The journal. By default BETHINK_STORE, or the user's."),
+    Option("--store", metavar="FILE|URL", help="The journal. By default BETHINK_STORE, or yours."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object on standard output.")]
+Queue = Annotated[
+    str | None, Option("--queue", metavar="NAME", help="The workers' task queue, such as bethink.")
+]
 AgentName = Annotated[
     str | None,
     Option("--agent", metavar="FILE.py:NAME", help="Your own Agent, in a file or a module."),

@@ -87,6 +87,21 @@ def view(
             viewer.serve_forever()
 
 
+def copy(
+    source: Annotated[str, Argument(metavar="FROM", help="A SQLite file or a PostgreSQL URL.")],
+    target: Annotated[str, Argument(metavar="TO", help="Another. What it holds is kept.")],
+    as_json: AsJson = False,
+) -> None:
+    """Copy all runs, evals and memories from one store to another."""
+    done = Store(source).copy_to(target)
+    if as_json:
+        emit(asdict(done))
+    say(f"Copied {done.runs:,} runs, {done.evals:,} evals and {done.memories:,} entries of memory.")
+    for id in done.conflicts:
+        say(f"{id} was not copied: the other store has a different one by that id.", "yellow")
+    raise typer.Exit(bool(done.conflicts))
+
+
 def delete(
     ids: Annotated[list[str], Argument(metavar="ID...", help="The runs or evals to delete.")],
     store: StorePath = None,

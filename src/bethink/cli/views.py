@@ -3,7 +3,9 @@
 import shlex
 from dataclasses import asdict, dataclass
 
-from bethink.cli.terminal import say
+import typer
+
+from bethink.cli.terminal import emit, say
 from bethink.cli.trees import Trees
 from bethink.core.events import (
     Called,
@@ -28,6 +30,7 @@ from bethink.core.events import (
 from bethink.core.messages import Json
 from bethink.core.model import Usage
 from bethink.core.text import shorten
+from bethink.journal import without_password
 from bethink.report.wording import tokens
 from bethink.runtime.result import Result, begins_step
 
@@ -122,8 +125,17 @@ def conclude(result: Result, store: str | None, *, stderr: bool = True) -> None:
         say("This answer is only a best effort:", "yellow", stderr=stderr)
 
 
+def finish(result: Result, as_data: bool) -> None:
+    if as_data:
+        emit(as_json(result))
+    elif result.answer is not None:
+        say(result.answer, "bold green", stderr=False)
+    raise typer.Exit(result.status != "done")
+
+
 def resume_command(run_id: str, store: str | None) -> str:
-    return shlex.join(["bethink", "resume", run_id, *(["--store", store] if store else [])])
+    where = ["--store", without_password(store)] if store else []
+    return shlex.join(["bethink", "resume", run_id, *where])
 
 
 def _sources(result: Result) -> list[str]:

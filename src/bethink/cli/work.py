@@ -11,13 +11,14 @@ import typer
 from typer import Argument, Option
 
 from bethink.agent import Agent
-from bethink.cli import deciding, views
+from bethink.cli import deciding, fleet, views
 from bethink.cli.assembly import agent_for, reopen
 from bethink.cli.flags import AsJson, NewId, Recipe, RunId, StorePath, spread
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
 from bethink.runtime.result import Result
+from bethink.store import Store
 
 After = Annotated[
     str | None, Option(metavar="ID", help="Continue that run's conversation, with its flags.")
@@ -40,7 +41,7 @@ def ask(
     task = sys.stdin.read() if task == "-" else task
     desk = _Desk.open(recipe, store, after)
     run_id = new_id() if id is None else id
-    _finish(desk.attend(run_id, lambda: desk.agent.run(task, id=run_id, after=after)), as_json)
+    views.finish(desk.attend(run_id, lambda: desk.agent.run(task, id=run_id, after=after)), as_json)
 
 
 @spread(Recipe)
@@ -85,11 +86,15 @@ def resume(
     decision = deciding.from_flags(
         note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
     )
+    if queue := fleet.queue_of(Store(store).result(id)):
+        if recipe != Recipe():
+            raise SetupError(f"run {id!r} is the cluster's: its agent is as the workers have it")
+        return fleet.resume(fleet.Reach(queue, store=store), id, decision, as_json)
     desk = _Desk.open(recipe, store, id)
     assert desk.like
     desk.narrator.steps = len(desk.like.steps)
     desk.narrator.trees.take_up(desk.like.tree)
-    _finish(desk.attend(id, lambda: desk.agent.resume(id, decision)), as_json)
+    return views.finish(desk.attend(id, lambda: desk.agent.resume(id, decision)), as_json)
 
 
 @spread(Recipe)
@@ -111,7 +116,7 @@ def fork(
     desk, run_id = _Desk.open(recipe, store, source), id or new_id()
     desk.narrator.steps = step - bool(thought)
     go = partial(desk.agent.fork, source, step, observation=observation, thought=thought, id=run_id)
-    _finish(desk.attend(run_id, go), as_json)
+    views.finish(desk.attend(run_id, go), as_json)
 
 
 @spread(Recipe)
@@ -121,7 +126,7 @@ def replay(recipe: Recipe, id: RunId, store: StorePath = None, as_json: AsJson =
     result = desk.agent.replay(id)
     say(f"All {len(result.steps)} steps replay as they were recorded.", "green")
     views.conclude(result, store)
-    _finish(result, as_json)
+    views.finish(result, as_json)
 
 
 @dataclass(frozen=True)
@@ -174,11 +179,3 @@ def _typed_lines() -> Iterator[str]:
                 yield line
     except EOFError:
         say("")
-
-
-def _finish(result: Result, as_json: bool) -> None:
-    if as_json:
-        emit(views.as_json(result))
-    elif result.answer is not None:
-        say(result.answer, "bold green", stderr=False)
-    raise typer.Exit(result.status != "done")

@@ -9,6 +9,14 @@ class SetupError(BethinkError):
     """A key, model, file, extra or setting is missing or wrong."""
 
 
+class DecisionError(SetupError):
+    """A decision does not answer the question that is open."""
+
+
+class ClusterError(BethinkError):
+    """Temporal cannot be reached, or no worker could drive a run."""
+
+
 class StoreError(BethinkError):
     """The journal cannot be read or written."""
 

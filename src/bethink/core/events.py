@@ -358,6 +358,14 @@ class Writer(Protocol):
 
 class Journal(Protocol):
     @property
+    def location(self) -> str:
+        """It may hold a password, which `str` leaves out."""
+
+    @property
+    def takes_over(self) -> bool:
+        """It drives a run even if another process, which is thought dead, still seems to."""
+
+    @property
     def memories(self) -> Memories: ...
 
     def drive(self, run_id: str) -> AbstractAsyncContextManager[Writer]:

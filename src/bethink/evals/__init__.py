@@ -17,6 +17,7 @@ from bethink.evals.evaluation import Evaluation
 from bethink.evals.intervals import Estimate
 from bethink.evals.marking import Marker
 from bethink.evals.probing import Probe
+from bethink.evals.tailoring import tailored
 from bethink.journal import open_journal
 from bethink.models import open_model
 from bethink.runtime.blocking import wait_for
@@ -54,6 +55,7 @@ def evaluate(
     marker: str | Model | None = None,
     diagnose_by_model: bool = False,
     on_graded: Callable[[Graded], None] | None = None,
+    cluster: runner.Workers | None = None,
 ) -> Evaluation:
     """Run each case, grade it, and keep the outcome in the agent's store.
 
@@ -66,14 +68,17 @@ def evaluate(
         concurrency: Runs at once. By default 4 with a model on a server, and else 1.
         max_cost, max_tokens, max_seconds: Limits on all that this call spends.
         marker: The model that applies rubrics, and diagnoses. By default the agent's.
+        cluster: A `Cluster` whose workers have this agent. They do the runs, 100 at once by
+            default, and the eval is kept in their store.
     """
+    agent = tailored(agent, journal=cluster._journal) if cluster else agent
     model = agent._driver.voice.model if marker is None else open_model(marker)
     marking = Marker(model, agent._driver.journal)
     source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
     suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
     suite = replace(suite, diagnoser=marking if diagnose_by_model else None)
     limits = Limits(None, max_tokens, max_cost, max_seconds)
-    settings = runner.Settings(repeat, concurrency, limits, on_graded)
+    settings = runner.Settings(repeat, concurrency, limits, on_graded, cluster)
     return wait_for(runner.evaluate(agent, id or f"eval-{new_id()}", suite, settings))
 
 

@@ -69,22 +69,28 @@ Given = str | os.PathLike[str] | Iterable[Case | Mapping[str, Json] | str]
 
 
 def gathered(given: Given) -> list[Case]:
-    """Each with an id of its own, and its calls read."""
+    """Each with an id of its own."""
+    cases, seen = [], Counter[str]()
+    for case in as_given(given):
+        id = case.id or digest(case.task)[:8]
+        seen[id] += 1
+        cases.append(replace(case, id=id if seen[id] == 1 else f"{id}~{seen[id]}"))
+    return cases
+
+
+def as_given(given: Given) -> list[Case]:
     if isinstance(given, str | os.PathLike):
         source, placed = str(given), _records(Path(given).expanduser())
     elif isinstance(given, Iterable) and not isinstance(given, Mapping):
         source, placed = "the list", ((f"case {n}", one) for n, one in enumerate(given, 1))
     else:
         raise SetupError(f"cases are a file or a list of them, not {given!r:.80}")
-    cases, seen = [], Counter[str]()
+    cases = []
     for place, record in placed:
         try:
-            case = _checked(record)
+            cases.append(_checked(record))
         except ValueError as error:
-            case = Case("", id=place.replace(" ", "-"), _problem=f"{place} {error}")
-        id = case.id or digest(case.task)[:8]
-        seen[id] += 1
-        cases.append(replace(case, id=id if seen[id] == 1 else f"{id}~{seen[id]}"))
+            cases.append(Case("", id=place.replace(" ", "-"), _problem=f"{place} {error}"))
     if all(case._problem for case in cases):
         raise SetupError(f"{source} holds no case" + (f": {cases[0]._problem}" if cases else ""))
     return cases

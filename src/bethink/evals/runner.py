@@ -7,11 +7,12 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import ModelError, SetupError, StoreError
-from bethink.core.events import Entry, Journal, Observed, Paused, Writer
+from bethink.core.events import Entry, Journal, Observed, Paused, Started, Writer
 from bethink.core.grades import Evaluating, Graded
 from bethink.core.messages import digest, encodable
 from bethink.core.model import Completion, Model, Prompt, Traits
@@ -30,23 +31,35 @@ from bethink.store import eval_record, runs_inside
 from bethink.strategies import name_of
 
 _OUTAGE = 3  # runs in a row in which the model or the marker failed, or a toolset
-_AT_ONCE = 4
+_AT_ONCE, _IN_A_CLUSTER = 4, 100
 _LONGEST_NAME = 80
+
+
+class Workers(Protocol):
+    """A `Cluster`."""
+
+    @property
+    def _journal(self) -> Journal: ...
+
+    async def arun(self, task: str, *, id: str) -> Result: ...
 
 
 @dataclass(frozen=True)
 class Settings:
     repeat: int = 1
     concurrency: int | None = None
-    """By default four runs at once with a model on a server, and else one."""
     limits: Limits = field(default_factory=Limits)
     on_graded: Callable[[Graded], None] | None = None
+    cluster: Workers | None = None
+    """Its workers do the runs, and they are graded here."""
 
     def __post_init__(self) -> None:
         checks.few(repeat=self.repeat)
         checks.positive(int | None, concurrency=self.concurrency, max_tokens=self.limits.tokens)
         limits = self.limits
         checks.positive(int | float | None, max_cost=limits.cost, max_seconds=limits.seconds)
+        if self.cluster and limits != Limits():
+            raise SetupError("a cluster keeps no limit on a whole eval: give its agent limits")
 
 
 async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) -> Evaluation:
@@ -57,12 +70,14 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
     header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
     await _refuse_a_mixture(driver.journal, name, header, suite)
     with spending_from(budget):
-        await driver._speakers()  # what is wrong with the set-up is found before any case
+        if not settings.cluster:
+            await driver._speakers()  # what is wrong with the set-up is found before any case
         async with driver.journal.drive(eval_record(name)) as write:
             await write(Entry(header, time.time()))
             work = _Pass(agent, name, suite, settings, budget, write)
             is_hosted = isinstance(driver.voice.model, HostedModel)
-            at_once = settings.concurrency or (_AT_ONCE if is_hosted else 1)
+            usual = _IN_A_CLUSTER if settings.cluster else _AT_ONCE if is_hosted else 1
+            at_once = settings.concurrency or usual
             try:
                 async with asyncio.TaskGroup() as workers:
                     for _ in range(min(at_once, header.cases * header.repeat)):
@@ -149,6 +164,8 @@ class _Pass:
             result = result_of(run_id, entries)
             if result.task == case.task and result.status == "failed" and result.best_effort:
                 return result
+        if cluster := self._settings.cluster:
+            return _as_named(await cluster.arun(case.task, id=run_id), agent)
         if is_repeat and (await (voice := agent._driver.voice).speaker()).traits.grammar:
             agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
         return await agent.arun(case.task, id=run_id)
@@ -158,6 +175,15 @@ class _Pass:
         self._unanswered = self._unanswered + 1 if outage and not self._budget.ran_out else 0
         if self._unanswered == min(_OUTAGE, len(self._suite.cases) * self._settings.repeat):
             raise ModelError(f"eval {self._name} stopped, and can be resumed: {outage}")
+
+
+def _as_named(result: Result, agent: Agent) -> Result:
+    """The record names the agent that the eval was given, so the workers' must be the same."""
+    started, driver = result.trace[0], agent._driver
+    assert isinstance(started, Started)
+    if (started.model, started.strategy) != (driver.voice.model.name, name_of(driver.strategy)):
+        raise SetupError(f"the workers have another agent: {started.model} with {started.strategy}")
+    return result
 
 
 def _in_words(error: Exception) -> str:

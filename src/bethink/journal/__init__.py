@@ -1,24 +1,47 @@
 """Where runs are kept."""
 
 import os
+import re
+from importlib.util import find_spec
 from pathlib import Path
 
 from bethink.core.errors import SetupError
 from bethink.core.events import Journal
-from bethink.core.settings import default_store
+from bethink.core.settings import default_store, missing_extra
 
 Store = str | os.PathLike[str] | None
 
 
 def open_journal(store: Store) -> Journal:
     """Nothing is touched until the journal is first used."""
+    location = location_of(store)
+    if is_postgres(location):
+        if not (find_spec("psycopg") and find_spec("psycopg_pool")):
+            raise missing_extra("cluster", "a PostgreSQL store")
+        from bethink.journal.postgres import PostgresJournal
+
+        return PostgresJournal.at(location)
+
     from bethink.journal.sqlite import SqliteJournal
 
+    return SqliteJournal.temporary() if location == ":memory:" else SqliteJournal(Path(location))
+
+
+def location_of(store: Store) -> str:
+    """One that stands in any folder."""
     location = os.fspath(store or default_store())
-    if "://" in location:
+    if is_postgres(location) or location == ":memory:":
+        return location
+    if scheme := re.match(r"([\w+]{2,}):/", location):
         raise SetupError(
-            f"a store is the path of a SQLite file, not a {location.split(':')[0]} URL"
+            f"a store is the path of a SQLite file or a postgresql:// URL, not a {scheme[1]}:/ one"
         )
-    if location == ":memory:":
-        return SqliteJournal.temporary()
-    return SqliteJournal(Path(location))
+    return str(Path(location).expanduser().absolute())
+
+
+def is_postgres(location: str) -> bool:
+    return location.startswith(("postgresql://", "postgres://"))
+
+
+def without_password(location: str) -> str:
+    return re.sub(r"(?<=://)([^:/]*):.*(?=@)|(?<=[?&])\w*password=[^&]*&?", r"\1", location)

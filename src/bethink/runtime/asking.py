@@ -58,6 +58,8 @@ async def _send(
     about, attempt = tracing.of_model(speaker.model.name, run.id), 0
     prompt = replace(prompt, hear=hear, varied=run.draw > 0)
     while True:
+        if run.budget.admit:
+            await run.budget.admit("model")
         if hear:
             hear("start", "")
         try:

@@ -4,9 +4,10 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from bethink.core.errors import SetupError
 from bethink.core.model import Price, Traits, Usage
@@ -18,6 +19,10 @@ _SHORTEST_REPLY = 32
 
 _lock = threading.RLock()  # a nested run may be on another thread
 
+Spending = Literal["model", "tool"]
+Admit = Callable[[Spending], Awaitable[None]]
+"""Awaited before each call. It may delay it, or raise to stop the run between two effects."""
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -28,8 +33,11 @@ class Limits:
 
 
 class Budget:
-    def __init__(self, limits: Limits, parent: "Budget | None" = None) -> None:
+    def __init__(
+        self, limits: Limits, parent: "Budget | None" = None, *, admit: Admit | None = None
+    ) -> None:
         self.limits = limits
+        self.admit: Admit | None = admit or (parent.admit if parent else None)
         self.usage = Usage()
         self.steps = 0
         self._refused = False

@@ -122,6 +122,8 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
         return Observed(call, settled)
 
     run.budget.check_time()
+    if run.budget.admit:
+        await run.budget.admit("tool")
     attempt = f"{run.path}/try{tries + 1}"
     await run.log.write(Called(call, tool.effect), attempt, durable=is_external)
     inside, started = Budget(Limits(), run.budget), time.monotonic()

@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import pydantic_core
 
-from bethink.core.errors import SetupError
-from bethink.core.events import Called, Decision, Entry, Observed, Paused, Question
+from bethink.core.errors import DecisionError
+from bethink.core.events import Called, Decision, Entry, Guarded, Observed, Paused, Question
 from bethink.core.messages import Call, Json, encodable
 from bethink.core.tool import Context, Tool
 from bethink.runtime.halt import Halt
@@ -59,20 +59,36 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
     return dict(by_scope[scope] for scope in sorted(by_scope, key=in_order))
 
 
-async def record(decision: Decision, log: Log, tools: Iterable[Tool]) -> None:
-    """Answer the first open question, which is the one that the result showed."""
+async def doubt_the_dead(log: Log) -> None:
+    """A driver that was replaced may wake, and make a call whose intent it had written."""
+    for path, question in open_questions(log.entries).items():
+        if question.kind == "in_doubt" and path.rpartition("/")[2].startswith("try"):
+            lapse = Guarded("takeover", f"another worker may still be making {question.call}")
+            await log.mark(lapse, f"{path}/timeout")
+
+
+def answered_by(decision: Decision, entries: Iterable[Entry]) -> tuple[str, Question]:
+    """The first open question, which is the one that the result showed, and its path."""
     if not isinstance(decision, Decision):
-        raise SetupError(f"expected a Decision, such as Decision.approve(), not {decision!r}")
-    if not (questions := open_questions(log.entries)):
-        raise SetupError("the run has no open question, so there is nothing to decide")
+        raise DecisionError(f"expected a Decision, such as Decision.approve(), not {decision!r}")
+    if not (questions := open_questions(entries)):
+        raise DecisionError("the run has no open question, so there is nothing to decide")
     path, question = next(iter(questions.items()))
     if decision.kind not in _ANSWERS[question.kind]:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
-        raise SetupError(f"the decision must be {wanted}: {question.text}")
+        raise DecisionError(f"the decision must be {wanted}: {question.text}")
+    return path, question
+
+
+async def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
+    """One that is `about` a question which is no longer the open one has come twice."""
+    if about and about != next(iter(open_questions(log.entries)), None):
+        return
+    path, question = answered_by(decision, log.entries)
     if question.kind == "plan" and decision.args is not None:
         plan = decision.args.get("plan")
         if len(decision.args) > 1 or not isinstance(plan, str) or not plan.strip():
-            raise SetupError('an edit of a plan is {"plan": "1. ...\\n2. ..."}')
+            raise DecisionError('an edit of a plan is {"plan": "1. ...\\n2. ..."}')
         decision = replace(decision, args={"plan": encodable(plan)})
     elif decision.args is not None:
         decision = replace(decision, args=_checked_edit(question.call, decision.args, tools))
@@ -84,12 +100,12 @@ def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool
     """As JSON, which is how a resume will find it."""
     tool = next((tool for tool in tools if call and tool.name == call.tool), None)
     if call is None or tool is None:
-        raise SetupError("only a call of one of this agent's own tools can be edited")
+        raise DecisionError("only a call of one of this agent's own tools can be edited")
     try:
         args = pydantic_core.to_jsonable_python(args)
         tool.bind({**call.args, **args}, Context())
     except (TypeError, ValueError) as error:
-        raise SetupError(f"the edit does not fit {tool.name}: {error}") from None
+        raise DecisionError(f"the edit does not fit {tool.name}: {error}") from None
     return args
 
 

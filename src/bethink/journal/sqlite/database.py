@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bethink.core.errors import StoreError
+from bethink.journal import codec
 
-FORMAT = 1
 _APPLICATION = int.from_bytes(b"BTHK")
 _PATIENCE = 60  # seconds to wait for another process's write
 
@@ -25,7 +25,7 @@ _SCHEMA = (
     )""",
     "CREATE INDEX entries_by_run ON entries (run)",
     f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
+    f"PRAGMA user_version = {codec.FORMAT}",
 )
 
 
@@ -86,11 +86,7 @@ class Database:
         )
         if tables and application != _APPLICATION:
             raise StoreError(f"{self.path} is another program's database, not a bethink store")
-        if version > FORMAT:
-            raise StoreError(
-                f"{self.path} has format {version}, from a newer bethink; this one reads up to "
-                f"format {FORMAT}. Upgrade bethink to open it."
-            )
+        codec.check_format(version, self.path)
         return not tables
 
 

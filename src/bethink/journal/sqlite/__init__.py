@@ -1,11 +1,11 @@
 """The journal in one SQLite file, which any number of processes may share."""
 
 import asyncio
+import json
 import shutil
 import sqlite3
 import tempfile
 import weakref
-import zlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -17,15 +17,15 @@ from bethink.core.errors import StoreError
 from bethink.core.events import Entry, Started, Summary, Writer
 from bethink.core.grades import Evaluating
 from bethink.core.messages import digest
-from bethink.journal import codec
-from bethink.journal.database import Database
-from bethink.journal.memories import SqliteMemories
+from bethink.journal import codec, refusals
+from bethink.journal.memories import SqlMemories
+from bethink.journal.sqlite.database import Database
+from bethink.journal.sqlite.shelf import SqliteShelves
 
+# Several paths give a JSON array. One alone would give text, which ends at any NUL in it.
 _SUMMARIES = """
-SELECT id, json_extract(began, '$.task'), json_extract(began, '$.model'), started,
-       coalesce(json_extract(ended, '$.status'), 'unfinished'), json_extract(began, '$.strategy'),
-       substr(json_extract(ended, '$.answer'), 1, 1000),
-       coalesce(json_extract(ended, '$.reason'), ''), json_extract(began, '$.parent')
+SELECT id, started, json_extract(began, '$.task', '$.model', '$.strategy', '$.parent'),
+       json_extract(ended, '$.status', '$.answer', '$.reason')
 FROM (
     SELECT number, id, first.data began, first.at started,
            iif(last.kind = 'Ended' AND json_valid(last.data), last.data, NULL) ended
@@ -48,10 +48,12 @@ WHERE first.kind = 'Evaluating' ORDER BY number DESC
 class SqliteJournal:
     """Calls block for as long as a write takes, which is less than handing it to a thread."""
 
+    takes_over = False
+
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self._database = Database(self.path)
-        self.memories = SqliteMemories(self._database)
+        self.location, self.memories = str(self.path), SqlMemories(SqliteShelves(self._database))
 
     def __str__(self) -> str:
         return str(self.path)
@@ -87,7 +89,7 @@ class SqliteJournal:
                 with self._database.writing(durable=durable) as db:
                     fence = "SELECT 1 FROM runs WHERE number = ? AND epoch = ?"
                     if not db.execute(fence, [number, epoch]).fetchone():
-                        raise StoreError(f"run {run_id!r} was taken over or deleted meanwhile")
+                        raise refusals.fenced(run_id)
                     for entry in entries:
                         _insert(db, number, entry)
 
@@ -98,28 +100,17 @@ class SqliteJournal:
             return []
         with self._database.connection() as db:
             rows = db.execute(
-                "SELECT at, path, digest, kind, data, checksum FROM entries "
+                f"SELECT {codec.COLUMNS} FROM entries "
                 "WHERE run = (SELECT number FROM runs WHERE id = ?) ORDER BY seq",
                 [run_id],
             ).fetchall()
-        entries = []
-        for number, (at, path, request, kind, data, checksum) in enumerate(rows, 1):
-            try:
-                if checksum != _checksum(path, request, kind, data):
-                    raise ValueError("its checksum is wrong")
-                entries.append(Entry(codec.decode(kind, data), at, path, request))
-            except ValueError as error:
-                cause = str(error).splitlines()[0]
-                raise StoreError(
-                    f"entry {number} of run {run_id!r} in {self.path} is damaged: {cause}"
-                ) from error
-        return entries
+        return codec.entries_of(rows, run_id, self)
 
     async def runs(self, limit: int | None = None) -> list[Summary]:
         if not self.path.exists():
             return []
         with self._database.connection() as db:
-            return [Summary(*row) for row in db.execute(_SUMMARIES, [limit or -1])]
+            return [_summary(*row) for row in db.execute(_SUMMARIES, [limit or -1])]
 
     async def evals(self) -> list[tuple[str, Evaluating]]:
         if not self.path.exists():
@@ -134,10 +125,10 @@ class SqliteJournal:
                 with self._alone_with(run_id):
                     gone = db.execute("DELETE FROM runs WHERE id = ? RETURNING number", [run_id])
                     if not db.executemany("DELETE FROM entries WHERE run = ?", [*gone]).rowcount:
-                        raise StoreError(f"there is no run {run_id!r} in {self.path}")
+                        raise refusals.missing(run_id, self)
             for run_id in run_ids:
                 for (child,) in db.execute("SELECT id FROM runs WHERE follows = ?", [run_id]):
-                    raise StoreError(f"run {child!r} continues {run_id!r}; delete them together")
+                    raise refusals.continued(run_id, child)
         self._database.forget()
 
     @contextmanager
@@ -149,7 +140,7 @@ class SqliteJournal:
             folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise StoreError(f"run {run_id!r} is running now, in this process or another") from None
+            raise refusals.busy(run_id) from None
         except OSError as error:
             raise StoreError(f"cannot write to the store {self.path}: {error.strerror}") from error
         try:
@@ -160,16 +151,16 @@ class SqliteJournal:
             lock.release()
 
 
+def _summary(id: str, started: float, began: str, ended: str | None) -> Summary:
+    task, model, strategy, parent = json.loads(began)
+    status, answer, reason = json.loads(ended or '["unfinished", null, ""]')
+    answer = answer and answer[:1000]
+    return Summary(id, task, model, started, status, strategy, answer, reason or "", parent)
+
+
 def _insert(db: sqlite3.Connection, run: int, entry: Entry) -> None:
-    stored = (entry.path, entry.digest, *codec.encode(entry.event))
     db.execute(
-        "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-        [run, entry.at, *stored, _checksum(*stored)],
+        "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", [run, *codec.row_of(entry)]
     )
     if isinstance(entry.event, Started) and entry.event.after:
         db.execute("UPDATE runs SET follows = ? WHERE number = ?", [entry.event.after[0], run])
-
-
-def _checksum(*columns: object) -> int:
-    """SQLite checks its structure but not its contents, and a changed byte may be an amount."""
-    return zlib.crc32("\0".join(map(str, columns)).encode())

@@ -1,0 +1,198 @@
+"""Running an agent on many machines. Temporal hands runs to workers, and PostgreSQL keeps them."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any
+
+from bethink.core.settings import missing_extra
+
+if not all(map(find_spec, ("temporalio", "psycopg", "psycopg_pool"))):
+    raise missing_extra("cluster", "a cluster")
+
+from bethink.agent import Agent, checked_task
+from bethink.cluster import service
+from bethink.cluster.shift import Desk, Pace
+from bethink.cluster.workflow import Answer, Order
+from bethink.core import checks
+from bethink.core.errors import ClusterError, SetupError
+from bethink.core.events import Decision
+from bethink.core.messages import new_id
+from bethink.core.settings import setting
+from bethink.driver import check_same_task
+from bethink.journal import open_journal
+from bethink.journal.postgres import PostgresJournal
+from bethink.models.local.model import LocalModel
+from bethink.runtime import people
+from bethink.runtime.blocking import wait_for
+from bethink.runtime.result import Result, result_of
+from bethink.store import QUEUE, checked_id, recorded
+
+__all__ = ["Cluster", "ClusterError"]
+
+_LONGEST_TASK = 100_000  # characters; it travels through Temporal, which limits a payload
+
+
+class Cluster:
+    """The workers of one task queue. Each blocking method has an async one, as `asubmit`.
+
+    Args:
+        store: A PostgreSQL URL, the same for the workers and all who submit to them. By default
+            `BETHINK_STORE`.
+        queue: One for each agent. By default `TEMPORAL_TASK_QUEUE`, else "bethink".
+        address, namespace: By default as Temporal's environment variables or profile have them,
+            which is also where TLS and an API key are set.
+        client: A `temporalio.client.Client` of your own, in place of those.
+    """
+
+    def __init__(
+        self,
+        store: str | None = None,
+        *,
+        queue: str | None = None,
+        address: str | None = None,
+        namespace: str | None = None,
+        client: Any = None,
+    ) -> None:
+        if not isinstance(journal := open_journal(store), PostgresJournal):
+            raise SetupError(f"a cluster needs a postgresql:// store, and not the file {journal}")
+        self.queue = checks.name(
+            "a queue's name", queue or setting("TEMPORAL_TASK_QUEUE") or "bethink"
+        )
+        self._journal, self._client, self._where = journal, client, (address, namespace)
+
+    def submit(self, task: str, *, id: str | None = None, after: str | None = None) -> str:
+        """Queue a run, and give its id. As with `Agent.run`, the same id again is the same run."""
+        return wait_for(self.asubmit(task, id=id, after=after))
+
+    async def asubmit(self, task: str, *, id: str | None = None, after: str | None = None) -> str:
+        run_id, task = new_id() if id is None else checked_id(id), checked_task(task)
+        if len(task) > _LONGEST_TASK:
+            raise SetupError(f"a task for a cluster has {_LONGEST_TASK:,} characters at most")
+        if entries := await self._journal.read(run_id):
+            check_same_task(run_id, entries, task, after)
+            if result_of(run_id, entries).status == "done":
+                return run_id
+        order = replace(await self._order(run_id), task=task, after=after and checked_id(after))
+        await (await self._service()).start(order)
+        return run_id
+
+    def result(self, id: str, *, timeout: float | None = None) -> Result:
+        """Until the run has ended, or needs a person. Raises TimeoutError, and the run goes on."""
+        return wait_for(self.aresult(id, timeout=timeout))
+
+    async def aresult(self, id: str, *, timeout: float | None = None) -> Result:
+        checks.positive(int | float | None, timeout=timeout)
+        async with asyncio.timeout(timeout):
+            await (await self._service()).rested(checked_id(id))
+        return result_of(id, await recorded(self._journal, id))
+
+    def run(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
+        """Submit it, and wait."""
+        return wait_for(self.arun(task, id=id, after=after))
+
+    async def arun(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
+        return await self.aresult(await self.asubmit(task, id=id, after=after))
+
+    def resume(self, id: str, decision: Decision | None = None) -> None:
+        """Queue a run that has stopped. `decision` answers its `result.question`."""
+        wait_for(self.aresume(id, decision))
+
+    async def aresume(self, id: str, decision: Decision | None = None) -> None:
+        entries, order = await recorded(self._journal, id), await self._order(id)
+        if decision is None:
+            return await (await self._service()).start(order)
+        if result_of(id, entries).status == "unfinished":  # a call under way looks like a doubt
+            raise SetupError(f"run {id!r} is under way, so there is nothing to decide yet")
+        path, _ = people.answered_by(decision, entries)
+        answer = Answer(decision.kind, decision.text, decision.args, path)
+        return await (await self._service()).signal(order, "decide", answer)
+
+    def cancel(self, id: str) -> None:
+        """It stops before its next call, and ends as failed. A call that is under way finishes."""
+        wait_for(self.acancel(id))
+
+    async def acancel(self, id: str) -> None:
+        temporal = await self._service()
+        if not await temporal.is_open(checked_id(id)):
+            raise SetupError(f"run {id!r} is not queued, under way or waiting in the cluster")
+        await temporal.signal(await self._order(id), "cancel")
+
+    def work(
+        self,
+        agent: Agent,
+        *,
+        concurrency: int | None = None,
+        calls_per_minute: float | None = None,
+        drain_seconds: float = 120,
+    ) -> None:
+        """Be a worker, until SIGTERM or Ctrl-C. The agent's own store is not used.
+
+        Args:
+            concurrency: Runs at once. By default 50, or 2 with the embedded model.
+            calls_per_minute: To models, by all of this worker's runs.
+            drain_seconds: How long the calls that are under way at the signal may take.
+        """
+        with _until_signalled() as stop:
+            wait_for(self._work(agent, concurrency, calls_per_minute, drain_seconds, stop))
+
+    async def awork(
+        self,
+        agent: Agent,
+        *,
+        concurrency: int | None = None,
+        calls_per_minute: float | None = None,
+        drain_seconds: float = 120,
+    ) -> None:
+        """As `work`, until it is cancelled."""
+        await self._work(agent, concurrency, calls_per_minute, drain_seconds, threading.Event())
+
+    async def _work(
+        self,
+        agent: Agent,
+        at_once: int | None,
+        rate: float | None,
+        drain: float,
+        stop: threading.Event,
+    ) -> None:
+        checks.must_be(Agent, "an Agent", agent=agent)
+        checks.positive(int | None, concurrency=at_once)
+        checks.positive(int | float | None, calls_per_minute=rate, drain_seconds=drain)
+        driver = replace(agent._driver, metadata=agent._driver.metadata | {QUEUE: self.queue})
+        await driver._speakers()  # a worker that could drive no run must not take any
+        await self._journal.identity()
+        at_once = at_once or (2 if isinstance(driver.voice.model, LocalModel) else 50)
+        desk = Desk(driver, self._journal, Pace(rate))
+        async with (await self._service()).working(desk, at_once, drain):
+            while not stop.is_set():
+                await asyncio.sleep(0.1)
+
+    async def _order(self, run_id: str) -> Order:
+        return Order(run_id, await self._journal.identity())
+
+    async def _service(self) -> service.Service:
+        self._client = self._client or await service.connect(*self._where)
+        return service.Service(self._client, self.queue)
+
+
+@contextmanager
+def _until_signalled() -> Iterator[threading.Event]:
+    """A second signal has its usual effect."""
+    stop, is_main = threading.Event(), threading.current_thread() is threading.main_thread()
+    usual = {one: signal.getsignal(one) for one in (signal.SIGTERM, signal.SIGINT) if is_main}
+
+    def restore(*_: object) -> None:
+        stop.set()
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    for number in usual:
+        signal.signal(number, restore)
+    try:
+        yield stop
+    finally:
+        restore()

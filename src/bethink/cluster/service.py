@@ -1,0 +1,159 @@
+"""Talking to Temporal: connecting, starting and signalling workflows, and polling for work."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.envconfig import ClientConfig
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
+from temporalio.service import RPCError, RPCStatusCode
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
+
+from bethink.cluster.shift import HEARTBEAT, Desk
+from bethink.cluster.workflow import WORKFLOW, Order, RunWorkflow
+from bethink.core.errors import ClusterError, SetupError
+from bethink.core.messages import digest
+from bethink.core.settings import dotenv
+
+_LOOK = 1.0  # seconds between two looks at whether a run has come to wait
+_CONNECTING = 15
+
+
+@dataclass(frozen=True)
+class Service:
+    client: Client
+    queue: str
+
+    async def start(self, order: Order) -> None:
+        """A workflow that is open already is left to go on."""
+        memo = {"task": digest(order.task, order.after)} if order.task else {}
+        with _errors():
+            try:
+                await self._start(order, memo=memo)
+            except WorkflowAlreadyStartedError:
+                known = await (await self.client.get_workflow_handle(order.id).describe()).memo()
+                if memo and known.get("task", memo["task"]) != memo["task"]:
+                    raise SetupError(f"run {order.id!r} exists, for another task") from None
+
+    async def signal(self, order: Order, name: str, *arguments: object) -> None:
+        """With a new workflow for a run that has none open, such as one from another store."""
+        with _errors():
+            await self._start(order, start_signal=name, start_signal_args=arguments)
+
+    async def is_open(self, run_id: str) -> bool:
+        with _errors():
+            state = await self._described(run_id)
+        return bool(state and state.status == WorkflowExecutionStatus.RUNNING)
+
+    async def rested(self, run_id: str) -> None:
+        """Returns once the run has ended, or waits for a person."""
+        ended = asyncio.create_task(self.client.get_workflow_handle(run_id).result())
+        try:
+            with _errors():
+                while not (await asyncio.wait([ended], timeout=_LOOK))[0]:
+                    if await self._is_idle(run_id):
+                        return
+                await _unless_forgotten(ended)
+        except WorkflowFailureError as error:
+            raise ClusterError(f"run {run_id!r} cannot be driven: {_cause(error)}") from None
+        finally:
+            ended.cancel()
+
+    async def has_workers(self) -> bool:
+        """Temporal remembers one for some minutes after it has gone."""
+        request = DescribeTaskQueueRequest(
+            namespace=self.client.namespace,
+            task_queue=TaskQueue(name=self.queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        with _errors():
+            return bool((await self.client.workflow_service.describe_task_queue(request)).pollers)
+
+    @asynccontextmanager
+    async def working(self, desk: Desk, concurrency: int, drain: float) -> AsyncIterator[None]:
+        """On leaving it, the worker takes no more runs, and hands on those that it has."""
+        await self.has_workers()  # a wrong namespace or key is found here
+        worker = Worker(
+            self.client,
+            task_queue=self.queue,
+            workflows=[RunWorkflow],
+            activities=[desk.drive],
+            max_concurrent_activities=concurrency,
+            # Each poll that a frozen worker has open swallows a try, until that times out.
+            activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
+            workflow_task_poller_behavior=PollerBehaviorSimpleMaximum(2),
+            max_heartbeat_throttle_interval=HEARTBEAT,
+            sticky_queue_schedule_to_start_timeout=HEARTBEAT,
+            graceful_shutdown_timeout=timedelta(seconds=drain),
+            disable_eager_activity_execution=True,  # or the quickest worker would take them all
+        )
+        async with worker:
+            try:
+                yield
+            finally:
+                desk.closing.set()
+
+    async def _start(self, order: Order, **options: Any) -> None:
+        await self.client.start_workflow(
+            WORKFLOW, order, id=order.id, task_queue=self.queue, **options
+        )
+
+    async def _is_idle(self, run_id: str) -> bool:
+        """A signal brings a workflow task with it, so one that has just been sent is not missed."""
+        if not (state := await self._described(run_id)):
+            return True
+        raw = state.raw_description
+        is_busy = raw.pending_activities or raw.HasField("pending_workflow_task")
+        return state.status == WorkflowExecutionStatus.RUNNING and not is_busy
+
+    async def _described(self, run_id: str) -> Any:
+        return await _unless_forgotten(self.client.get_workflow_handle(run_id).describe())
+
+
+async def connect(address: str | None, namespace: str | None) -> Client:
+    """By Temporal's own environment variables and profiles, but for what is given."""
+    kept = {k: v for k, v in {**dotenv(), **os.environ}.items() if k.startswith("TEMPORAL_") and v}
+    given = {"TEMPORAL_ADDRESS": address, "TEMPORAL_NAMESPACE": namespace}
+    kept |= {name: value for name, value in given.items() if value}
+    where = kept.get("TEMPORAL_ADDRESS", "localhost:7233")
+    try:
+        settings = ClientConfig.load_client_connect_config(override_env_vars=kept)
+        where = settings.setdefault("target_host", where)
+        return await asyncio.wait_for(Client.connect(**settings), _CONNECTING)
+    except (RuntimeError, ValueError, OSError) as error:
+        raise ClusterError(
+            f"cannot connect to Temporal at {where}: {str(error) or 'it does not answer'}. "
+            "Set TEMPORAL_ADDRESS, or start one with: temporal server start-dev"
+        ) from None
+
+
+async def _unless_forgotten(asking: Any) -> Any:
+    """Temporal keeps a closed workflow for some days. The journal keeps the run."""
+    try:
+        return await asking
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+    return None
+
+
+def _cause(error: BaseException) -> str:
+    while error.__cause__ and not isinstance(error, ApplicationError):
+        error = error.__cause__
+    return getattr(error, "message", str(error))
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except RPCError as error:
+        raise ClusterError(f"Temporal answered {error.status.name}: {error.message}") from None

@@ -1,0 +1,141 @@
+"""One worker's time with one run: until it ends or waits, or must be handed to another."""
+
+import asyncio
+import logging
+import math
+import threading
+import time
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from bethink.cluster.workflow import ACTIVITY, Order, Outcome
+from bethink.core.errors import DecisionError, SetupError, StoreError
+from bethink.core.events import Decision
+from bethink.driver import Driver
+from bethink.journal.postgres import PostgresJournal
+from bethink.runtime.budget import Budget, Limits, Spending
+from bethink.runtime.halt import Halt
+from bethink.runtime.people import open_questions
+from bethink.runtime.result import Result
+from bethink.runtime.run import current, spending_from
+
+HEARTBEAT = timedelta(seconds=2)
+CANCELLED = "it was cancelled"
+
+_TRIES = 5  # at a run that cannot be driven, for a cause other than the store
+_GLANCE = 0.2  # seconds
+
+log = logging.getLogger("bethink")
+
+
+class _Handover(BaseException):
+    """Unwinds a run between two effects, and leaves it unfinished. No tool's handler catches it."""
+
+
+class Pace:
+    """Spaces a worker's model calls evenly. An agent inside a tool may ask from another thread."""
+
+    def __init__(self, calls_per_minute: float | None) -> None:
+        self._gap = 60 / calls_per_minute if calls_per_minute else 0
+        self._last, self._lock = -math.inf, threading.Lock()
+
+    def next_turn(self) -> float:
+        with self._lock:
+            self._last = max(time.monotonic(), self._last + self._gap)
+            return self._last
+
+
+@dataclass(frozen=True)
+class Desk:
+    """All that a worker's shifts share."""
+
+    driver: Driver
+    journal: PostgresJournal
+    pace: Pace
+    closing: threading.Event = field(default_factory=threading.Event)
+
+    @activity.defn(name=ACTIVITY)
+    async def drive(self, order: Order) -> Outcome:
+        attempt, shift = activity.info().attempt, _Shift(self, order)
+        try:
+            return await shift.attended(attempt > 1 or order.is_cancelled)
+        except _Handover:
+            if shift.is_recalled:
+                raise asyncio.CancelledError from None
+            at_once = timedelta(milliseconds=10)
+            raise ApplicationError("its worker is stopping", next_retry_delay=at_once) from None
+        except Exception as error:
+            log.warning("run %r, try %d: %s", order.id, attempt, error)
+            is_final = attempt >= _TRIES and not isinstance(error, StoreError)
+            kind = type(error).__name__
+            raise ApplicationError(str(error), type=kind, non_retryable=is_final) from None
+
+
+@dataclass
+class _Shift:
+    desk: Desk
+    order: Order
+    is_recalled: bool = False
+    """Temporal has cancelled it, or has given the run to another worker."""
+
+    async def attended(self, takes_over: bool) -> Outcome:
+        """The work is never cancelled outright: an external call that is cut off is in doubt."""
+        journal = self.desk.journal.taking_over() if takes_over else self.desk.journal
+        with spending_from(Budget(Limits(), admit=self._admit)):
+            work = asyncio.create_task(self._work(replace(self.desk.driver, journal=journal)))
+        while not work.done():
+            activity.heartbeat()
+            try:
+                await asyncio.wait([work], timeout=HEARTBEAT.total_seconds())
+            except asyncio.CancelledError:
+                if (why := activity.cancellation_details()) and why.worker_shutdown:
+                    work.cancel()  # the time to drain is up
+                self.is_recalled = not (why and why.worker_shutdown)
+        if work.cancelled():
+            raise _Handover
+        return work.result()
+
+    async def _work(self, driver: Driver) -> Outcome:
+        order = self.order
+        if order.store != await self.desk.journal.identity():
+            raise SetupError(
+                f"it was submitted with another store than the worker's, {driver.journal}"
+            )
+        result = await self._go(driver)
+        while order.is_cancelled and result.status == "waiting":
+            result = await driver.resume(order.id, Decision.deny("The run was cancelled."))
+        if result.status not in ("waiting", "in_doubt"):
+            return Outcome(result.status)
+        return Outcome(
+            result.status, next(iter(open_questions(await driver.journal.read(order.id))), "")
+        )
+
+    async def _go(self, driver: Driver) -> Result:
+        order = self.order
+        if order.task is not None and not order.answer:
+            return await driver.start(order.id, order.task, order.after)
+        if answer := order.answer:
+            kind: Any = answer.kind
+            try:
+                decision = Decision(kind, answer.text, answer.args)
+                return await driver.resume(order.id, decision, about=answer.question)
+            except DecisionError as error:
+                log.warning("run %r goes on waiting: %s", order.id, error)
+        return await driver.resume(order.id, None)
+
+    async def _admit(self, what: Spending) -> None:
+        """Asked before each call. An agent that a user's tool runs is part of that tool's call."""
+        run = current()
+        can_stop = run.id == self.order.id or run.started.parent is not None
+        if can_stop and self.order.is_cancelled:
+            raise Halt("failed", CANCELLED)
+        turn = self.desk.pace.next_turn() if what == "model" else 0
+        while not (can_stop and (self.is_recalled or self.desk.closing.is_set())):
+            if (left := turn - time.monotonic()) <= 0:
+                return
+            await asyncio.sleep(min(left, _GLANCE))
+        raise _Handover
