@@ -218,3 +218,12 @@ def test_llama_takes_each_kind_of_grammar(model, shape, pattern):
     messages = (Message("system", "Help."), Message("user", "Write add(a, b)."))
     [reply] = asyncio.run(model.complete(Prompt(messages, max_tokens=8, **shape))).replies
     assert re.match(pattern, reply.text)
+
+
+def test_code_that_goes_in_circles_is_cut_off_early(model):
+    function = "def twice(number):\n    return number + number + 0 * number\n\n"
+    asked = Message("user", f"Copy this out, all of it:\n```python\n{function * 12}```")
+    completion = asyncio.run(model.complete(Prompt((asked,), plain=Plain(code=True))))
+    [reply] = completion.replies
+    assert (reply.cut, reply.text.count("return number")) == (True, 4)
+    assert 50 < completion.usage.output_tokens < 100

@@ -134,6 +134,14 @@ class Chunks:
             for piece in delta.get("tool_calls") or ():
                 self._add_to_call(piece)
 
+    @property
+    def text(self) -> str:
+        return str(self._message.get("content", ""))
+
+    @property
+    def is_over(self) -> bool:
+        return self._finish is not None
+
     def whole(self) -> Json:
         if not self._finish:
             raise failures.broke_off()

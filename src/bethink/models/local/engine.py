@@ -7,7 +7,8 @@ import secrets
 import struct
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,8 @@ from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
 
 BATCH = 4  # replies decoded at once
 _CONTEXTS = 3  # more places, so that a batch does not evict the actor's, judge's and planner's
+
+IsLost = Callable[[str], bool]
 
 _loading = threading.Lock()
 
@@ -46,8 +49,10 @@ class Engine:
             except RuntimeError as error:
                 raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
 
-    async def send(self, body: dict[str, Json], hear: Hear | None = None) -> list[Json]:
-        """One response for each sample."""
+    async def send(
+        self, body: dict[str, Json], hear: Hear | None = None, is_lost: IsLost | None = None
+    ) -> list[Json]:
+        """One response for each sample. One whose text so far `is_lost` is cut off there."""
         abandoned, loop = threading.Event(), asyncio.get_running_loop()
 
         def relay(piece: Piece, text: str) -> None:
@@ -62,8 +67,8 @@ class Engine:
             with self._seated(seats):
                 if abandoned.is_set():
                     return []
-                if hear or body.get("n", 1) > 1:  # only a stream gives each sample's usage
-                    return _streamed(handle, body, relay, abandoned)
+                if hear or is_lost or body.get("n", 1) > 1:  # only a stream gives each sample's usage
+                    return _streamed(handle, body, relay, abandoned, is_lost)
                 return [handle(body)]
 
         try:
@@ -99,19 +104,31 @@ class Engine:
             self._seats.release(seats)
 
 
-def _streamed(handle: Any, body: Json, hear: Hear, abandoned: threading.Event) -> list[Json]:
+def _streamed(
+    handle: Any, body: Json, hear: Hear, abandoned: threading.Event, is_lost: IsLost | None
+) -> list[Json]:
     samples, errors = [chat.Chunks(hear) for _ in range(body.get("n", 1))], []
-    index = 0
+    index, written, lost = 0, Counter[int](), set[int]()
+
+    def add(chunk: Json) -> None:
+        nonlocal index  # a chunk of usage names no sample, and follows its own
+        index = next((choice.get("index", 0) for choice in chunk["choices"]), index)
+        if index not in lost:
+            samples[index].add(chunk)
+            written[index] += 1
+            if is_lost and is_lost(samples[index].text):
+                usage = {"completion_tokens": written[index]}  # a chunk is a token
+                samples[index].add({"choices": [{"finish_reason": "length"}], "usage": usage})
+                lost.add(index)
 
     def take(given: Json) -> bool:
-        nonlocal index  # a chunk of usage names no sample, and follows its own
-        for chunk in given if isinstance(given, list) else [given]:
-            if chunk and "choices" not in chunk:
+        """True stops the decoding."""
+        for chunk in filter(None, given if isinstance(given, list) else [given]):
+            if "choices" in chunk:
+                add(chunk)
+            else:
                 errors.append({"error": chunk.get("error", chunk)})
-            elif chunk:
-                index = next((choice.get("index", 0) for choice in chunk["choices"]), index)
-                samples[index].add(chunk)
-        return abandoned.is_set()  # True stops the decoding
+        return abandoned.is_set() or (bool(lost) and all(one.is_over for one in samples))
 
     handle({**body, "stream": True, "stream_options": {"include_usage": True}}, take)
     return errors or ([] if abandoned.is_set() else [sample.whole() for sample in samples])

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -75,10 +76,10 @@ class LocalModel:
             "max_tokens": min(prompt.max_tokens or self._window, self._window // 4),
         }
         replies: list[Message] = []
-        usage = Usage()
+        usage, is_lost = Usage(), in_circles if prompt.plain and prompt.plain.code else None
         while len(replies) < prompt.samples:
             batch = {**body, "n": min(BATCH, prompt.samples - len(replies))}
-            responses = await (await self._loaded()).send(batch, prompt.hear)
+            responses = await (await self._loaded()).send(batch, prompt.hear, is_lost)
             replies += (_reply(response, prompt, "prompt" in body) for response in responses)
             usage += _batch_usage(responses)
         return Completion(tuple(replies), usage)
@@ -109,6 +110,12 @@ def _body(prompt: Prompt) -> dict[str, Json]:
         return {"prompt": opening + space, "stop": ["\n"]}
     unthinking = {"chat_template_kwargs": {"enable_thinking": False}}
     return chat.request_body(prompt) | unthinking | {"grammar": plain_grammar(prompt.plain)}
+
+
+def in_circles(code: str) -> bool:
+    """A small model may write one function again and again, for minutes."""
+    lines = Counter(line.strip() for line in code.split("\n")[:-1])
+    return any(count > 3 and len(line) > 25 for line, count in lines.items())
 
 
 def _begin_apart(labels: Sequence[str]) -> bool:
