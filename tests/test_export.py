@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from bethink import (
     Agent,
     Call,
+    Decision,
     Lats,
     Reflexion,
     SetupError,
@@ -230,10 +231,62 @@ def test_secrets_are_hidden_wherever_they_stand(monkeypatch):
 
 @pytest.mark.parametrize(
     "text",
-    ["max_tokens=500", "next_page_token=abcdef", "a token: of thanks", "task-based-learning"],
+    [
+        "max_tokens=500, next_page_token=abc123def",
+        "def login(user: str, password: str) -> bool:",
+        'password = input("pw"); token = tokens[10]',
+        "the secret: always preheat, at http://host:8080/@ada",
+        "task-based-learning and npm_package_version_number",
+    ],
 )
 def test_what_only_resembles_a_secret_stays(text):
-    assert Redactor().value(text) == text
+    assert Redactor().text(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4\n\nXYZ\n-----END RSA PRIVATE KEY-----",
+        "-----BEGIN PGP PRIVATE KEY BLOCK-----\nXYZ",
+        '{"token": "XYZXYZ"} ?token=XYZ123&a=b PASSWORD   = "it\'s XYZ"',
+        "{'Authorization': 'Basic XYZ'} Bearer XYZ1234567890",
+        "postgresql://u:p@XYZ/XYZ@host",
+    ],
+)
+def test_the_usual_ways_to_write_a_secret_are_found(text):
+    assert "XYZ" not in Redactor().text(text)
+
+
+def test_a_secret_in_a_tools_definition_or_passed_to_it_is_hidden_everywhere():
+    def sign_in(apiToken: int, server: str = "https://ada:hunter22@db") -> str:
+        return f"Signed in with {apiToken}."
+
+    Agent(ScriptedModel([Call("sign_in", {"apiToken": 12345678}), "In."]), [sign_in]).run(
+        "12345678"
+    )
+    assert not re.search("hunter|1234", str(exported()))
+
+
+def test_a_call_that_a_person_edited_is_not_taught_or_preferred():
+    script = [Call("pay", {"amount": 4000}), "Paid.", Call("pay", {"amount": 40})]
+    agent = Agent(ScriptedModel(script), [tool(pay.function, approval=True)])
+    agent.resume(agent.run("Pay.").id, Decision.edit({"amount": 40}))
+    agent.run("Pay.")
+    assert outline(exported()[0]["messages"])[1] == '-{"amount": 4000}'
+    with pytest.raises(SetupError, match="nothing to export"):
+        exported(kind="pairs")
+
+
+def test_another_tools_file_is_read_by_its_ids_and_labels():
+    calls = [{"id": id, "function": {"name": "f", "arguments": {"x": id}}} for id in "ab"]
+    results = [{"role": "tool", "tool_call_id": id, "content": id.upper()} for id in "ba"]
+    messages = [{"role": "assistant", "tool_calls": calls}, *results]
+    messages.append({"role": "assistant", "content": "Answer: 4"})
+    tools = [{"name": "f", "description": None, "parameters": None}]
+    read = chat.read({"system": "Hi.", "messages": messages, "tools": tools}, Toolbox())
+    system, both, answer = read.parts
+    assert ([call.args["x"] for call in both.calls], both.observations) == (["b", "a"], ("B", "A"))
+    assert (system.text, answer.answer) == ("Hi.", "4")
 
 
 texts = st.text(st.characters(codec="utf-8"), min_size=1).map(str.strip).filter(bool)
@@ -254,7 +307,7 @@ def test_what_is_written_reads_back_the_same(thought, seen, answer, taught, dial
         ({"kind": "sft"}, "unknown kind"),
         ({"status": "ok"}, "unknown status"),
         ({"min_scores": {"f1": 80}}, "from 0 to 1"),
-        ({"min_scores": {"f1": 1}}, "1 had no score named f1"),
+        ({"min_scores": {"f1": 1}}, "had no score named f1: 1"),
         ({"redact": "("}, "no regular expression"),
         ({"kind": "judge"}, "searches that a Value judged"),
     ],

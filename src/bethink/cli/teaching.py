@@ -90,12 +90,14 @@ def _least_score(given: str) -> tuple[str, float]:
 
 
 def _tell_of(done: teaching.Exported, file: Path) -> None:
-    say(f"Wrote {done.examples:,} examples to {file}; {done.runs:,} runs were good enough.")
-    notes = [f"{count:,} runs {why}" for why, count in done.left_out.items()]
-    notes += [f"{done.duplicates:,} duplicates"] * bool(done.duplicates)
-    notes += [f"{done.redactions:,} secrets"] * bool(done.redactions)
-    if notes:
-        say(f"Left out: {', '.join(notes)}.", "dim")
+    counts = {
+        f"examples in {file.name}": done.examples,
+        "runs that were good enough": done.runs,
+        **{f"runs that {why}": count for why, count in done.left_out.items()},
+        "duplicates dropped": done.duplicates,
+        "secrets hidden": done.redactions,
+    }
+    score_views.table({name: f"{n:,}" for name, n in counts.items() if n}, stderr=True)
 
 
 def _flag(metavar: str | None, help: str, *names: str) -> Any:

@@ -15,7 +15,8 @@ GO_ON = "Go on from that thought, straight to your action or answer."
 
 def takes_lone_string(tool: Tool) -> bool:
     """Then it is called as `search("x")`, which costs half the tokens of the object."""
-    return [schema.get("type") for schema in tool.properties.values()] == ["string"]
+    schemas = tool.properties.values()
+    return [isinstance(one, dict) and one.get("type") for one in schemas] == ["string"]
 
 
 def write_call(call: Call, tools: Sequence[Tool]) -> str:

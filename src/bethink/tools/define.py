@@ -101,6 +101,11 @@ def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
     return tuple(tools.values())
 
 
+def from_definition(definition: dict[str, Json]) -> Tool:
+    """One that can read and check calls, and does nothing."""
+    return tool(lambda **_: None, schema=definition)
+
+
 def _introduce(function: Function) -> tuple[str, docstring_parser.Docstring]:
     named = function.func if isinstance(function, partial) else function
     name = getattr(named, "__name__", type(named).__name__)

@@ -13,7 +13,7 @@ from bethink.train.conversations import Conversation, Exchange, Part, Toolbox
 Dialect = Literal["openai", "trl"]
 
 _OURS = "bethink"  # the name on a note, which is sent as the user's
-_REASONED = re.compile(r"Thought: (.*?)\nAnswer: (.*)", re.S)
+_LABELLED = re.compile(r"(?:Thought: (.*?)\n)?Answer: (.+)", re.S)
 
 
 def example(conversation: Conversation, dialect: Dialect) -> dict[str, Json]:
@@ -78,10 +78,13 @@ def written(thought: str, label: str, text: str, *, bare: bool = False) -> str:
 def read(record: Json, box: Toolbox) -> Conversation:
     """From either dialect. Raises ValueError for anything else."""
     match record:
-        case {"chosen": _} | {"preferred_output": _}:
-            raise ValueError("it is a preference pair, which is for other trainers")
+        case {"chosen": _} | {"preferred_output": _} | {"label": False}:
+            raise ValueError(
+                "it is a preference pair or a rejected reply, which is for other trainers"
+            )
         case {"messages": list(messages)} if isinstance(record.get("tools") or [], list):
-            parts: list[Part] = []
+            given = record.get("system")
+            parts: list[Part] = [Message("system", _text({"content": given}))] if given else []
             for number, message in enumerate(messages, 1):
                 try:
                     _add(parts, message)
@@ -94,7 +97,7 @@ def read(record: Json, box: Toolbox) -> Conversation:
 def _named(tool: Json) -> Json:
     match tool:
         case {"function": {"name": str()} as function} | ({"name": str()} as function):
-            return function
+            return {key: value for key, value in function.items() if value is not None}
     raise ValueError("one of its tools has no name")
 
 
@@ -112,20 +115,29 @@ def _add(parts: list[Part], message: Json) -> None:
         case {"role": "tool"} if (
             isinstance(last, Exchange) and last.calls[len(last.observations) :]
         ):
-            parts[-1] = replace(last, observations=(*last.observations, _text(message)))
+            parts[-1] = _answered(last, message)
         case {"role": "tool"}:
             raise ValueError("is the result of no call")
         case _:
             raise ValueError("is not a user's, an assistant's, a tool's or an opening system one")
 
 
+def _answered(reply: Exchange, result: dict[str, Json]) -> Exchange:
+    """Results may come in any order, so the calls are put in theirs."""
+    done, id = len(reply.observations), result.get("tool_call_id")
+    calls = (*reply.calls[:done], *sorted(reply.calls[done:], key=lambda call: call.id != id))
+    return replace(reply, calls=calls, observations=(*reply.observations, _text(result)))
+
+
 def _reply(message: dict[str, Json]) -> Exchange:
     text = _text(message).strip()
+    if message.get("function_call"):
+        raise ValueError("has a function_call: write it under tool_calls")
     if isinstance(calls := message.get("tool_calls"), list) and calls:
         return Exchange(text, tuple(map(_call, calls)))
     if not text:
         raise ValueError("is an empty reply")
-    thought, answer = found.groups() if (found := _REASONED.fullmatch(text)) else ("", text)
+    thought, answer = found.groups("") if (found := _LABELLED.fullmatch(text)) else ("", text)
     return Exchange(thought, answer=answer)
 
 
@@ -137,9 +149,9 @@ def _call(given: Json) -> Call:
             except (ValueError, RecursionError):
                 raise ValueError("has a call whose arguments are not JSON") from None
             if isinstance(arguments, dict):
-                return Call(name, arguments)
+                return Call(name, arguments, given.get("id"))
         case {"function": {"name": str(name), "arguments": dict(arguments)}}:
-            return Call(name, arguments)
+            return Call(name, arguments, given.get("id"))
     raise ValueError("has a call that is not a function's name and an object of arguments")
 
 
@@ -148,5 +160,5 @@ def _text(message: dict[str, Json]) -> str:
         case str(text):
             return encodable(text)
         case list(pieces) if all(isinstance(p, dict) and "text" in p for p in pieces):
-            return encodable("".join(str(piece["text"]) for piece in pieces))
+            return encodable("".join(str(piece["text"] or "") for piece in pieces))
     raise ValueError("holds something other than text")

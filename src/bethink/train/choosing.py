@@ -58,7 +58,7 @@ async def by_task(journal: Journal, ids: Sequence[str]) -> list[list[Candidate]]
     def named(id: str) -> Iterator[str]:
         if id not in runs and id not in evals:
             raise SetupError(f"there is no run or eval {id!r} in {journal}")
-        yield from [id] if id in runs else (row.run for row in evals[id] if row.run in runs)
+        yield from (one for one in (id, *(row.run for row in evals.get(id, ()))) if one in runs)
 
     chosen = [one for id in ids for one in named(id)]
     groups: dict[str, list[Candidate]] = {}

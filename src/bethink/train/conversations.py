@@ -10,7 +10,7 @@ from bethink.core.tool import Tool
 from bethink.models.protocols import typed_answer
 from bethink.models.replies.reader import read_message
 from bethink.runtime.log import Log
-from bethink.tools.define import tool
+from bethink.tools.define import from_definition
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Toolbox:
     def of(self, definitions: Sequence[Json]) -> tuple[Tool, ...]:
         for one in definitions:
             if digest(one) not in self.made:
-                self.made[digest(one)] = tool(lambda **_: None, schema=one)
+                self.made[digest(one)] = from_definition(one)
         return tuple(self.made[digest(one)] for one in definitions)
 
 
@@ -81,6 +81,8 @@ class Record:
         self._events = [entry.event for entry in entries]
         replied = (e.event for e in chain(earlier, entries) if isinstance(e.event, Replied))
         self._native = {reply.digest for one in replied if one.native for reply in one.replies}
+        observed = ((e.digest, e.event) for e in entries if isinstance(e.event, Observed))
+        self._overruled = {asked for asked, made in observed if asked != made.call.key}
         self._tools = box.of(ended.tools)
         self._read: dict[str, Exchange] = {}
 
@@ -138,6 +140,7 @@ class Record:
         if not calls and reply.answer is None:
             return None
         was_sent_back = any(message.role == "note" for message in after)
+        was_sent_back |= any(call.key in self._overruled for call in calls)  # a person edited it
         taught = not was_sent_back and not any(seen.error for seen in kept)
         return replace(reply, calls=calls, observations=tuple(s.text for s in kept), taught=taught)
 

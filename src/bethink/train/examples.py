@@ -23,13 +23,24 @@ def preferences(attempts: Sequence[Attempt]) -> Iterator[tuple[Conversation, Exc
     """Where another trial, branch or run parted from a way that passed: what each did there."""
     good: dict[str, dict[str, Conversation]] = {}
     for attempt in (attempt for attempt in attempts if attempt.passed):
-        for way in (*_steps(attempt.record.final()), *_chosen_thoughts(attempt)):
+        as_written = attempt.record.conversation(attempt.record.history)
+        for way in (
+            *_steps(attempt.record.final()),
+            *_steps(as_written),
+            *_chosen_thoughts(attempt),
+        ):
             good.setdefault(_place(way.parts[:-1]), {}).setdefault(way.last.action, way)
-    for tried in (one for attempt in attempts if good for one in attempt.record.tries()):
+    judged = (one for one in attempts if good and (one.passed or _fell_short(one.result)))
+    for tried in (one for attempt in judged for one in attempt.record.tries()):
         *before, last = tried.parts
         better = good.get(_place(before), {})
         if better and isinstance(last, Exchange) and last.action not in better:
             yield next(iter(better.values())), last
+
+
+def _fell_short(result: Result) -> bool:
+    """And was not merely interrupted."""
+    return result.status in ("done", "stuck") or result.best_effort
 
 
 def _steps(conversation: Conversation) -> Iterator[Conversation]:

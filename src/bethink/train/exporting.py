@@ -23,7 +23,7 @@ from bethink.train.secrets import Redactor
 Kind = Literal["chat", "pairs", "judge"]
 
 _NEEDS = {
-    "chat": "",
+    "chat": " A run needs a reply that did not fail, and was not sent back.",
     "pairs": " Pairs come of a run that passed, beside another trial, branch or run that differed.",
     "judge": " A judge's examples come of searches that a Value judged.",
 }
@@ -62,10 +62,10 @@ class Export:
                     lines[key] = json.dumps(example, ensure_ascii=False)
         runs = self._faults.pop("", 0)
         if not lines:
-            left_out = "".join(f", {count} {why}" for why, count in self._faults.most_common())
+            left_out = "".join(f"; {why}: {count}" for why, count in self._faults.most_common())
             raise SetupError(
-                f"there is nothing to export: {runs} runs were good enough{left_out}."
-                + _NEEDS[self.kind]
+                f"there is nothing to export. Runs that were good enough: {runs}{left_out}."
+                + _NEEDS[self.kind] * bool(runs)
             )
         files.write_whole(path, (f"{line}\n".encode() for line in lines.values()))
         left = dict(self._faults.most_common())
@@ -92,8 +92,8 @@ class Export:
         hide = self.redactor.conversation
         if self.kind == "pairs":
             for chosen, rejected in examples.preferences(attempts):
-                other = hide(Conversation((rejected,))).last
-                example = chat.pair(hide(chosen), other, self.dialect)
+                both = hide(replace(chosen, parts=(*chosen.parts, rejected)))
+                example = chat.pair(replace(both, parts=both.parts[:-1]), both.last, self.dialect)
                 yield digest(example), example, False
         elif self.kind == "judge":  # a state that has once led to a solution is a good one
             for one, is_good in (pair for attempt in attempts for pair in examples.labels(attempt)):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bethink.core.errors import SetupError
-from bethink.core.messages import Call, History, Message, digest
+from bethink.core.messages import Call, History, Message, digest, encodable
 from bethink.core.model import Request, Traits
 from bethink.core.text import shorten
 from bethink.core.tool import Tool
@@ -88,7 +88,7 @@ def text_of(conversation: Conversation) -> tuple[str, list[Span]]:
         spans += [(start, len(text))] if is_taught else []
     if conversation.last.answer:
         text, spans[-1] = text + "\n", (spans[-1][0], len(text) + 1)  # an empty line ends it
-    return text, spans
+    return encodable(text), spans
 
 
 def _lines(conversation: Conversation) -> Iterator[tuple[Message, bool]]:
