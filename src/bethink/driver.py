@@ -147,6 +147,10 @@ class Driver:
             raise SetupError(f"run {result.id!r} was answered with another type") from None
 
     @property
+    def description(self) -> str:
+        return f"{self.voice.model.name} with {name_of(self.strategy)}"
+
+    @property
     def _voices(self) -> list[Voice]:
         return [self.voice, *(voice for _, voice in self.others)]
 

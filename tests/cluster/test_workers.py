@@ -55,9 +55,11 @@ def test_a_waiting_run_holds_no_worker_and_a_decision_settles_one_question(clust
     assert (first.status, cluster.run("pay:other").status) == ("waiting", "done")
     with pytest.raises(SetupError, match="must be approve or deny"):
         cluster.resume("asks", Decision.happened())
-    cluster.resume("asks", Decision.edit({"bill": 7, "tip": 1}))
+    with pytest.raises(SetupError, match="does not fit pay_big"):
+        cluster.resume("asks", Decision.edit({"tip": 1}))
+    temporal_says("signal", "--workflow-id=asks", "--name=decide", '--input={"kind": "yes"}')
     assert cluster.result("asks").question == first.question
-    assert "does not fit" in Path("worker-0.log").read_text()
+    assert "goes on waiting" in Path("worker-0.log").read_text()
 
     freeze(workers[0])
     for _ in range(2):  # two people press the button
@@ -207,6 +209,7 @@ def test_a_file_is_submitted_and_an_eval_is_spread(cluster, workers):
     assert paid() == dict.fromkeys("abcde", 1)
     with pytest.raises(Exception, match="the workers have another agent: openai:test"):
         evaluate(Agent("openai:other"), [Case("pay:f")], cluster=cluster)
+    assert "f" not in paid()
 
 
 def test_a_run_from_a_laptop_goes_on_in_the_cluster(cluster, workers):
@@ -215,6 +218,18 @@ def test_a_run_from_a_laptop_goes_on_in_the_cluster(cluster, workers):
     workers.start()
     cluster.resume(waiting.id, Decision.approve())
     assert (cluster.result(waiting.id).status, paid()) == ("done", {"a": 1, "b": 1})
+
+
+def test_an_open_workflow_is_not_mistaken_for_a_copys_or_a_deleted_runs(cluster, workers, postgres):
+    workers.start()
+    id = cluster.run("pay_big:a").id
+    Store().copy_to(other := postgres.new_store())
+    with pytest.raises(SetupError, match="open for another store"):
+        Cluster(other).resume(id, Decision.approve())
+    with pytest.raises(SetupError, match=f"already on the queue {cluster.queue}"):
+        Cluster(queue="typo").submit("pay_big:a", id=id)
+    Store().delete(id)
+    assert (cluster.run("pay:b", id=id).status, paid()) == ("done", {"b": 1})
 
 
 def test_a_worker_with_another_store_does_nothing(cluster, workers, postgres):

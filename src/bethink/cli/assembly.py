@@ -89,6 +89,8 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
     """A run, its flags under those now given, and its store. Moves to the folder it began in."""
     store = location_of(store)
     result = Store(store).result(run_id)
+    if parent := getattr(result.trace[0], "parent", None):
+        raise SetupError(f"run {run_id!r} is part of run {parent!r}: go on with that one")
     *_, last = (event for event in result.trace if isinstance(event, Started | Resumed))
     if not (kept := last.metadata.get(_KEY)):
         raise SetupError(

@@ -12,10 +12,12 @@ from bethink.cli import fleet, score_views
 from bethink.cli.assembly import own_agent
 from bethink.cli.benchmarks import BENCHMARKS, Setup
 from bethink.cli.flags import (
+    Address,
     AgentName,
     AsJson,
     CsvFile,
     HtmlFile,
+    Namespace,
     NewId,
     Queue,
     Recipe,
@@ -55,6 +57,8 @@ def evaluate(
     ],
     agent: AgentName = None,
     queue: Queue = None,
+    address: Address = None,
+    namespace: Namespace = None,
     data: Annotated[Path | None, _option("Cases", "PATH", "A benchmark's own file.")] = None,
     corpus: Annotated[Path | None, _option("Cases", "FILE", "What a benchmark searches.")] = None,
     skip: Annotated[int, _option("Cases", "N", "Leave out the first N.", min=0)] = 0,
@@ -116,7 +120,9 @@ def evaluate(
     )
     setup = _own(recipe, job, agent, grader or []) if is_own else BENCHMARKS[task](recipe, job)
     if queue:
-        cluster = fleet.Reach(queue, store=setup[0]._driver.journal.location).cluster()
+        cluster = fleet.Reach(
+            queue, address, namespace, setup[0]._driver.journal.location
+        ).cluster()
         fleet.warn_if_unattended(cluster)
         job = replace(job, settings=replace(job.settings, cluster=cluster))
     evaluation = job.measure(*setup)

@@ -21,6 +21,12 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object on standar
 Queue = Annotated[
     str | None, Option("--queue", metavar="NAME", help="The workers' task queue, such as bethink.")
 ]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Temporal's. By default TEMPORAL_ADDRESS.")
+]
+Namespace = Annotated[
+    str | None, Option(metavar="NAME", help="Temporal's. By default TEMPORAL_NAMESPACE.")
+]
 AgentName = Annotated[
     str | None,
     Option("--agent", metavar="FILE.py:NAME", help="Your own Agent, in a file or a module."),

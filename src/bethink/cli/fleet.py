@@ -14,7 +14,7 @@ from typer import Argument, Option
 
 from bethink.cli import views
 from bethink.cli.assembly import own_agent
-from bethink.cli.flags import AsJson, Queue, Recipe, RunId, StorePath, spread
+from bethink.cli.flags import Address, AsJson, Namespace, Queue, Recipe, RunId, StorePath, spread
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Resumed, Started
@@ -39,12 +39,8 @@ class Reach:
     """The flags that find a cluster."""
 
     queue: Queue = None
-    address: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Temporal's. By default TEMPORAL_ADDRESS.")
-    ] = None
-    namespace: Annotated[
-        str | None, Option(metavar="NAME", help="By default TEMPORAL_NAMESPACE, or default.")
-    ] = None
+    address: Address = None
+    namespace: Namespace = None
     store: StorePath = None
 
     def cluster(self) -> "Cluster":

@@ -96,7 +96,7 @@ def copy(
     done = Store(source).copy_to(target)
     if as_json:
         emit(asdict(done))
-    say(f"Copied {done.runs:,} runs, {done.evals:,} evals and {done.memories:,} entries of memory.")
+    say(f"Now in both: runs {done.runs:,}, evals {done.evals:,}, memory entries {done.memories:,}.")
     for id in done.conflicts:
         say(f"{id} was not copied: the other store has a different one by that id.", "yellow")
     raise typer.Exit(bool(done.conflicts))

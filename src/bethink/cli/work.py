@@ -13,10 +13,11 @@ from typer import Argument, Option
 from bethink.agent import Agent
 from bethink.cli import deciding, fleet, views
 from bethink.cli.assembly import agent_for, reopen
-from bethink.cli.flags import AsJson, NewId, Recipe, RunId, StorePath, spread
+from bethink.cli.flags import Address, AsJson, Namespace, NewId, Recipe, RunId, StorePath, spread
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
+from bethink.journal import is_postgres, location_of
 from bethink.runtime.result import Result
 from bethink.store import Store
 
@@ -79,6 +80,8 @@ def resume(
         bool, Option("--not-happened", help="It took no effect: make it now.")
     ] = False,
     note: Annotated[str, Option(metavar="TEXT", help="For the model, with the decision.")] = "",
+    address: Address = None,
+    namespace: Namespace = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
@@ -86,10 +89,10 @@ def resume(
     decision = deciding.from_flags(
         note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
     )
-    if queue := fleet.queue_of(Store(store).result(id)):
+    if is_postgres(location_of(store)) and (queue := fleet.queue_of(Store(store).result(id))):
         if recipe != Recipe():
             raise SetupError(f"run {id!r} is the cluster's: its agent is as the workers have it")
-        return fleet.resume(fleet.Reach(queue, store=store), id, decision, as_json)
+        return fleet.resume(fleet.Reach(queue, address, namespace, store), id, decision, as_json)
     desk = _Desk.open(recipe, store, id)
     assert desk.like
     desk.narrator.steps = len(desk.like.steps)

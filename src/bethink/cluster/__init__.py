@@ -20,17 +20,18 @@ from bethink.cluster.shift import Desk, Pace
 from bethink.cluster.workflow import Answer, Order
 from bethink.core import checks
 from bethink.core.errors import ClusterError, SetupError
-from bethink.core.events import Decision
+from bethink.core.events import Decision, Ended
 from bethink.core.messages import new_id
 from bethink.core.settings import setting
 from bethink.driver import check_same_task
 from bethink.journal import open_journal
 from bethink.journal.postgres import PostgresJournal
 from bethink.models.local.model import LocalModel
-from bethink.runtime import people
+from bethink.runtime import conversation, people
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
 from bethink.store import QUEUE, checked_id, recorded
+from bethink.tools.define import from_definition
 
 __all__ = ["Cluster", "ClusterError"]
 
@@ -70,16 +71,29 @@ class Cluster:
         return wait_for(self.asubmit(task, id=id, after=after))
 
     async def asubmit(self, task: str, *, id: str | None = None, after: str | None = None) -> str:
-        run_id, task = new_id() if id is None else checked_id(id), checked_task(task)
-        if len(task) > _LONGEST_TASK:
+        return await self._submit(new_id() if id is None else checked_id(id), task, after)
+
+    async def _submit(self, id: str, task: str, after: str | None, agent: str = "") -> str:
+        if len(task := checked_task(task)) > _LONGEST_TASK:
             raise SetupError(f"a task for a cluster has {_LONGEST_TASK:,} characters at most")
-        if entries := await self._journal.read(run_id):
-            check_same_task(run_id, entries, task, after)
-            if result_of(run_id, entries).status == "done":
-                return run_id
-        order = replace(await self._order(run_id), task=task, after=after and checked_id(after))
-        await (await self._service()).start(order)
-        return run_id
+        if entries := await self._journal.read(id):
+            check_same_task(id, entries, task, after)
+            if result_of(id, entries).status == "done":
+                return id
+        elif after:
+            await conversation.end_of(self._journal, checked_id(after))
+        order, temporal = (
+            Order(id, await self._journal.identity(), task, after, agent),
+            await self._service(),
+        )
+        if not await temporal.start(order):
+            is_deleted = await temporal.is_idle(id) and not await self._journal.read(id)
+            await (temporal.start_over(order) if is_deleted else temporal.check_same(order))
+        return id
+
+    async def _run_as(self, agent: Agent, task: str, id: str) -> Result:
+        """An eval's record names its agent, so the workers' must be the same."""
+        return await self.aresult(await self._submit(id, task, None, agent._driver.description))
 
     def result(self, id: str, *, timeout: float | None = None) -> Result:
         """Until the run has ended, or needs a person. Raises TimeoutError, and the run goes on."""
@@ -104,23 +118,25 @@ class Cluster:
 
     async def aresume(self, id: str, decision: Decision | None = None) -> None:
         entries, order = await recorded(self._journal, id), await self._order(id)
+        temporal, last = await self._service(), entries[-1].event
+        await temporal.check_store(order)
         if decision is None:
-            return await (await self._service()).start(order)
-        if result_of(id, entries).status == "unfinished":  # a call under way looks like a doubt
+            await temporal.start(order)
+        elif not isinstance(last, Ended):  # a call that is under way would look like a doubt
             raise SetupError(f"run {id!r} is under way, so there is nothing to decide yet")
-        path, _ = people.answered_by(decision, entries)
-        answer = Answer(decision.kind, decision.text, decision.args, path)
-        return await (await self._service()).signal(order, "decide", answer)
+        else:
+            path, decision = people.checked(decision, entries, map(from_definition, last.tools))
+            await temporal.signal(order, "decide", Answer(**vars(decision), question=path))
 
     def cancel(self, id: str) -> None:
         """It stops before its next call, and ends as failed. A call that is under way finishes."""
         wait_for(self.acancel(id))
 
     async def acancel(self, id: str) -> None:
-        temporal = await self._service()
-        if not await temporal.is_open(checked_id(id)):
+        temporal, order = await self._service(), await self._order(checked_id(id))
+        if not await temporal.check_store(order):
             raise SetupError(f"run {id!r} is not queued, under way or waiting in the cluster")
-        await temporal.signal(await self._order(id), "cancel")
+        await temporal.signal(order, "cancel")
 
     def work(
         self,

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -11,7 +11,13 @@ from typing import Any
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client, WorkflowExecutionStatus, WorkflowFailureError
+from temporalio.client import (
+    Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
+    WorkflowFailureError,
+)
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.envconfig import ClientConfig
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -32,26 +38,42 @@ class Service:
     client: Client
     queue: str
 
-    async def start(self, order: Order) -> None:
-        """A workflow that is open already is left to go on."""
-        memo = {"task": digest(order.task, order.after)} if order.task else {}
+    async def start(self, order: Order) -> bool:
+        """False if its workflow is open already."""
+        with _errors(), suppress(WorkflowAlreadyStartedError):
+            await self._start(order)
+            return True
+        return False
+
+    async def start_over(self, order: Order) -> None:
         with _errors():
-            try:
-                await self._start(order, memo=memo)
-            except WorkflowAlreadyStartedError:
-                known = await (await self.client.get_workflow_handle(order.id).describe()).memo()
-                if memo and known.get("task", memo["task"]) != memo["task"]:
-                    raise SetupError(f"run {order.id!r} exists, for another task") from None
+            await self._start(order, id_conflict_policy=WorkflowIDConflictPolicy.TERMINATE_EXISTING)
 
     async def signal(self, order: Order, name: str, *arguments: object) -> None:
         """With a new workflow for a run that has none open, such as one from another store."""
         with _errors():
             await self._start(order, start_signal=name, start_signal_args=arguments)
 
-    async def is_open(self, run_id: str) -> bool:
-        with _errors():
-            state = await self._described(run_id)
-        return bool(state and state.status == WorkflowExecutionStatus.RUNNING)
+    async def check_store(self, order: Order) -> WorkflowExecutionDescription | None:
+        """Its open workflow, if it has one. A copy of a run must not reach the original's."""
+        state = await self._open(order.id)
+        if state and (await state.memo()).get("store") != order.store:
+            raise SetupError(
+                f"the workflow {order.id!r} is open for another store: use another namespace"
+            )
+        return state
+
+    async def check_same(self, order: Order) -> None:
+        if state := await self.check_store(order):
+            if (await state.memo())["task"] not in (None, _memo(order)["task"]):
+                raise SetupError(f"run {order.id!r} exists, for another task")
+            if state.task_queue != self.queue:
+                raise SetupError(f"run {order.id!r} is already on the queue {state.task_queue}")
+
+    async def is_idle(self, run_id: str) -> bool:
+        """A signal brings a workflow task with it, so one that has just been sent is not missed."""
+        raw = (state := await self._open(run_id)) and state.raw_description
+        return bool(raw and not (raw.pending_activities or raw.HasField("pending_workflow_task")))
 
     async def rested(self, run_id: str) -> None:
         """Returns once the run has ended, or waits for a person."""
@@ -59,7 +81,7 @@ class Service:
         try:
             with _errors():
                 while not (await asyncio.wait([ended], timeout=_LOOK))[0]:
-                    if await self._is_idle(run_id):
+                    if await self.is_idle(run_id):
                         return
                 await _unless_forgotten(ended)
         except WorkflowFailureError as error:
@@ -103,19 +125,17 @@ class Service:
 
     async def _start(self, order: Order, **options: Any) -> None:
         await self.client.start_workflow(
-            WORKFLOW, order, id=order.id, task_queue=self.queue, **options
+            WORKFLOW, order, id=order.id, task_queue=self.queue, memo=_memo(order), **options
         )
 
-    async def _is_idle(self, run_id: str) -> bool:
-        """A signal brings a workflow task with it, so one that has just been sent is not missed."""
-        if not (state := await self._described(run_id)):
-            return True
-        raw = state.raw_description
-        is_busy = raw.pending_activities or raw.HasField("pending_workflow_task")
-        return state.status == WorkflowExecutionStatus.RUNNING and not is_busy
+    async def _open(self, run_id: str) -> WorkflowExecutionDescription | None:
+        with _errors():
+            state = await _unless_forgotten(self.client.get_workflow_handle(run_id).describe())
+        return state if state and state.status == WorkflowExecutionStatus.RUNNING else None
 
-    async def _described(self, run_id: str) -> Any:
-        return await _unless_forgotten(self.client.get_workflow_handle(run_id).describe())
+
+def _memo(order: Order) -> dict[str, str | None]:
+    return {"store": order.store, "task": order.task and digest(order.task, order.after)}
 
 
 async def connect(address: str | None, namespace: str | None) -> Client:

@@ -105,6 +105,8 @@ class _Shift:
             raise SetupError(
                 f"it was submitted with another store than the worker's, {driver.journal}"
             )
+        if order.agent not in ("", driver.description):
+            raise SetupError(f"the workers have another agent: {driver.description}")
         result = await self._go(driver)
         while order.is_cancelled and result.status == "waiting":
             result = await driver.resume(order.id, Decision.deny("The run was cancelled."))

@@ -39,6 +39,8 @@ class Order:
     task: str | None = None
     """None for a run that has begun."""
     after: str | None = None
+    agent: str = ""
+    """The model and strategy that the worker must have, if any."""
     answer: Answer | None = None
     is_cancelled: bool = False
 

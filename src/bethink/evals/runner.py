@@ -12,7 +12,7 @@ from typing import Protocol
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import ModelError, SetupError, StoreError
-from bethink.core.events import Entry, Journal, Observed, Paused, Started, Writer
+from bethink.core.events import Entry, Journal, Observed, Paused, Writer
 from bethink.core.grades import Evaluating, Graded
 from bethink.core.messages import digest, encodable
 from bethink.core.model import Completion, Model, Prompt, Traits
@@ -41,7 +41,7 @@ class Workers(Protocol):
     @property
     def _journal(self) -> Journal: ...
 
-    async def arun(self, task: str, *, id: str) -> Result: ...
+    async def _run_as(self, agent: Agent, task: str, id: str) -> Result: ...
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class _Pass:
             if result.task == case.task and result.status == "failed" and result.best_effort:
                 return result
         if cluster := self._settings.cluster:
-            return _as_named(await cluster.arun(case.task, id=run_id), agent)
+            return await cluster._run_as(agent, case.task, run_id)
         if is_repeat and (await (voice := agent._driver.voice).speaker()).traits.grammar:
             agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
         return await agent.arun(case.task, id=run_id)
@@ -175,15 +175,6 @@ class _Pass:
         self._unanswered = self._unanswered + 1 if outage and not self._budget.ran_out else 0
         if self._unanswered == min(_OUTAGE, len(self._suite.cases) * self._settings.repeat):
             raise ModelError(f"eval {self._name} stopped, and can be resumed: {outage}")
-
-
-def _as_named(result: Result, agent: Agent) -> Result:
-    """The record names the agent that the eval was given, so the workers' must be the same."""
-    started, driver = result.trace[0], agent._driver
-    assert isinstance(started, Started)
-    if (started.model, started.strategy) != (driver.voice.model.name, name_of(driver.strategy)):
-        raise SetupError(f"the workers have another agent: {started.model} with {started.strategy}")
-    return result
 
 
 def _in_words(error: Exception) -> str:

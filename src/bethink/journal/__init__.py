@@ -29,13 +29,15 @@ def open_journal(store: Store) -> Journal:
 
 def location_of(store: Store) -> str:
     """One that stands in any folder."""
-    location = os.fspath(store or default_store())
+    location = os.fspath(store or default_store()).strip()
     if is_postgres(location) or location == ":memory:":
         return location
     if scheme := re.match(r"([\w+]{2,}):/", location):
         raise SetupError(
             f"a store is the path of a SQLite file or a postgresql:// URL, not a {scheme[1]}:/ one"
         )
+    if re.search(r"(?:^| )(?:host|dbname|password)=", location):
+        raise SetupError("a PostgreSQL store is given as a URL: postgresql://USER@HOST/DATABASE")
     return str(Path(location).expanduser().absolute())
 
 

@@ -67,8 +67,17 @@ async def doubt_the_dead(log: Log) -> None:
             await log.mark(lapse, f"{path}/timeout")
 
 
-def answered_by(decision: Decision, entries: Iterable[Entry]) -> tuple[str, Question]:
-    """The first open question, which is the one that the result showed, and its path."""
+async def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
+    """One that is `about` a question which is no longer the open one has come twice."""
+    if not about or about == next(iter(open_questions(log.entries)), None):
+        path, decision = checked(decision, log.entries, tools)
+        await log.write(decision, f"{path}=", durable=True)
+
+
+def checked(
+    decision: Decision, entries: Iterable[Entry], tools: Iterable[Tool]
+) -> tuple[str, Decision]:
+    """With the path of the first open question, which is the one that the result showed."""
     if not isinstance(decision, Decision):
         raise DecisionError(f"expected a Decision, such as Decision.approve(), not {decision!r}")
     if not (questions := open_questions(entries)):
@@ -77,14 +86,6 @@ def answered_by(decision: Decision, entries: Iterable[Entry]) -> tuple[str, Ques
     if decision.kind not in _ANSWERS[question.kind]:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
         raise DecisionError(f"the decision must be {wanted}: {question.text}")
-    return path, question
-
-
-async def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
-    """One that is `about` a question which is no longer the open one has come twice."""
-    if about and about != next(iter(open_questions(log.entries)), None):
-        return
-    path, question = answered_by(decision, log.entries)
     if question.kind == "plan" and decision.args is not None:
         plan = decision.args.get("plan")
         if len(decision.args) > 1 or not isinstance(plan, str) or not plan.strip():
@@ -92,8 +93,7 @@ async def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str
         decision = replace(decision, args={"plan": encodable(plan)})
     elif decision.args is not None:
         decision = replace(decision, args=_checked_edit(question.call, decision.args, tools))
-    decision = replace(decision, text=encodable(decision.text))
-    await log.write(decision, f"{path}=", durable=True)
+    return path, replace(decision, text=encodable(decision.text))
 
 
 def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool]) -> Json:
