@@ -1,0 +1,55 @@
+"""The scripted model's server, and its replies, put as the contender that asked expects them."""
+
+import asyncio
+import json
+import threading
+
+from aiohttp import web
+
+
+def serve(respond):
+    app, loop = web.Application(client_max_size=2**26), asyncio.new_event_loop()
+    app.router.add_post("/v1/chat/completions", respond)
+    loop.run_until_complete((runner := web.AppRunner(app)).setup())
+    loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=1000).start())
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+
+
+def is_dspy(request):
+    return "[[ ## completed ## ]]" in str(request["messages"][0]["content"])
+
+
+def calling(request, name, arguments):
+    """`arguments` is text, so that it may be broken."""
+    if is_dspy(request):
+        return _fields(next_thought="Go on.", next_tool_name=name, next_tool_args=arguments)
+    function = {"name": name, "arguments": arguments}
+    call = {"id": f"call{len(request['messages'])}", "type": "function", "function": function}
+    return {"content": None, "tool_calls": [call]}
+
+
+def answering(request, answer):
+    if is_dspy(request):
+        is_acting = "next_tool_name" in request["messages"][0]["content"]
+        return (
+            calling(request, "finish", "{}")
+            if is_acting
+            else _fields(reasoning="So.", answer=answer)
+        )
+    if any(tool["function"]["name"] == "final_answer" for tool in request.get("tools") or ()):
+        return calling(request, "final_answer", json.dumps({"answer": answer}))
+    return {"content": answer}
+
+
+def completion(message, size, finish=None):
+    finish = finish or ("tool_calls" if message.get("tool_calls") else "stop")
+    choice = {"index": 0, "message": {"role": "assistant", **message}, "finish_reason": finish}
+    usage = {"prompt_tokens": size // 4, "completion_tokens": 10, "total_tokens": size // 4 + 10}
+    about = {"id": "1", "object": "chat.completion", "created": 1, "model": "test"}
+    return about | {"choices": [choice], "usage": usage}
+
+
+def _fields(**fields):
+    marked = "".join(f"[[ ## {name} ## ]]\n{text}\n\n" for name, text in fields.items())
+    return {"content": f"{marked}[[ ## completed ## ]]"}

@@ -1,0 +1,58 @@
+"""Each contender in an environment of its own, and running a script of ours there."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+CONTENDERS = {  # its module, and what it installs
+    "bethink": ("bethink", ["--editable", str(HERE.parents[1])]),
+    "langchain": (
+        "langchain.agents, langchain_openai",
+        ["langchain==1.7.1", "langchain-openai==1.8.11", "langchain-classic==1.1.0"],
+    ),
+    "pydantic-ai": ("pydantic_ai", ["pydantic-ai-slim[openai]==2.82.0"]),
+    "openai-agents": ("agents", ["openai-agents==0.28.0"]),
+    "smolagents": ("smolagents", ["smolagents[openai]==1.26.0"]),
+    "agno": ("agno.agent, agno.models.openai", ["agno==3.1.10", "openai==3.76.1"]),
+    "dspy": ("dspy", ["dspy==3.5.1"]),
+}
+_QUIET = {
+    "AGNO_TELEMETRY": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "LANGSMITH_TRACING": "false",
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "OPENAI_AGENTS_DISABLE_TRACING": "1",
+    "OTEL_SDK_DISABLED": "true",
+    "PYTHONDONTWRITEBYTECODE": "",
+}
+
+
+def python_of(name, folder):
+    home = Path(folder, name).absolute()
+    if not (home / "ready").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        install = [home / "bin/python", "-m", "pip", "install", "--quiet", *CONTENDERS[name][1]]
+        subprocess.run(install, check=True)
+        (home / "ready").touch()
+    return home / "bin/python"
+
+
+def settings(url=""):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("OPENAI_", "PYTHONPATH"))}
+    return (
+        kept | _QUIET | {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "no_proxy": "127.0.0.1"}
+    )
+
+
+def ask(name, folder, url, script, *arguments, timeout=None):
+    """What the script prints last, as JSON."""
+    command = [python_of(name, folder), HERE / script, name, *map(str, arguments)]
+    done = subprocess.run(
+        command, env=settings(url), capture_output=True, text=True, timeout=timeout
+    )
+    if done.returncode:
+        raise RuntimeError(f"{name}: {done.stderr[-3000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
