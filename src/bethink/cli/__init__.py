@@ -3,40 +3,84 @@
 import logging
 import os
 import sys
-from importlib.metadata import version
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from bethink.cli import evaluate, findings, fleet, memory, records, teaching, work
-from bethink.cli.terminal import emit, say
 from bethink.core.errors import BethinkError
 
 _ERRORS: dict[object, str] = {2: "the arguments are wrong", 130: "interrupted"}
+_FUNCTIONS = {"eval": "evaluate", "memory": "app"}
+_COMMANDS = {  # by the module that has them
+    "work": {
+        "ask": "Give an agent a task, and watch it work.",
+        "chat": "Hold a conversation.",
+        "resume": "Go on with a run that stopped.",
+        "fork": "Start a new run from a step of an old one.",
+        "replay": "Check today's code against a recorded run.",
+    },
+    "records": {
+        "runs": "List runs.",
+        "show": "Show a run, step by step.",
+        "view": "Look through the store in a browser.",
+        "copy": "Copy one store into another.",
+        "delete": "Delete runs or evals.",
+    },
+    "evaluate": {"eval": "Measure an agent on your own cases, or on a benchmark."},
+    "findings": {
+        "report": "List evals, or show one.",
+        "compare": "Set two evals side by side.",
+        "diagnose": "Say why runs failed.",
+        "probe": "See whether a run's thoughts mattered.",
+        "case": "Print a run as a case for an eval.",
+    },
+    "memory": {"memory": "Look after long-term memories."},
+    "teaching": {
+        "export": "Write the runs that passed as training data.",
+        "train": "Teach a small model from that data.",
+        "bootstrap": "Teach a model from its own successes.",
+    },
+    "fleet": {
+        "worker": "Take runs from a cluster's queue.",
+        "submit": "Queue tasks for the workers.",
+        "cancel": "Stop a run in the cluster.",
+    },
+}
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (work.ask, work.chat, work.resume, work.fork, work.replay):
-    app.command()(command)
-for command in (records.runs, records.show, records.view, records.copy, records.delete):
-    app.command()(command)
-app.command("eval")(evaluate.evaluate)
-for command in (
-    findings.report,
-    findings.compare,
-    findings.diagnose,
-    findings.probe,
-    findings.case,
-):
-    app.command()(command)
-for command in (teaching.export, teaching.train, teaching.bootstrap):
-    app.command()(command)
-for command in (fleet.worker, fleet.submit, fleet.cancel):
-    app.command()(command)
-app.add_typer(memory.app, name="memory")
+
+class _Commands(TyperGroup):
+    """Listing them imports none, and running one imports only its own module."""
+
+    def __init__(self, **settings: Any) -> None:
+        every = (pair for group in _COMMANDS.values() for pair in group.items())
+        settings["commands"] = [TyperCommand(name, help=summary) for name, summary in every]
+        super().__init__(**settings)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name = args[0]
+        for home in (home for home, group in _COMMANDS.items() if name in group):
+            found = getattr(import_module(f"bethink.cli.{home}"), _FUNCTIONS.get(name, name))
+            if not isinstance(own := found, typer.Typer):
+                (own := typer.Typer(add_completion=False)).command(name)(found)
+            self.commands[name] = typer.main.get_command(own)
+        return super().resolve_command(ctx, args)
+
+
+app = typer.Typer(
+    cls=_Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"bethink {version('bethink')}")
         raise typer.Exit
 
@@ -52,7 +96,11 @@ def _about(
 
 class _Warnings(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage(), "yellow")
+        _terminal().say(record.getMessage(), "yellow")
+
+
+def _terminal() -> Any:
+    return import_module("bethink.cli.terminal")
 
 
 def main() -> None:
@@ -61,13 +109,13 @@ def main() -> None:
         app(prog_name="bethink")
     except BethinkError as error:
         message = " ".join(str(error).splitlines())
-        say(f"bethink: {message}", "red")
+        _terminal().say(f"bethink: {message}", "red")
         if "--json" in sys.argv:
-            emit({"error": message})
+            _terminal().emit({"error": message})
         sys.exit(2)
     except SystemExit as exit:
         if "--json" in sys.argv and exit.code in _ERRORS:
-            emit({"error": _ERRORS[exit.code]})
+            _terminal().emit({"error": _ERRORS[exit.code]})
         if exit.code == 130:  # Ctrl-C: all is journaled, and a download or a model would linger
             sys.stdout.flush()
             os._exit(130)

@@ -18,7 +18,9 @@ from bethink.store import Store
 
 Name = Annotated[str, Argument(metavar="NAME", help="The memory, as --memory named it.")]
 
-app = typer.Typer(no_args_is_help=True, help="Look after what agents remember.")
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, help="Look after what agents remember."
+)
 
 
 @app.command("list")

@@ -15,13 +15,13 @@ Json = Any
 _SIGNATURES = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
 )
+_in_order = json.JSONEncoder(sort_keys=True).encode
 _LARGEST_IMAGE = 3_750_000  # bytes; in base64 it is the most that every provider takes
 
 
 def digest(*values: Json) -> str:
     """A short fingerprint of JSON values that does not depend on the order of keys."""
-    text = json.dumps(values, sort_keys=True)
-    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+    return hashlib.blake2b(_in_order(values).encode(), digest_size=12).hexdigest()
 
 
 def new_id() -> str:
@@ -65,6 +65,15 @@ class RawCall:
     id: str
     name: str
     arguments: str
+
+    @cached_property
+    def is_well_formed(self) -> bool:
+        """A server would take it back, in a history."""
+        try:
+            is_object = isinstance(json.loads(self.arguments), dict)
+        except (ValueError, RecursionError):
+            return False
+        return is_object and re.fullmatch(r"[\w-]{1,64}", self.name, re.ASCII) is not None
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 import re
 import string
 
-_DENSE = re.compile(r"[^A-Za-z ]")
+_SPARSE = f"{string.ascii_letters} ".encode()
 
 
 def estimate_tokens(text: str) -> int:
     """Errs high: digits, signs and other scripts often take a token each."""
-    dense = len(_DENSE.findall(text))
+    dense = len(text.encode("ascii", "replace").translate(None, _SPARSE))
     return dense + (len(text) - dense) // 4 + 1
 
 

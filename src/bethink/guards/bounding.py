@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 from bethink.core.errors import ToolError
 from bethink.core.messages import digest
@@ -70,6 +71,7 @@ def handle(text: str) -> str:
     return digest(text)[:6]
 
 
+@cache
 def reader(limit: int) -> Tool:
     def read_more(context: Context, handle: str = "", query: str = "", page: int = 1) -> str:
         """Read an observation that was cut short: a page of it, or what matches a query."""

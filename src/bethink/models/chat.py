@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import zip_longest
 
-from bethink.core.messages import Json, Message, encodable
+from bethink.core.messages import Image, Json, Message, encodable
 from bethink.core.model import Completion, Hear, Prompt, Usage, counted
 from bethink.models import failures, wire
 
@@ -27,13 +27,15 @@ def request_body(prompt: Prompt) -> dict[str, Json]:
 
 def _messages(messages: Sequence[Message]) -> Iterator[Json]:
     """A tool's message holds only text, so images follow the last result of their step."""
-    for _, group in groupby(messages, key=lambda message: message.role):
-        run = list(group)
-        yield from map(_message, run)
-        if images := [image for message in run for image in message.images]:
+    images: list[Image] = []
+    for message, following in zip_longest(messages, messages[1:]):
+        yield _message(message)
+        images += message.images
+        if images and (following is None or following.role != message.role):
             shown = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
             caption = {"type": "text", "text": "The images of those results:"}
             yield {"role": "user", "content": [caption, *shown]}
+            images = []
 
 
 def _message(message: Message) -> dict[str, Json]:

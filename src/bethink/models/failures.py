@@ -2,6 +2,7 @@
 
 import json
 import re
+from urllib.parse import urlsplit
 
 from bethink.core.errors import (
     ContextOverflowError,
@@ -69,6 +70,11 @@ def failure_after_200(error: Json) -> ModelError:
         is_final = "invalid_" in str(error) and not _PASSING.search(str(error))
         code = 400 if is_final else 500
     return failure(code, {"error": error})
+
+
+def unreachable(address: str, error: Exception) -> UnavailableError:
+    host = urlsplit(address).netloc.rpartition("@")[2]
+    return UnavailableError(f"cannot reach {host}: {str(error) or type(error).__name__}")
 
 
 def no_completion(body: Json) -> UnavailableError:

@@ -152,17 +152,10 @@ def _with_system(request: Request, additions: list[str], *, native: bool) -> lis
 
 def _valid(message: Message) -> Message:
     """A strict server refuses a whole history for one broken call in it."""
-    if all(_is_valid(call) for call in message.calls):
-        return message
-    return replace(message, calls=tuple(map(_mended, message.calls)))
-
-
-def _is_valid(call: RawCall) -> bool:
-    try:
-        is_object = isinstance(json.loads(call.arguments), dict)
-    except (ValueError, RecursionError):
-        return False
-    return is_object and re.fullmatch(r"[\w-]{1,64}", call.name, re.ASCII) is not None
+    for call in message.calls:
+        if not call.is_well_formed:
+            return replace(message, calls=tuple(map(_mended, message.calls)))
+    return message
 
 
 def _mended(call: RawCall) -> RawCall:
@@ -184,12 +177,12 @@ def _without_calls(message: Message) -> Message:
 
 
 def _as_chat(message: Message) -> Message:
-    match message:
-        case Message(role="tool", call_id=""):
+    match message.role:
+        case "tool" if not message.call_id:
             return Message("user", f"Observation: {message.text}", images=message.images)
-        case Message(role="note"):
+        case "note":
             return Message("user", message.text)
-        case Message(role="assistant", calls=()) if not message.text.strip():
+        case "assistant" if not message.calls and not message.text.strip():
             return replace(message, text="(no reply)")
     return message
 

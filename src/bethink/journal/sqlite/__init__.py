@@ -36,6 +36,9 @@ FROM (
 )
 ORDER BY number DESC LIMIT ?
 """
+_APPEND = """
+INSERT INTO entries SELECT NULL, number, ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND epoch = ?
+"""
 _EVALS = """
 SELECT id, (
     SELECT data FROM entries WHERE run = number AND kind = 'Evaluating' ORDER BY seq DESC LIMIT 1
@@ -86,12 +89,11 @@ class SqliteJournal:
                 )
 
             async def write(*entries: Entry, durable: bool = False) -> None:
-                with self._database.writing(durable=durable) as db:
-                    fence = "SELECT 1 FROM runs WHERE number = ? AND epoch = ?"
-                    if not db.execute(fence, [number, epoch]).fetchone():
+                is_single = len(entries) == 1 and not isinstance(entries[0].event, Started)
+                scope = self._database.connection if is_single else self._database.writing
+                with scope(durable=durable) as db:
+                    if not all(_appended(db, number, epoch, entry) for entry in entries):
                         raise refusals.fenced(run_id)
-                    for entry in entries:
-                        _insert(db, number, entry)
 
             yield write
 
@@ -158,9 +160,8 @@ def _summary(id: str, started: float, began: str, ended: str | None) -> Summary:
     return Summary(id, task, model, started, status, strategy, answer, reason or "", parent)
 
 
-def _insert(db: sqlite3.Connection, run: int, entry: Entry) -> None:
-    db.execute(
-        "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", [run, *codec.row_of(entry)]
-    )
+def _appended(db: sqlite3.Connection, run: int, epoch: int, entry: Entry) -> bool:
+    """False if the run is no longer this driver's."""
     if isinstance(entry.event, Started) and entry.event.after:
         db.execute("UPDATE runs SET follows = ? WHERE number = ?", [entry.event.after[0], run])
+    return db.execute(_APPEND, [*codec.row_of(entry), run, epoch]).rowcount == 1

@@ -33,6 +33,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._db: sqlite3.Connection | None = None
+        self._is_durable: bool | None = None
         self._lock = threading.Lock()
 
     def forget(self) -> None:
@@ -42,17 +43,19 @@ class Database:
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
-        with self.connection() as db:
-            db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                yield db
+        with self.connection(durable=durable) as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            yield db
 
     @contextmanager
-    def connection(self) -> Iterator[sqlite3.Connection]:
+    def connection(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
+        """A statement outside `writing` is a transaction by itself."""
         with self._lock:
             try:
                 self._db = self._db or self._open()
+                if durable is not self._is_durable:
+                    self._db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+                    self._is_durable = durable
                 yield self._db
             except (sqlite3.OperationalError, OSError) as error:
                 raise StoreError(

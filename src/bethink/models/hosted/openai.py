@@ -1,6 +1,7 @@
 """OpenAI, and the many servers that copy its Chat Completions."""
 
 from dataclasses import replace
+from importlib import import_module
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -8,8 +9,10 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import digest
 from bethink.core.model import Completion, Prompt, Traits
 from bethink.models import chat
-from bethink.models.hosted import posting, responses
+from bethink.models.hosted import direct, posting, responses
 from bethink.models.hosted.base import HostedModel, Options
+
+_AT_OPENAI = "https://api.openai.com/v1"
 
 
 class OpenAIModel(HostedModel):
@@ -36,6 +39,8 @@ class OpenAIModel(HostedModel):
         return posting.adopted(client, "AsyncOpenAI")
 
     def _connect(self) -> Any:
+        if direct.will_do(address := self._base_url or _AT_OPENAI):
+            return direct.Direct(address, self._key or "none")
         from openai import AsyncOpenAI
 
         return AsyncOpenAI(api_key=self._key or "none", base_url=self._base_url, max_retries=0)
@@ -55,14 +60,14 @@ class OpenAIModel(HostedModel):
         return wishes
 
     async def _exchange(self, client: Any, prompt: Prompt, options: Options) -> Completion:
-        import openai
-
         path, format = (
             ("/responses", responses) if self._api == "responses" else ("/chat/completions", chat)
         )
         body = {**options, "model": self._model, **format.request_body(prompt)}
         pieces = format.Chunks(prompt.hear) if prompt.hear else None
-        completion: Completion = format.read_completion(
-            await posting.post(openai, client, path, body, pieces), prompt
-        )
+        if isinstance(client, direct.Direct):
+            reply = await client.post(path, body, pieces)
+        else:
+            reply = await posting.post(import_module("openai"), client, path, body, pieces)
+        completion: Completion = format.read_completion(reply, prompt)
         return completion

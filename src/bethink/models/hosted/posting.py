@@ -3,9 +3,8 @@
 import json
 from inspect import iscoroutinefunction
 from typing import Any, Protocol
-from urllib.parse import urlsplit
 
-from bethink.core.errors import SetupError, UnavailableError
+from bethink.core.errors import SetupError
 from bethink.core.http import retry_after
 from bethink.core.messages import Json
 from bethink.models import failures
@@ -31,11 +30,11 @@ async def post(sdk: Any, client: Any, path: str, body: Json, pieces: Pieces | No
 
     try:
         if pieces is None:
-            return _parsed(await client.post(path, body=body, cast_to=bytes))
+            return parsed(await client.post(path, body=body, cast_to=bytes))
         streamed = {"body": {**body, "stream": True}, "stream_cls": sdk.AsyncStream[object]}
         async with await client.post(path, cast_to=object, stream=True, **streamed) as events:
             if events.response.headers.get("content-type", "").startswith("application/json"):
-                return _parsed(await events.response.aread())  # a server that cannot stream
+                return parsed(await events.response.aread())  # a server that cannot stream
             async for event in events:
                 pieces.add(event)
         return pieces.whole()
@@ -45,15 +44,14 @@ async def post(sdk: Any, client: Any, path: str, body: Json, pieces: Pieces | No
             inner = error.body.get("error") if isinstance(error.body, dict) else None
             raise failures.failure_after_200(inner or error.body) from None
         wait = retry_after(response.headers)
-        raise failures.failure(response.status_code, _parsed(response.content), wait) from None
+        raise failures.failure(response.status_code, parsed(response.content), wait) from None
     except (sdk.APIConnectionError, httpx2.RequestError) as error:
-        host = urlsplit(str(client.base_url)).netloc.rpartition("@")[2]
-        raise UnavailableError(f"cannot reach {host}: {error}") from None
+        raise failures.unreachable(str(client.base_url), error) from None
     except sdk.APIError as error:
         raise failures.failure_after_200(error.body or error.message) from None
 
 
-def _parsed(content: bytes) -> Json:
+def parsed(content: bytes) -> Json:
     try:
         return json.loads(content)
     except (ValueError, RecursionError):
