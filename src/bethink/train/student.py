@@ -99,8 +99,9 @@ class Student:
         tokens, positions, places = (
             torch.tensor(one, device=self.device) for one in (pack.tokens, pack.positions, taught)
         )
-        has_bf16 = self.device == "cuda" and torch.cuda.is_bf16_supported()
-        with torch.autocast(self.device, torch.bfloat16, enabled=has_bf16):
+        is_short = self.device == "cpu" and len(tokens) <= _LONG
+        self._network.set_attn_implementation("eager" if is_short else "sdpa")  # whichever is faster
+        with torch.autocast(self.device, torch.bfloat16, enabled=_has_bf16(self.device)):
             output = self._network(
                 input_ids=tokens[None],
                 position_ids=positions[None],
@@ -117,7 +118,8 @@ class Student:
         if pack.owners[-1] == 1:
             return None
         owners = torch.tensor(pack.owners, device=self.device)
-        return ((owners[None] == owners[:, None]) | (owners[None] == 0)).tril()[None, None]
+        seen = ((owners[None] == owners[:, None]) | (owners[None] == 0)).tril()
+        return torch.where(seen, 0.0, -torch.inf)[None, None]
 
     def _recompute(self, wanted: bool) -> None:
         if wanted and not self._recomputes:
@@ -129,3 +131,10 @@ class Student:
 
 def _device() -> str:
     return "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+
+
+def _has_bf16(device: str) -> bool:
+    """In hardware, where it is several times as fast. Emulated, it is slower."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
