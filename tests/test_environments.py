@@ -6,7 +6,7 @@ import pytest
 
 from bethink import Agent, Call, Environment, Lats, Reflexion, SetupError, events
 from bethink.core.model import Traits
-from bethink.strategies.playing import _by_plan
+from bethink.strategies.leading.episodes import _by_plan
 from bethink.testing import ScriptedModel
 from shop import guards_in, sent
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from bethink import Agent, Call, Decision, Lats, Plan, SetupError, Verdict, tool
 from bethink.events import Planned
-from bethink.strategies import outline
+from bethink.strategies.plan import outline
 from bethink.testing import ScriptedModel
 from searching import Slow, is_judging, is_planning, observed, part_in
 from shop import FIND, REFUND, Shop, guards_in, sent

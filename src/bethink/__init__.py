@@ -1,7 +1,6 @@
 """Language-model agents that survive loops, faults and crashes.
 
-The public surface is the names in `__init__.pyi`, each imported when it is first used, and those in
-`bethink.evals`, `bethink.events`, `bethink.testing`, `bethink.train` and `bethink.cluster`.
+Each name in `__init__.pyi` is imported when first used. docs/reference.md says what is public.
 """
 
 import lazy_loader as _lazy

@@ -104,7 +104,8 @@ class Agent:
         max_steps = _STEPS * strategies.breadth(strategy) if max_steps is None else max_steps
         checks.one_of("protocol", protocol, ("auto", "native", "text"))
         checks.one_of("thoughts", thoughts, ("dense", "sparse"))
-        checks.positive(int, samples=samples, max_steps=max_steps, max_concurrency=max_concurrency)
+        checks.few(samples=samples)
+        checks.positive(int, max_steps=max_steps, max_concurrency=max_concurrency)
         checks.positive(int, memory_tokens=memory_tokens)
         checks.positive(int | None, max_tokens=max_tokens)
         checks.positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)

@@ -28,6 +28,7 @@ class ScriptedModel:
     """
 
     name = "scripted"
+    prompts: list[tuple[Message, ...]]
 
     def __init__(
         self,
@@ -36,7 +37,7 @@ class ScriptedModel:
         window: int | None = None,
         price: Price | None = None,
     ) -> None:
-        self.prompts: list[tuple[Message, ...]] = []
+        self.prompts = []
         self._traits = Traits(native=True, window=window, price=price)
         self._script = script if callable(script) else iter(script)
 

@@ -14,7 +14,7 @@ from bethink.agent import Agent
 from bethink.cli.flags import Recipe
 from bethink.cli.user_code import named, tools_in
 from bethink.core.errors import SetupError
-from bethink.core.events import Event, Resumed, Started
+from bethink.core.events import Event
 from bethink.core.model import Model, Price
 from bethink.core.settings import setting
 from bethink.evals.tailoring import tailored
@@ -23,7 +23,7 @@ from bethink.journal import location_of, open_journal
 from bethink.judges.command import command_check
 from bethink.models import HOSTED, open_model
 from bethink.models.protocols import Voice
-from bethink.runtime.result import Result
+from bethink.runtime.result import Result, metadata_of
 from bethink.store import Store
 from bethink.strategies import Strategy
 from bethink.tools.calculator import calculate
@@ -91,8 +91,7 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
     result = Store(store).result(run_id)
     if parent := getattr(result.trace[0], "parent", None):
         raise SetupError(f"run {run_id!r} is part of run {parent!r}: go on with that one")
-    *_, last = (event for event in result.trace if isinstance(event, Started | Resumed))
-    if not (kept := last.metadata.get(_KEY)):
+    if not (kept := metadata_of(result).get(_KEY)):
         raise SetupError(
             f"run {run_id!r} was not begun by `bethink ask`, so its tools are not known here: "
             "go on from the program or the eval that began it, or give probe an --agent"

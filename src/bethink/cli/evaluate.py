@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Argument
 
 from bethink.cli import fleet, score_views
 from bethink.cli.assembly import own_agent
@@ -22,6 +22,7 @@ from bethink.cli.flags import (
     Queue,
     Recipe,
     StorePath,
+    flag,
     spread,
 )
 from bethink.cli.measuring import Job
@@ -39,13 +40,9 @@ _ONLY_FOR = {
     "corpus": ["hotpotqa", "fever", "webshop"],
     "oracle": ["hotpotqa", "fever"],
     "data": list(BENCHMARKS),
-    **{flag: [_OWN] for flag in ("agent", "queue", "grader", "docs", "check")},
+    **{name: [_OWN] for name in ("agent", "queue", "grader", "docs", "check")},
 }
 _PYTHON = re.compile(r".+\.py(?::\w+)?")
-
-
-def _option(panel: str, metavar: str | None, help: str, *names: str, **more: Any) -> Any:
-    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **more)
 
 
 @spread(Recipe)
@@ -59,34 +56,34 @@ def evaluate(
     queue: Queue = None,
     address: Address = None,
     namespace: Namespace = None,
-    data: Annotated[Path | None, _option("Cases", "PATH", "A benchmark's own file.")] = None,
-    corpus: Annotated[Path | None, _option("Cases", "FILE", "What a benchmark searches.")] = None,
-    skip: Annotated[int, _option("Cases", "N", "Leave out the first N.", min=0)] = 0,
-    every: Annotated[int, _option("Cases", "N", "Of the rest, take every Nth.", min=1)] = 1,
-    limit: Annotated[int | None, _option("Cases", "N", "Run at most N.", min=1)] = None,
-    repeat: Annotated[int, _option("Cases", "K", "Runs of each, for pass@k and pass^k.")] = 1,
+    data: Annotated[Path | None, flag("Cases", "PATH", "A benchmark's own file.")] = None,
+    corpus: Annotated[Path | None, flag("Cases", "FILE", "What a benchmark searches.")] = None,
+    skip: Annotated[int, flag("Cases", "N", "Leave out the first N.", min=0)] = 0,
+    every: Annotated[int, flag("Cases", "N", "Of the rest, take every Nth.", min=1)] = 1,
+    limit: Annotated[int | None, flag("Cases", "N", "Run at most N.", min=1)] = None,
+    repeat: Annotated[int, flag("Cases", "K", "Runs of each, for pass@k and pass^k.")] = 1,
     concurrency: Annotated[
-        int | None, _option("Cases", "N", "Runs at once: 4, or 1 with the embedded model.")
+        int | None, flag("Cases", "N", "Runs at once: 4, or 1 with the embedded model.")
     ] = None,
     grader: Annotated[
         list[str] | None,
-        _option("Grading", "NAME", "One more to pass: built in, or FILE.py:NAME. May be repeated."),
+        flag("Grading", "NAME", "One more to pass: built in, or FILE.py:NAME. May be repeated."),
     ] = None,
     marker: Annotated[
-        str | None, _option("Grading", "MODEL", "Marks and diagnoses. By default the agent's.")
+        str | None, flag("Grading", "MODEL", "Marks and diagnoses. By default the agent's.")
     ] = None,
     diagnose_by_model: Annotated[
-        bool, _option("Grading", None, "Ask it why each run failed.", "--diagnose-by-model")
+        bool, flag("Grading", None, "Ask it why each run failed.", "--diagnose-by-model")
     ] = False,
     oracle: Annotated[
-        bool, _option("Grading", None, "Tell reflexion if it is right, by the key.", "--oracle")
+        bool, flag("Grading", None, "Tell reflexion if it is right, by the key.", "--oracle")
     ] = False,
     threshold: Annotated[
-        float | None, _option("Grading", "RATE", "Exit 1 if fewer pass: 0 to 1.", min=0, max=1)
+        float | None, flag("Grading", "RATE", "Exit 1 if fewer pass: 0 to 1.", min=0, max=1)
     ] = None,
-    total_cost: Annotated[float | None, _option("Limits", "DOLLARS", "For all the runs.")] = None,
-    total_tokens: Annotated[int | None, _option("Limits", "N", "For all the runs.")] = None,
-    total_seconds: Annotated[float | None, _option("Limits", "N", "For all the runs.")] = None,
+    total_cost: Annotated[float | None, flag("Limits", "DOLLARS", "For all the runs.")] = None,
+    total_tokens: Annotated[int | None, flag("Limits", "N", "For all the runs.")] = None,
+    total_seconds: Annotated[float | None, flag("Limits", "N", "For all the runs.")] = None,
     html: HtmlFile = None,
     csv: CsvFile = None,
     id: NewId = None,
@@ -131,10 +128,10 @@ def evaluate(
 
 
 def _refuse_misplaced(task: str, **given: object) -> None:
-    for flag, value in given.items():
-        if value and task not in _ONLY_FOR[flag]:
-            where = "a benchmark" if flag == "data" else " and ".join(_ONLY_FOR[flag])
-            raise SetupError(f"--{flag} is for {where}, and not for {task}")
+    for name, value in given.items():
+        if value and task not in _ONLY_FOR[name]:
+            where = "a benchmark" if name == "data" else " and ".join(_ONLY_FOR[name])
+            raise SetupError(f"--{name} is for {where}, and not for {task}")
 
 
 def _own(recipe: Recipe, job: Job, agent_name: str | None, graders: list[str]) -> Setup:

@@ -37,8 +37,8 @@ HtmlFile = Annotated[
 CsvFile = Annotated[Path | None, Option("--csv", metavar="FILE", help="Write a row for each run.")]
 
 
-def _flag(panel: str, metavar: str | None, help: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel)
+def flag(panel: str, metavar: str | None, help: str, *names: str, **bounds: Any) -> Any:
+    return Option(*names, metavar=metavar, help=help, rich_help_panel=panel, **bounds)
 
 
 @dataclass(frozen=True)
@@ -47,75 +47,73 @@ class Recipe:
 
     model: Annotated[
         str | None,
-        _flag(
+        flag(
             "Agent", "NAME", "local, local:SOURCE, or openai:, anthropic:, gemini: or ollama:NAME."
         ),
     ] = None
     strategy: Annotated[
         str | None,
-        _flag(
+        flag(
             "Agent",
             "NAME",
             "react (the default), act, io, cot, cot-sc, plan, lats, tot-bfs, tot-dfs or reflexion. "
             "The last five nest, as in 'plan(lats)'.",
         ),
     ] = None
-    protocol: Annotated[str | None, _flag("Agent", "NAME", "auto, native or text.")] = None
-    thoughts: Annotated[str | None, _flag("Agent", "KIND", "sparse or dense.")] = None
-    instructions: Annotated[str | None, _flag("Agent", "TEXT", "For the system prompt.")] = None
+    protocol: Annotated[str | None, flag("Agent", "NAME", "auto, native or text.")] = None
+    thoughts: Annotated[str | None, flag("Agent", "KIND", "sparse or dense.")] = None
+    instructions: Annotated[str | None, flag("Agent", "TEXT", "For the system prompt.")] = None
     branches: Annotated[
-        int | None, _flag("Deliberation", "N", "The children of each node of a search.")
+        int | None, flag("Deliberation", "N", "The children of each node of a search.")
     ] = None
-    beam: Annotated[int | None, _flag("Deliberation", "N", "The nodes kept at each level.")] = None
-    planner: Annotated[str | None, _flag("Deliberation", "MODEL", "Writes the plan.")] = None
+    beam: Annotated[int | None, flag("Deliberation", "N", "The nodes kept at each level.")] = None
+    planner: Annotated[str | None, flag("Deliberation", "MODEL", "Writes the plan.")] = None
     review: Annotated[
-        bool, _flag("Deliberation", None, "Ask a person about each plan.", "--review")
+        bool, flag("Deliberation", None, "Ask a person about each plan.", "--review")
     ] = False
-    trials: Annotated[int | None, _flag("Learning", "N", "Reflexion's; 3 by default.")] = None
-    reflector: Annotated[str | None, _flag("Learning", "MODEL", "Writes the lessons.")] = None
+    trials: Annotated[int | None, flag("Learning", "N", "Reflexion's; 3 by default.")] = None
+    reflector: Annotated[str | None, flag("Learning", "MODEL", "Writes the lessons.")] = None
     no_lessons: Annotated[
-        bool, _flag("Learning", None, "Only try again, as a baseline.", "--no-lessons")
+        bool, flag("Learning", None, "Only try again, as a baseline.", "--no-lessons")
     ] = False
     memory: Annotated[
-        str | None, _flag("Learning", "NAME", "Recall lessons and examples, and keep new ones.")
+        str | None, flag("Learning", "NAME", "Recall lessons and examples, and keep new ones.")
     ] = None
     freeze_memory: Annotated[
-        bool, _flag("Learning", None, "Recall, but keep nothing.", "--freeze-memory")
+        bool, flag("Learning", None, "Recall, but keep nothing.", "--freeze-memory")
     ] = False
-    docs: Annotated[str | None, _flag("Tools", "PATH", "A folder or file to search.")] = None
-    wikipedia: Annotated[bool, _flag("Tools", None, "Search Wikipedia.", "--wikipedia")] = False
+    docs: Annotated[str | None, flag("Tools", "PATH", "A folder or file to search.")] = None
+    wikipedia: Annotated[bool, flag("Tools", None, "Search Wikipedia.", "--wikipedia")] = False
     tools: Annotated[
-        list[str] | None, _flag("Tools", "FILE.py", "Offer its decorated tools. May be repeated.")
+        list[str] | None, flag("Tools", "FILE.py", "Offer its decorated tools. May be repeated.")
     ] = None
     mcp: Annotated[
         list[str] | None,
-        _flag("Tools", "SERVER", "An MCP server: a command, a URL or FILE.json. May be repeated."),
+        flag("Tools", "SERVER", "An MCP server: a command, a URL or FILE.json. May be repeated."),
     ] = None
     trust_mcp: Annotated[
-        bool, _flag("Tools", None, "Believe which tools they say only read.", "--trust-mcp")
+        bool, flag("Tools", None, "Believe which tools they say only read.", "--trust-mcp")
     ] = False
-    web: Annotated[bool, _flag("Tools", None, "Search the web and read pages.", "--web")] = False
+    web: Annotated[bool, flag("Tools", None, "Search the web and read pages.", "--web")] = False
     check: Annotated[
         str | None,
-        _flag(
-            "Guards", "COMMAND", "Reads the answer; exit 0 accepts, else its output is feedback."
-        ),
+        flag("Guards", "COMMAND", "Reads the answer; exit 0 accepts, else its output is feedback."),
     ] = None
-    critic: Annotated[str | None, _flag("Guards", "MODEL", "Reviews each step.")] = None
-    grounding: Annotated[str | None, _flag("Guards", "MODE", "off, flag or strict.")] = None
+    critic: Annotated[str | None, flag("Guards", "MODEL", "Reviews each step.")] = None
+    grounding: Annotated[str | None, flag("Guards", "MODE", "off, flag or strict.")] = None
     max_steps: Annotated[
-        int | None, _flag("Limits", "N", "30 by default; more for a search, plan or trials.")
+        int | None, flag("Limits", "N", "30 by default; more for a search, plan or trials.")
     ] = None
-    max_tokens: Annotated[int | None, _flag("Limits", "N", "In and out together.")] = None
-    max_cost: Annotated[float | None, _flag("Limits", "DOLLARS", "Needs a price.")] = None
+    max_tokens: Annotated[int | None, flag("Limits", "N", "In and out together.")] = None
+    max_cost: Annotated[float | None, flag("Limits", "DOLLARS", "Needs a price.")] = None
     price: Annotated[
-        str | None, _flag("Limits", "IN,OUT", "The model's, in dollars a million tokens.")
+        str | None, flag("Limits", "IN,OUT", "The model's, in dollars a million tokens.")
     ] = None
-    max_seconds: Annotated[float | None, _flag("Limits", "N", "For this command.")] = None
+    max_seconds: Annotated[float | None, flag("Limits", "N", "For this command.")] = None
     max_concurrency: Annotated[
-        int | None, _flag("Limits", "N", "Model calls at once; 64 by default.")
+        int | None, flag("Limits", "N", "Model calls at once; 64 by default.")
     ] = None
-    tool_timeout: Annotated[float | None, _flag("Limits", "SECONDS", "60 by default.")] = None
+    tool_timeout: Annotated[float | None, flag("Limits", "SECONDS", "60 by default.")] = None
 
 
 def spread(flags: Any) -> Callable[[Any], Callable[..., None]]:

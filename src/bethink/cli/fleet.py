@@ -17,14 +17,13 @@ from bethink.cli.assembly import own_agent
 from bethink.cli.flags import Address, AsJson, Namespace, Queue, Recipe, RunId, StorePath, spread
 from bethink.cli.terminal import emit, say
 from bethink.core.errors import SetupError
-from bethink.core.events import Decision, Resumed, Started
+from bethink.core.events import Decision
 from bethink.core.messages import digest, new_id
 from bethink.core.text import shorten
 from bethink.evals import cases
 from bethink.evals.records import read_text
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
-from bethink.store import QUEUE
 
 if TYPE_CHECKING:
     from bethink.cluster import Cluster
@@ -121,12 +120,6 @@ def cancel(reach: Reach, id: RunId, as_json: AsJson = False) -> None:
     if as_json:
         emit({"cancelled": id})
     say(f"Run {id} will stop before its next call.", "dim")
-
-
-def queue_of(result: Result) -> str | None:
-    """Of a run that a worker drove last."""
-    *_, last = (event for event in result.trace if isinstance(event, Started | Resumed))
-    return last.metadata.get(QUEUE)
 
 
 def resume(reach: Reach, id: str, decision: Decision | None, as_json: bool) -> None:

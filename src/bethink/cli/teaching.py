@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
@@ -17,7 +18,7 @@ from typer import Argument, Option
 from bethink import evals
 from bethink import train as teaching
 from bethink.cli import score_views
-from bethink.cli.flags import AsJson, StorePath, spread
+from bethink.cli.flags import AsJson, StorePath, flag, spread
 from bethink.cli.saving import writable
 from bethink.cli.terminal import console, emit, output_diverted, say
 from bethink.cli.user_code import grader_named
@@ -100,8 +101,7 @@ def _tell_of(done: teaching.Exported, file: Path) -> None:
     score_views.table({name: f"{n:,}" for name, n in counts.items() if n}, stderr=True)
 
 
-def _flag(metavar: str | None, help: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=help, rich_help_panel="Training")
+_flag = partial(flag, "Training")
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
 from bethink.journal import is_postgres, location_of
-from bethink.runtime.result import Result
-from bethink.store import Store
+from bethink.runtime.result import Result, metadata_of
+from bethink.store import QUEUE, Store
 
 After = Annotated[
     str | None, Option(metavar="ID", help="Continue that run's conversation, with its flags.")
@@ -89,7 +89,8 @@ def resume(
     decision = deciding.from_flags(
         note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
     )
-    if is_postgres(location_of(store)) and (queue := fleet.queue_of(Store(store).result(id))):
+    may_be_queued = is_postgres(location_of(store))
+    if may_be_queued and (queue := metadata_of(Store(store).result(id)).get(QUEUE)):
         if recipe != Recipe():
             raise SetupError(f"run {id!r} is the cluster's: its agent is as the workers have it")
         return fleet.resume(fleet.Reach(queue, address, namespace, store), id, decision, as_json)

@@ -123,6 +123,12 @@ class Tool:
         return names[0] if len(names) == 1 else None
 
 
+def referred_to(reference: str, root: Json) -> Json:
+    """What a "$ref" names among a schema's definitions, or None."""
+    defined = root.get("$defs") or root.get("definitions") or {}
+    return defined.get(reference.rpartition("/")[2])
+
+
 @runtime_checkable
 class Toolset(Protocol):
     """Tools that need something kept open for the length of a run, such as a connection."""

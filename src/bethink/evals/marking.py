@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bethink.agent import Agent
+from bethink.core.events import Journal
 from bethink.core.grades import Diagnosis, Fault, Grade
 from bethink.core.messages import Json, digest
 from bethink.core.model import Model
@@ -36,7 +37,7 @@ class _Finding:
 @dataclass(frozen=True)
 class Marker:
     model: Model
-    journal: Any
+    journal: Journal
 
     def rubric(self, result: Result, case: Case) -> Mark:
         if not case.rubric:

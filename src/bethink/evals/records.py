@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from bethink.core.errors import SetupError
-from bethink.core.messages import Json, digest, new_id
+from bethink.core.files import write_whole
+from bethink.core.messages import Json, digest
 from bethink.core.settings import cache_folder
 from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
 
@@ -62,7 +63,5 @@ def as_corpus(pages: dict[str, list[str]]) -> Path:
     corpus = cache_folder() / "corpora" / f"{digest(text)}.jsonl"
     if not corpus.exists():
         corpus.parent.mkdir(parents=True, exist_ok=True)
-        scratch = corpus.with_suffix(f".{new_id()}")
-        scratch.write_text(text)
-        scratch.replace(corpus)
+        write_whole(corpus, [text.encode()])
     return corpus

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
+from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.state import Judge, Step
 from bethink.core.tool import Tool
@@ -39,8 +40,7 @@ class Guards:
             raise SetupError(f"observation must be at least {bounding.LEAST} characters, or None")
         if self.compact_at is not None and not 0 < self.compact_at <= 1:
             raise SetupError("compact_at must be above 0 and at most 1, or None")
-        if self.grounding not in ("off", "flag", "strict"):
-            raise SetupError(f"grounding must be off, flag or strict, not {self.grounding!r}")
+        checks.one_of("grounding", self.grounding, ("off", "flag", "strict"))
         if min(self.retries, self.rejections) < 0:
             raise SetupError("retries and rejections cannot be negative")
 

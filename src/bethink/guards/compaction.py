@@ -15,7 +15,7 @@ from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.guards import bounding, passages
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
-from bethink.strategies import outline
+from bethink.strategies.plan import outline
 
 _TRIES = 3
 _SMALLEST_GUESS = 2048  # tokens
@@ -58,9 +58,8 @@ def _tokens(state: State) -> int:
 
 
 def _since_reply(state: State) -> list[Message]:
-    return list(takewhile(lambda message: message.role != "assistant", reversed(state.history)))[
-        ::-1
-    ]
+    newest_first = takewhile(lambda message: message.role != "assistant", reversed(state.history))
+    return list(newest_first)[::-1]
 
 
 def _size(messages: Iterable[Message]) -> int:

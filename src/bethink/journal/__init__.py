@@ -9,10 +9,10 @@ from bethink.core.errors import SetupError
 from bethink.core.events import Journal
 from bethink.core.settings import default_store, missing_extra
 
-Store = str | os.PathLike[str] | None
+Location = str | os.PathLike[str] | None
 
 
-def open_journal(store: Store) -> Journal:
+def open_journal(store: Location) -> Journal:
     """Nothing is touched until the journal is first used."""
     location = location_of(store)
     if is_postgres(location):
@@ -27,7 +27,7 @@ def open_journal(store: Store) -> Journal:
     return SqliteJournal.temporary() if location == ":memory:" else SqliteJournal(Path(location))
 
 
-def location_of(store: Store) -> str:
+def location_of(store: Location) -> str:
     """One that stands in any folder."""
     location = os.fspath(store or default_store()).strip()
     if is_postgres(location) or location == ":memory:":

@@ -8,7 +8,7 @@ from bethink.core.episode import TOOL
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import Example
 from bethink.core.text import shorten
-from bethink.core.tool import Tool
+from bethink.core.tool import Tool, referred_to
 
 GO_ON = "Go on from that thought, straight to your action or answer."
 
@@ -43,8 +43,7 @@ def _shape(schema: Json, root: Json, depth: int = 0) -> str:
     if not isinstance(schema, dict) or depth > 8:
         return "any"
     if "$ref" in schema:
-        defined = root.get("$defs") or root.get("definitions") or {}
-        return _shape(defined.get(schema["$ref"].rpartition("/")[2]), root, depth + 3)
+        return _shape(referred_to(schema["$ref"], root), root, depth + 3)
     if "enum" in schema or "const" in schema:
         return " | ".join(map(json.dumps, schema.get("enum") or [schema.get("const")]))
     if union := schema.get("anyOf") or schema.get("oneOf"):

@@ -19,11 +19,12 @@ from bethink.core.events import (
     Paused,
     Question,
     Replied,
+    Resumed,
     Started,
     Status,
     Thought,
 )
-from bethink.core.messages import Call
+from bethink.core.messages import Call, Json
 from bethink.core.model import Usage
 from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
@@ -101,6 +102,8 @@ class Result:
 class RunError(BethinkError):
     """A run is not done. `result` holds its work."""
 
+    result: Result
+
     def __init__(self, result: Result) -> None:
         super().__init__(result)
         self.result = result
@@ -161,6 +164,12 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
         seconds=_busy(entries),
         reward=episode.reward if (episode := episode_in(end.world)) else None,
     )
+
+
+def metadata_of(result: Result) -> dict[str, Json]:
+    """Of the agent that drove it last."""
+    *_, last = (event for event in result.trace if isinstance(event, Started | Resumed))
+    return last.metadata
 
 
 def place_of(node: Node) -> tuple[list[str], list[str]]:

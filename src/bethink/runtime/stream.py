@@ -15,6 +15,8 @@ Put = Callable[[Event | Delta], None]
 class Stream:
     """Iterate over it, with `for` or `async for`. Leaving early leaves a run that resumes."""
 
+    id: str
+
     def __init__(self, id: str, drive: Callable[[Put], Awaitable[Result]]) -> None:
         self.id = id
         self._drive = drive

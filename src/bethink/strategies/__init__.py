@@ -104,32 +104,55 @@ def acts(strategy: Strategy) -> bool:
 
 
 def name_of(strategy: Strategy) -> str:
-    if isinstance(strategy, str):
-        return strategy
-    is_tree = isinstance(strategy, TreeOfThoughts)
-    name = f"tot-{vars(strategy)['search']}" if is_tree else type(strategy).__name__.lower()
-    is_usual = strategy.inner == (None if is_tree else "react")
-    return name if is_usual or not strategy.inner else f"{name}({name_of(strategy.inner)})"
+    match strategy:
+        case str():
+            return strategy
+        case TreeOfThoughts():
+            name, usual = f"tot-{strategy.search}", None
+        case _:
+            name, usual = type(strategy).__name__.lower(), "react"
+    inner = strategy.inner
+    return f"{name}({name_of(inner)})" if inner and inner != usual else name
 
 
 def models_of(strategy: Strategy) -> list[str | Model]:
     """Those of its planners, reflectors and judges."""
-    models = []
-    for level in levels(strategy):
-        judges = thoughts.raters(level) if isinstance(level, TreeOfThoughts) else []
-        for judge in (*judges, getattr(level, "judge", None), getattr(level, "evaluator", None)):
-            models += [judge.model] if isinstance(judge, Value | Vote | UnitTests) else []
-        models += [getattr(level, "planner", None), getattr(level, "reflector", None)]
-    return [model for model in models if model is not None]
+    return [model for level in levels(strategy) for model in _models(level) if model is not None]
+
+
+def _models(level: Strategy) -> list[str | Model | None]:
+    match level:
+        case Plan():
+            return [level.planner]
+        case Lats():
+            return [_model_of(level.judge), level.reflector]
+        case Reflexion():
+            return [_model_of(level.evaluator), level.reflector]
+        case TreeOfThoughts():
+            return list(map(_model_of, thoughts.raters(level)))
+    return []
+
+
+def _model_of(judge: object) -> str | Model | None:
+    return judge.model if isinstance(judge, Value | Vote | UnitTests) else None
 
 
 def reflector_of(strategy: Strategy) -> str | Model | None:
-    return next(filter(None, (getattr(one, "reflector", None) for one in levels(strategy))), None)
+    named = (one.reflector for one in levels(strategy) if isinstance(one, Lats | Reflexion))
+    return next(filter(None, named), None)
 
 
 def breadth(strategy: Strategy) -> int:
     """How many steps it may take in place of one."""
-    return prod(
-        _ITEMS if isinstance(one, Plan) else getattr(one, "branches", getattr(one, "trials", 1))
-        for one in levels(strategy)
-    )
+    return prod(map(_breadth, levels(strategy)))
+
+
+def _breadth(level: Strategy) -> int:
+    match level:
+        case Plan():
+            return _ITEMS
+        case Reflexion():
+            return level.trials
+        case Lats() | TreeOfThoughts():
+            return level.branches
+    return 1

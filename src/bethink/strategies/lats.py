@@ -16,8 +16,9 @@ from bethink.core.state import Judge, State, Step, Verdict
 from bethink.judges.account import account
 from bethink.judges.rating import Value
 from bethink.runtime.run import current
-from bethink.strategies import outline, parts
+from bethink.strategies import parts
 from bethink.strategies.lessons import reflect
+from bethink.strategies.plan import outline
 from bethink.strategies.search import search
 from bethink.strategies.search.judging import Rater, check_rater, judge_of
 from bethink.strategies.search.orders import Search

@@ -6,7 +6,7 @@ from bethink.core.model import Request
 from bethink.core.state import State, Step
 from bethink.runtime.calling import act
 from bethink.runtime.run import current
-from bethink.strategies import guide, primer
+from bethink.strategies import leading, primer
 from bethink.strategies.turn import Kit, think
 
 
@@ -16,7 +16,7 @@ def react(kit: Kit) -> Step:
             return await act(state, state.held, kit.tools)
         request = request_for(state, kit)
         if state.traits.guided:
-            state, request = guide.lead(state, request, current().draw)
+            state, request = leading.lead(state, request, current().draw)
         state, reading = await think(state, request)
         return await act(state, reading.calls, kit.tools) if reading.calls else state
 

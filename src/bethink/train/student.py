@@ -100,7 +100,7 @@ class Student:
             torch.tensor(one, device=self.device) for one in (pack.tokens, pack.positions, taught)
         )
         is_short = self.device == "cpu" and len(tokens) <= _LONG
-        self._network.set_attn_implementation("eager" if is_short else "sdpa")  # whichever is faster
+        self._network.set_attn_implementation("eager" if is_short else "sdpa")  # the faster
         with torch.autocast(self.device, torch.bfloat16, enabled=_has_bf16(self.device)):
             output = self._network(
                 input_ids=tokens[None],
@@ -136,5 +136,5 @@ def _device() -> str:
 def _has_bf16(device: str) -> bool:
     """In hardware, where it is several times as fast. Emulated, it is slower."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

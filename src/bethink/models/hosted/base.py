@@ -1,4 +1,4 @@
-"""What every model behind a vendor's SDK has: a key, a client, a price, and lessons learnt."""
+"""What every model behind a vendor's SDK has: a key, a client, a price, and its quirks."""
 
 import asyncio
 import re
@@ -16,7 +16,7 @@ from bethink.core.settings import missing_extra, setting
 from bethink.core.threads import in_thread
 from bethink.models import failures
 from bethink.models.hosted import catalogue
-from bethink.models.hosted.lessons import Lessons
+from bethink.models.hosted.quirks import Quirks
 
 Options = dict[str, Json]
 
@@ -58,7 +58,7 @@ class HostedModel(ABC):
         self._base_url = base_url or setting(self._ADDRESS)
         self._key = (api_key or next(filter(None, map(setting, self._KEY)), "")).strip()
         self._given = None if client is None else self._adopt(client)
-        self._options, self._lessons = dict(options or {}), Lessons()
+        self._options, self._quirks = dict(options or {}), Quirks()
         self._clients: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncIterator[Any]]] = {}
 
     async def prepare(self) -> Traits:
@@ -69,13 +69,13 @@ class HostedModel(ABC):
         return self._traits()
 
     async def complete(self, prompt: Prompt) -> Completion:
-        prompt, options = self._lessons.applied(prompt), self._options_for(prompt)
+        prompt, options = self._quirks.applied(prompt), self._options_for(prompt)
         try:
             try:
                 completion = await self._exchange(await self._client(), prompt, options)
             except (RefusedError, ContextOverflowError) as error:
                 raise (
-                    self._lessons.learn(error, prompt, options, self._cap_names) or error
+                    self._quirks.learn(error, prompt, options, self._cap_names) or error
                 ) from None
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise failures.no_completion(repr(error)) from error
@@ -119,9 +119,7 @@ class HostedModel(ABC):
     def _options_for(self, prompt: Prompt) -> Options:
         options = self._wishes(prompt) | self._options
         caps = [prompt.max_tokens, *(options.pop(name, None) for name in self._cap_names)]
-        return self._lessons.allowed(
-            options, self._cap_names, min(filter(None, caps), default=None)
-        )
+        return self._quirks.allowed(options, self._cap_names, min(filter(None, caps), default=None))
 
     def _without_keys(self, message: str) -> str:
         """Some servers quote the key, and the message may have been cut in the middle of it."""

@@ -43,7 +43,7 @@ class OllamaModel(HostedModel):
             )
             asked = self._window or self._options.get("options", {}).get("num_ctx") or _WINDOW
             can = shown.capabilities
-            self._lessons.blind = can is not None and "vision" not in can
+            self._quirks.blind = can is not None and "vision" not in can
             native = None if can is None else "tools" in can
             window = min(asked, max(lengths, default=asked))
             self._shown = Traits(native, window=window, price=self._price or Price(0, 0))

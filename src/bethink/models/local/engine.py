@@ -67,9 +67,8 @@ class Engine:
             with self._seated(seats):
                 if abandoned.is_set():
                     return []
-                if (
-                    hear or is_lost or body.get("n", 1) > 1
-                ):  # only a stream gives each sample's usage
+                # Only a stream gives each sample's usage.
+                if hear or is_lost or body.get("n", 1) > 1:
                     return _streamed(handle, body, relay, abandoned, is_lost)
                 return [handle(body)]
 

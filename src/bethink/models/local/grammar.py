@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from bethink.core.messages import Json
 from bethink.core.model import Form, Plain
-from bethink.core.tool import Tool
+from bethink.core.tool import Tool, referred_to
 from bethink.models import notation
 
 MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
@@ -108,7 +108,7 @@ class _Rules:
     def value(self, schema: Json) -> str:
         match schema:
             case {"$ref": str(reference)}:
-                return self._referred(reference.rpartition("/")[2])
+                return self._referred(reference)
             case {"const": only}:
                 return _literal(json.dumps(only, ensure_ascii=False))
             case {"enum": [_, *_] as choices}:
@@ -146,9 +146,8 @@ class _Rules:
 
     def _referred(self, name: str) -> str:
         if name not in self.referred:  # named before it is written, since it may refer to itself
-            defined = self.root.get("$defs") or self.root.get("definitions") or {}
             self.referred[name] = self._rule("")
-            self.bodies[self.referred[name]] = self.value(defined.get(name))
+            self.bodies[self.referred[name]] = self.value(referred_to(name, self.root))
         return self.referred[name]
 
     def _rule(self, body: str) -> str:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from bethink.core.errors import ReplyError
 from bethink.core.messages import Call, Json
-from bethink.core.tool import Context, Tool
+from bethink.core.tool import Context, Tool, referred_to
 from bethink.models.replies.values import put, read_whole
 
 _NAMESPACE = re.compile(r"^(?:functions?|tools?|default_api)\.")
@@ -74,8 +74,7 @@ def _choices(schema: Json, root: Json, depth: int = 0) -> list[dict[str, Json]]:
     if not isinstance(schema, dict) or depth > 8:
         return [{}]
     if "$ref" in schema:
-        defined = root.get("$defs") or root.get("definitions") or {}
-        return _choices(defined.get(schema["$ref"].rpartition("/")[2]), root, depth + 1)
+        return _choices(referred_to(schema["$ref"], root), root, depth + 1)
     if union := schema.get("anyOf") or schema.get("oneOf"):
         return [choice for inner in union for choice in _choices(inner, root, depth + 1)]
     return [schema]

@@ -12,7 +12,8 @@ from pathlib import Path
 
 from bethink.core import words
 from bethink.core.errors import SetupError
-from bethink.core.messages import Json, digest, new_id
+from bethink.core.files import replacing
+from bethink.core.messages import Json, digest
 from bethink.core.settings import cache_folder, missing_extra
 from bethink.evals.records import read_records
 
@@ -65,16 +66,11 @@ class Catalogue:
 
 def _build(path: Path, index: Path) -> None:
     index.parent.mkdir(parents=True, exist_ok=True)
-    scratch = index.with_suffix(f".{new_id()}")
-    try:
-        with closing(sqlite3.connect(scratch)) as db, db:
-            db.execute("CREATE TABLE products (asin TEXT UNIQUE, data TEXT)")
-            db.execute("CREATE VIRTUAL TABLE words USING fts5(text, content='')")
-            for number, record in enumerate(_records(path), 1):
-                _add(db, _product(record, f"{path}: record {number}"))
-        scratch.replace(index)
-    finally:
-        scratch.unlink(missing_ok=True)
+    with replacing(index) as scratch, closing(sqlite3.connect(scratch)) as db, db:
+        db.execute("CREATE TABLE products (asin TEXT UNIQUE, data TEXT)")
+        db.execute("CREATE VIRTUAL TABLE words USING fts5(text, content='')")
+        for number, record in enumerate(_records(path), 1):
+            _add(db, _product(record, f"{path}: record {number}"))
 
 
 def _add(db: sqlite3.Connection, product: Product) -> None:

@@ -12,7 +12,7 @@ from bethink.core.model import Form, Request
 from bethink.core.state import State
 from bethink.core.tool import Tool
 from bethink.models import notation
-from bethink.strategies.playing import next_action
+from bethink.strategies.leading.episodes import next_action
 
 _MOST_LEADS = 2  # for one task; each page more costs seconds, and distracts
 

@@ -21,7 +21,7 @@ _STALE = re.compile(r"signature|encrypted.content|thinking\W{1,3}block", re.I)
 
 
 @dataclass
-class Lessons:
+class Quirks:
     refused: set[str] = field(default_factory=set)
     longest: int | None = None
     blind: bool = False

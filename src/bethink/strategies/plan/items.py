@@ -20,7 +20,8 @@ from bethink.models import notation
 from bethink.runtime.calling import changes_in
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import current
-from bethink.strategies import outline, parts
+from bethink.strategies import parts
+from bethink.strategies.plan import outline
 from bethink.strategies.turn import until_answered
 
 _PATIENCE = 10  # steps for one item

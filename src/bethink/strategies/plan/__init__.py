@@ -18,8 +18,9 @@ from bethink.runtime import people
 from bethink.runtime.asking import ask
 from bethink.runtime.halt import Halt, keeping
 from bethink.runtime.run import current
-from bethink.strategies import outline, parts
-from bethink.strategies.items import carry_on, reported
+from bethink.strategies import parts
+from bethink.strategies.plan import outline
+from bethink.strategies.plan.items import carry_on, reported
 from bethink.strategies.react import react
 from bethink.strategies.turn import Kit
 
