@@ -5,7 +5,7 @@ QUESTION ?= In which town was the designer of the Harrowgate Light born?
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-alfworld test-cluster test-live test-slow lint install programs
+.PHONY: demo test test-alfworld test-cluster test-install test-live test-slow lint install programs
 
 demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
@@ -22,7 +22,10 @@ test-cluster: .venv/dev programs
 		tests/cluster $(STORE_TESTS:%=tests/test_%.py)
 
 test-slow: .venv/dev
-	$(BIN)/pytest tests/slow --ignore tests/slow/test_alfworld.py
+	$(BIN)/pytest tests/slow --ignore tests/slow/test_alfworld.py --ignore tests/slow/test_install.py
+
+test-install: .venv/dev
+	$(BIN)/pytest tests/slow/test_install.py
 
 test-alfworld: .venv/dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[alfworld]"

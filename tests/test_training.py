@@ -97,9 +97,10 @@ def test_the_prompt_of_a_taught_model_never_changes_and_only_its_own_words_are_l
     ]
 
 
-def test_packing_changes_no_loss(tokenizer):
+def test_packing_changes_no_loss(tokenizer, monkeypatch):
     from bethink.train.student import Student
 
+    monkeypatch.setattr("bethink.train.student._has_bf16", lambda device: False)
     conversations = texts.read([Path(write(said("cat", "bad"), said("warm mud", "good")))])
     samples = texts.samples(conversations, tokenizer)
     [together], apart = texts.packs(samples, 0), [texts.packs([one], 0)[0] for one in samples]

@@ -7,9 +7,9 @@ import threading
 from aiohttp import web
 
 
-def serve(respond):
+def serve(respond, route="/v1/chat/completions"):
     app, loop = web.Application(client_max_size=2**26), asyncio.new_event_loop()
-    app.router.add_post("/v1/chat/completions", respond)
+    app.router.add_post(route, respond)
     loop.run_until_complete((runner := web.AppRunner(app)).setup())
     loop.run_until_complete(web.TCPSite(runner, "127.0.0.1", 0, backlog=1000).start())
     threading.Thread(target=loop.run_forever, daemon=True).start()

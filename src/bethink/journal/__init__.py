@@ -32,7 +32,7 @@ def location_of(store: Location) -> str:
     location = os.fspath(store or default_store()).strip()
     if is_postgres(location) or location == ":memory:":
         return location
-    if scheme := re.match(r"([\w+]{2,}):/", location):
+    if scheme := re.match(r"([\w+]+):/", location.removeprefix(Path(location).drive)):
         raise SetupError(
             f"a store is the path of a SQLite file or a postgresql:// URL, not a {scheme[1]}:/ one"
         )

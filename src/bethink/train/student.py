@@ -16,6 +16,7 @@ from bethink.models.local.llama import TAUGHT_ON, thread_count
 from bethink.train.texts import Pack
 
 _RANK = 16
+_SHORT = 768  # tokens; up to this, plain attention is quicker on a CPU than the fused kind
 _LONG = 1536  # tokens; past this, activations are computed again rather than kept
 
 
@@ -99,8 +100,8 @@ class Student:
         tokens, positions, places = (
             torch.tensor(one, device=self.device) for one in (pack.tokens, pack.positions, taught)
         )
-        is_short = self.device == "cpu" and len(tokens) <= _LONG
-        self._network.set_attn_implementation("eager" if is_short else "sdpa")  # the faster
+        is_short = self.device == "cpu" and len(tokens) <= _SHORT
+        self._network.set_attn_implementation("eager" if is_short else "sdpa")
         with torch.autocast(self.device, torch.bfloat16, enabled=_has_bf16(self.device)):
             output = self._network(
                 input_ids=tokens[None],
