@@ -30,7 +30,13 @@ def langchain(search, instructions):
 def dspy(search, instructions):
     import dspy
 
-    model = dspy.LM("openai/local", api_base=os.environ["OPENAI_BASE_URL"], cache=False, **SAMPLING)
+    model = dspy.LM(
+        "openai/local",
+        model_type="chat",
+        api_base=os.environ["OPENAI_BASE_URL"],
+        cache=False,
+        **SAMPLING,
+    )
     dspy.configure(lm=model, adapter=dspy.JSONAdapter())
     agent = dspy.ReAct(
         dspy.Signature("question -> answer", instructions), [search], max_iters=STEPS

@@ -91,7 +91,11 @@ def agno(tools, steps=None):
 def dspy(tools, steps=None):
     import dspy
 
-    dspy.configure(lm=dspy.LM("openai/test", api_base=os.environ["OPENAI_BASE_URL"], cache=False))
+    dspy.configure(
+        lm=dspy.LM(
+            "openai/test", model_type="chat", api_base=os.environ["OPENAI_BASE_URL"], cache=False
+        )
+    )
     agent = dspy.ReAct("task -> answer", tools, **({"max_iters": steps} if steps else {}))
 
     async def arun(task):

@@ -17,13 +17,15 @@ def serve(respond, route="/v1/chat/completions"):
 
 
 def is_dspy(request):
-    return "[[ ## completed ## ]]" in str(request["messages"][0]["content"])
+    return "<next_thought>" in str(request["messages"][0]["content"])
 
 
 def calling(request, name, arguments):
     """`arguments` is text, so that it may be broken."""
     if is_dspy(request):
-        return _fields(next_thought="Go on.", next_tool_name=name, next_tool_args=arguments)
+        calls = f'{{"tool_calls": [{{"name": "{name}", "args": {arguments}'
+        calls += "}]}\n</tool_calls>" * arguments.endswith("}")  # or else it was cut off
+        return {"content": f"<next_thought>\nGo on.\n</next_thought>\n\n<tool_calls>\n{calls}"}
     function = {"name": name, "arguments": arguments}
     call = {"id": f"call{len(request['messages'])}", "type": "function", "function": function}
     return {"content": None, "tool_calls": [call]}
@@ -31,12 +33,7 @@ def calling(request, name, arguments):
 
 def answering(request, answer):
     if is_dspy(request):
-        is_acting = "next_tool_name" in request["messages"][0]["content"]
-        return (
-            calling(request, "finish", "{}")
-            if is_acting
-            else _fields(reasoning="So.", answer=answer)
-        )
+        return calling(request, "submit", json.dumps({"answer": answer}))
     if any(tool["function"]["name"] == "final_answer" for tool in request.get("tools") or ()):
         return calling(request, "final_answer", json.dumps({"answer": answer}))
     return {"content": answer}
@@ -48,8 +45,3 @@ def completion(message, size, finish=None):
     usage = {"prompt_tokens": size // 4, "completion_tokens": 10, "total_tokens": size // 4 + 10}
     about = {"id": "1", "object": "chat.completion", "created": 1, "model": "test"}
     return about | {"choices": [choice], "usage": usage}
-
-
-def _fields(**fields):
-    marked = "".join(f"[[ ## {name} ## ]]\n{text}\n\n" for name, text in fields.items())
-    return {"content": f"{marked}[[ ## completed ## ]]"}
