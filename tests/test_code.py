@@ -65,6 +65,7 @@ def test_code_that_does_not_run_to_the_end_passes_nothing(answer, why):
         ("    return math.floor(2 * n)\n", True),
         ("return 2 * n", True),
         ("def double(n):\n    return 2 * n\nif __name__ == '__main__':\n    input()", True),
+        ("from __future__ import annotations\ndef double(n): return 2 * n", True),
         (WRONG, False),
         ("", False),
     ],

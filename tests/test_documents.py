@@ -42,6 +42,10 @@ RECORD = json.dumps({"title": "Quay", "sentences": [FACT]})
 FILES = {
     **{f"{code}.txt": FACT.encode(code) for code in ("utf-8-sig", "utf-16", "utf-16-le", "cp1252")},
     "page.html": f"<title>Quay</title><script>quay()</script><p>{FACT}".encode(),
+    **{
+        f"{label}.html": f"<meta charset={label}><p>{FACT}".encode("cp1252")
+        for label in ("latin-1", "us-ascii", "utf-16", "hex")
+    },
     "commas.csv": f'name,note\r\nQuay,"{FACT}"\r\n'.encode("utf-8-sig"),
     "semicolons.csv": f"name;note\r\nQuay;{FACT}\r\n".encode("cp1252"),
     "records.jsonl": json.dumps({"title": "Quay", "text": FACT}).encode(),
@@ -61,6 +65,11 @@ def test_formats_and_encodings(folder, name):
 def test_a_heading_that_spans_columns_is_not_taken_for_their_names(folder):
     (folder / "halls.csv").write_text("Details,,Values\nname,town,seats\nTarn Hall,Wells,640\n")
     assert "town: Wells; seats: 640" in search(Documents(folder), "Tarn Hall").text
+
+
+def test_a_heading_after_front_matter_is_the_title(folder):
+    (folder / "x.md").write_text(f"---\ntags: [harbour]\n---\n# The Quay\n\n{FACT}")
+    assert search(Documents(folder), "harbour cafe").sources[0].title == "The Quay"
 
 
 def test_pdf(folder):

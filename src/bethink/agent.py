@@ -1,6 +1,5 @@
 """The front door: a model, tools and a strategy, with the guards around them."""
 
-import json
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -11,7 +10,7 @@ from bethink import strategies
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
-from bethink.core.messages import Json, encodable, new_id
+from bethink.core.messages import Json, encodable, new_id, storable
 from bethink.core.model import Example, Model
 from bethink.core.tool import Tool
 from bethink.delegation import as_tool
@@ -221,7 +220,7 @@ def _run_id(given: str | None) -> str:
 
 def _as_json(metadata: Mapping[str, Json]) -> dict[str, Json]:
     try:
-        return dict(json.loads(encodable(json.dumps(dict(metadata), ensure_ascii=False))))
+        return dict(storable(dict(metadata)))
     except (TypeError, ValueError, RecursionError) as error:
         raise SetupError(f"metadata must be JSON: {error}") from None
 

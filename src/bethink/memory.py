@@ -14,7 +14,7 @@ from bethink.core.files import write_whole
 from bethink.core.memory import Memories, Remembered
 from bethink.core.messages import encodable
 from bethink.runtime.blocking import wait_for
-from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
+from bethink.tools.decoding import UnreadableError, decode, json_records, read_bytes
 
 _LONGEST = 20_000  # characters of an entry's text, or of its task
 _ENTRY = pydantic.TypeAdapter(Remembered)

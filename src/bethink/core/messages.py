@@ -38,6 +38,15 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
+def storable(value: Json) -> Json:
+    """As plain JSON, all of it encodable. Raises what `json.dumps` does."""
+    return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
+
+
+def as_text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 @dataclass(frozen=True)
 class Call:
     """A tool and its arguments. Only a native call has an `id`."""

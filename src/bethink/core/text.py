@@ -24,6 +24,15 @@ def ends(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[:half]} […] {text[len(text) - half :]}"
 
 
+def with_returns(text: str, place: int) -> int:
+    """Where a place in the text with its CRLFs made LFs is in the text itself."""
+    for line_end in re.finditer("\r\n", text):
+        if line_end.start() >= place:
+            break
+        place += 1
+    return place
+
+
 def normal_answer(text: str) -> str:
     """Without case, punctuation or articles, as HotpotQA's own scoring has it."""
     bare = text.lower().translate(str.maketrans("", "", string.punctuation))

@@ -1,13 +1,12 @@
 """A tool: a function that a model may call, and what calling it does to the world."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from bethink.core.messages import Call, Image, Json, digest, encodable
+from bethink.core.messages import Call, Image, Json, digest, storable
 
 Effect = Literal["read", "world", "external"]
 Arguments = tuple[list[Any], dict[str, Any]]
@@ -104,7 +103,7 @@ class Tool:
     def definition(self) -> dict[str, Json]:
         """All that a model is told about it, as plain JSON."""
         told = {"name": self.name, "description": self.description, "parameters": self.parameters}
-        return dict(json.loads(encodable(json.dumps(told, ensure_ascii=False))))
+        return dict(storable(told))
 
     @property
     def wire_name(self) -> str:

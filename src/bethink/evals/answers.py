@@ -1,11 +1,10 @@
 """Whether a text holds an expected answer, and is not only like it."""
 
-import json
 import re
 import unicodedata
 from decimal import Decimal
 
-from bethink.core.messages import Json
+from bethink.core.messages import Json, as_text
 from bethink.core.words import MARKS, UNSPACED
 
 _CURRENCY = "$¢£¥€₹₩₽"
@@ -20,7 +19,7 @@ _TOKEN = re.compile(
 
 def alternatives(expected: Json) -> list[str]:
     given = expected if isinstance(expected, list) else [expected]
-    return [one if isinstance(one, str) else json.dumps(one) for one in given if one is not None]
+    return [as_text(one) for one in given if one is not None]
 
 
 def holds(text: str, wanted: str) -> bool:

@@ -15,9 +15,9 @@ from unicodedata import normalize
 
 from bethink.agent import MAX_TASK
 from bethink.core.errors import SetupError
-from bethink.core.messages import Call, Json, digest, encodable
+from bethink.core.messages import Call, Json, digest, encodable, storable
 from bethink.evals.records import read_text
-from bethink.tools.documents.formats import UnreadableError, json_records
+from bethink.tools.decoding import UnreadableError, json_records
 from bethink.tools.documents.tables import rows_of
 
 _LONGEST_ID = 100
@@ -174,7 +174,7 @@ def _checked(record: Any) -> Case:
     if len(id := " ".join(str(case.id).split())) > _LONGEST_ID or not id.isprintable():
         raise ValueError(f"has an id that is not up to {_LONGEST_ID} printable characters")
     try:
-        expected = json.loads(encodable(json.dumps(case.expected, ensure_ascii=False)))
+        expected = storable(case.expected)
     except (TypeError, ValueError, RecursionError):
         raise ValueError("expects something that is not JSON") from None
     calls, forbidden = _calls(case.calls), _calls(case.forbidden)

@@ -8,7 +8,7 @@ from bethink.core.errors import SetupError
 from bethink.core.files import write_whole
 from bethink.core.messages import Json, digest
 from bethink.core.settings import cache_folder
-from bethink.tools.documents.formats import UnreadableError, decode, json_records, read_bytes
+from bethink.tools.decoding import UnreadableError, decode, json_records, read_bytes
 
 
 class _Named(Protocol):

@@ -9,7 +9,9 @@ from bethink.runtime.result import Result, Turn
 _INTENT = re.compile(
     r"\b(?:I(?:'ll| will| need to| should| must| have to| am going to)|let me|let's)\b(.*)", re.I
 )
-_REFUSAL = re.compile(r"\b(?:not|n't|never|no need to)\s+(?:need to\s+|have to\s+)?(\w+)", re.I)
+_REFUSAL = re.compile(
+    r"(?:\b(?:not|never|no need to)|n['’]t)\s+(?:need to\s+|have to\s+)?(\w+)", re.I
+)
 _LOOKING = re.compile(r"\W*(?:now |first |also |next )?(?:search|look (?:it )?up|check)\b", re.I)
 _CONCLUSION = re.compile(r"\bthe answer is\b(.+)", re.I)
 _LONGEST = 2000  # characters of the end of a thought

@@ -63,7 +63,8 @@ def evaluator(function: Callable[[State], Mark | Awaitable[Mark]]) -> Judge:
             case Verdict(decision="continue") as verdict:
                 return verdict
             case Verdict() as verdict:  # refused, whatever score was left in it by default
-                return Verdict(feedback=verdict.feedback, score=verdict.score % 1)
+                score = 0 if verdict.score == 1 else verdict.score
+                return Verdict(feedback=verdict.feedback, score=score)
             case str(feedback):
                 return Verdict(feedback=feedback, score=0)
             case mark if isinstance(mark, Real) and math.isfinite(mark):
@@ -78,8 +79,8 @@ def evaluator(function: Callable[[State], Mark | Awaitable[Mark]]) -> Judge:
 def recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
     """The user's code may look at the real world, so a resume reads its verdict back."""
 
-    def difference(recorded: Event | None) -> str:
-        return f"the {name} is now asked where the journal has {describe(recorded)}"
+    def difference(found: Event | None) -> str:
+        return f"the {name} is now asked where the journal has {describe(found)}"
 
     async def once(state: State) -> Verdict:
         async def perform(run: Run) -> Judged:

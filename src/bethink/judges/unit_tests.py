@@ -60,7 +60,7 @@ def by_tests(settings: UnitTests, speaker: Speaker | None) -> Judge:
         tests = settings.tests or await _written(states[0], settings.language, speaker)
 
         async def rate(state: State) -> Verdict:
-            code = f"{settings.setup}\n{testing.code_in(state.answer or '')}"
+            code = testing.after(settings.setup, testing.code_in(state.answer or ""))
             faults = await testing.failures(settings.sandbox, settings.language, code, tests)
             shown = faults[:1] if state.traits.guided else dict.fromkeys(faults)
             feedback = "\n".join(["Tests failed:", *shown]) if faults else ""

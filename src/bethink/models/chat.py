@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
-from bethink.core.messages import Image, Json, Message, encodable
+from bethink.core.messages import Image, Json, Message, encodable, storable
 from bethink.core.model import Completion, Hear, Prompt, Usage, counted
 from bethink.models import failures, wire
 
@@ -113,7 +113,7 @@ def _reasoning(message: Json) -> str:
 
 def _opaque(part: Json) -> Json:
     fields = {key: part[key] for key in _SENT_BACK if part.get(key)}
-    return fields and wire.storable(fields)
+    return fields and storable(fields)
 
 
 class Chunks:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bethink.core.messages import Json, Message, RawCall, digest, encodable
+from bethink.core.messages import Json, Message, RawCall, digest, encodable, storable
 
 
 def raw_calls(
@@ -20,10 +20,6 @@ def raw_calls(
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
         calls.append(RawCall(call_id, encodable(name or ""), encodable(arguments)))
     return tuple(calls)
-
-
-def storable(value: Json) -> Json:
-    return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
 
 
 def with_parts(reply: Message, format: str, parts: list[Json]) -> Message:

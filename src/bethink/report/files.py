@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from contextlib import suppress
 
@@ -11,7 +10,7 @@ import htpy as h
 from bethink.core.errors import BethinkError
 from bethink.core.events import Journal
 from bethink.core.grades import Graded
-from bethink.core.messages import Json
+from bethink.core.messages import Json, as_text
 from bethink.core.text import shorten
 from bethink.evals.comparison import Comparison
 from bethink.evals.evaluation import Evaluation
@@ -76,5 +75,5 @@ def _cell(value: Json) -> Json:
     """An apostrophe before what would be a formula keeps it text."""
     if value is None or isinstance(value, int | float):
         return value
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = as_text(value)
     return "'" * bool(_FORMULA.match(text)) + _CONTROL.sub("\ufffd", text.replace("\r\n", "\n"))

@@ -14,7 +14,7 @@ import htpy as h
 from htpy import Node
 from markupsafe import Markup
 
-_GOOD, _BAD = ("done", "passed", "fixed"), ("failed", "stuck", "wrong", "error", "broken")
+_GOOD, _BAD = ("done", "passed"), ("failed", "stuck", "wrong", "error")
 
 
 @cache

@@ -77,8 +77,10 @@ def against_cost(
     """`passes` has what each run that passed cost. Of `evals`, the first is this one."""
     most = 4 * _rounded_up(max([*passes, *(cost for _, cost, _ in evals)]) / 3.8 or 1)
     stairs = [(_x(0), 0.0)]
-    for count, cost in list(enumerate(sorted(passes), 1))[:: -max(len(passes) // 200, 1)][::-1]:
-        stairs += [(_x(cost / most), stairs[-1][1]), (_x(cost / most), count / runs)]
+    costs, stride = sorted(passes), max(len(passes) // 200, 1)
+    for count in reversed(range(len(costs), 0, -stride)):
+        x = _x(costs[count - 1] / most)
+        stairs += [(x, stairs[-1][1]), (x, count / runs)]
     points = [
         _point(_x(cost / most), rate, shorten(name, 18), is_other=number > 0)
         for number, (name, cost, rate) in enumerate(evals)

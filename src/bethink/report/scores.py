@@ -1,12 +1,12 @@
 """The pages of evals: the list, one by itself, and two side by side."""
 
-import json
 from collections.abc import Callable, Sequence
 
 import htpy as h
 from htpy import Node
 
 from bethink.core.grades import Graded
+from bethink.core.messages import as_text
 from bethink.core.model import Usage
 from bethink.core.text import shorten
 from bethink.evals.comparison import Comparison, Flip
@@ -157,7 +157,7 @@ def _against_cost(evaluation: Evaluation, peers: Sequence[Evaluation]) -> Node:
 def _cases(rows: Sequence[Graded], link: Link) -> Node:
     def line(row: Graded) -> list[Node]:
         to, task = link(row), shorten(row.task, 110) or row.case
-        expected = row.expected if isinstance(row.expected, str) else json.dumps(row.expected)
+        expected = as_text(row.expected)
         return [
             [page.stop(to, task) if to else task, h.small[row.case]],
             page.pill(wording.verdict(row)),

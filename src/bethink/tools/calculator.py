@@ -83,7 +83,8 @@ def calculate(expression: str) -> str:
 
 def _as_python(expression: str) -> str:
     text = expression.strip().rstrip("= ").translate(_SIGNS)
-    if not re.search(r"[a-z\d]\s*\(", text):  # in a function's brackets, commas part arguments
+    # Where a function takes several arguments, a comma parts them, unless others have a space.
+    if ", " in text or not re.search(r"\b(?:min|max|gcd|pow|round|log)\s*\(", text):
         text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
     return _LEADING_ZEROS.sub("", text) if "," not in text else text
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypedDict, Unpack, overload
 import docstring_parser
 import pydantic
 
+from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.tool import Arguments, Context, Effect, Tool, Toolset
@@ -53,10 +54,8 @@ def tool(
         raise SetupError(f"a tool has no option {min(unknown)!r}")
     schema, effect = options.pop("schema", None), options.pop("effect", "external")
     overrides: dict[str, Any] = dict(options)
-    if effect not in typing.get_args(Effect):
-        raise SetupError(f"effect must be 'read', 'world' or 'external', not {effect!r}")
-    if not isinstance(timeout := options.get("timeout", 1), int | float) or not timeout > 0:
-        raise SetupError(f"timeout must be a number of seconds above 0, not {timeout!r}")
+    checks.one_of("effect", effect, typing.get_args(Effect))
+    checks.positive(int | float, timeout=options.get("timeout", 1))
 
     def define(function: Function) -> Tool:
         if not callable(function):

@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from bethink.core.errors import ToolError
-from bethink.tools.documents.formats import legacy_encoding, unmarked_utf16
+from bethink.core.text import with_returns
+from bethink.tools.decoding import legacy_encoding, unmarked_utf16
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _MARK = "\ufeff"
@@ -47,7 +48,8 @@ class TextFile:
             raise ToolError("`old` is not in the file. Copy it exactly, without line numbers.")
         if plain.find(old, start + 1) >= 0:
             raise ToolError("`old` is in the file more than once. Give more of the text around it.")
-        before, after = self.text[: self._at(start)], self.text[self._at(start + len(old)) :]
+        start, end = (with_returns(self.text, place) for place in (start, start + len(old)))
+        before, after = self.text[:start], self.text[end:]
         return replace(self, text=before + self._with_own_line_ends(new) + after)
 
     def encoded(self) -> bytes:
@@ -56,14 +58,6 @@ class TextFile:
         except UnicodeEncodeError as error:
             sign = error.object[error.start]
             raise ToolError(f"The file is in {self.encoding}, which has no {sign!r}.") from None
-
-    def _at(self, place: int) -> int:
-        """Where a place in the text with plain newlines is in the text itself."""
-        for pair in re.finditer("\r\n", self.text):
-            if pair.start() >= place:
-                break
-            place += 1
-        return place
 
     def _with_own_line_ends(self, text: str) -> str:
         usual = Counter(re.findall(_LINE_END, self.text)).most_common(1)

@@ -20,7 +20,7 @@ from bethink.tools.define import tool
 
 _CURSOR = "wikipedia"
 _TRIES = 4
-_LONGEST_WAIT = 15  # seconds; all the tries must fit in a tool's time-out
+_LONGEST_WAIT = 15  # seconds; all the waits must fit in a tool's time-out
 _LARGEST_REPLY = 10 * 2**20
 
 

@@ -79,7 +79,7 @@ def passes(answer: str, problem: Problem, sandbox: Sandbox) -> bool:
     """The answer may be the whole function, or only its body."""
     code, tests = testing.code_in(answer), [problem.hidden] if problem.hidden else problem.visible
     if re.search(rf"^\s*(?:pub )?(?:def|fn) {re.escape(problem.function)}\b", code, re.M):
-        code = f"{problem.setup}\n{code}"
+        code = testing.after(problem.setup, code)
     elif problem.language == "rust":
         code = problem.prompt + code + "\n}" * (code.count("{") == code.count("}"))
     else:

@@ -93,7 +93,7 @@ def solved(answer: str, puzzle: str) -> float:
     for span in reversed(spans):
         if len(numbers := re.findall(r"\d+", span)) == 4:
             with suppress(SyntaxError, ValueError, ZeroDivisionError, RecursionError, MemoryError):
-                is_24 = _value(ast.parse(span.strip(), mode="eval").body) == 24
+                is_24 = _value(ast.parse(span.rstrip(" (+*/-"), mode="eval").body) == 24
                 return float(is_24 and sorted(numbers) == sorted(puzzle.split()))
             break
     return 0.0

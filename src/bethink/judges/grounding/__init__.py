@@ -18,7 +18,7 @@ from bethink.judges.grounding.statements import LONGEST, names, statements, with
 _MOST_CLAIMS = 200
 _OPENING = 300  # characters, within which a page names its subject
 _MISS = re.compile(
-    r"\b(?:not f(?:ind|ound)|n't find|no (?:more )?(?:result|match|such)"
+    r"(?:\bnot|n['’]t) f(?:ind|ound)|\b(?:no (?:more )?(?:result|match|such)"
     r"|(?<!see )nothing|result is empty)",
     re.I,
 )

@@ -32,7 +32,9 @@ def verdict_in(reply: str, labels: Sequence[str]) -> list[str]:
     ):
         if found := re.findall(pattern, text):
             return [named[found[-1]]]
-    return [named[other] for other in named if denied and other != denied[-1]] * (len(named) == 2)
+    if denied and len(named) == 2:
+        return [named[other] for other in named if other != denied[-1]]
+    return []
 
 
 def _as_a_word(label: str) -> str:

@@ -33,7 +33,8 @@ def _lists(lines: list[str], pattern: re.Pattern[str]) -> list[Listed]:
         last = lists[-1][-1][0] if lists[-1] else None
         is_new = bool(number and last and number <= last and (last > 1 or "".join(between)))
         _extend(lists[-1], _close(between) if is_new else between)
-        lists += [[]] * is_new
+        if is_new:
+            lists.append([])
         lists[-1].append((number, found[3].strip()))
         between = []
     _extend(lists[-1], _close(between))

@@ -1,12 +1,12 @@
 """Reading a reply: one pass from left to right, from each mark to the next."""
 
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from bethink.core.errors import ReplyError
-from bethink.core.messages import Call, Message, RawCall
+from bethink.core.messages import Call, Message, RawCall, as_text
+from bethink.core.text import with_returns
 from bethink.core.tool import Tool
 from bethink.models.replies import syntax
 from bethink.models.replies.arguments import find_tool, unknown_tool
@@ -50,9 +50,7 @@ def read_text(text: str, tools: Sequence[Tool], *, prose: bool = False) -> Readi
     ending = syntax.ENDING.search(text, max(len(text) - 40, 0))
     body = text[: ending.start()] if ending else text
     reading = _Scan(body.replace("\r\n", "\n"), tools=tools, prose=prose).read()
-    return (
-        reading if reading.end is None else replace(reading, end=_with_returns(body, reading.end))
-    )
+    return reading if reading.end is None else replace(reading, end=with_returns(body, reading.end))
 
 
 def read_message(reply: Message, tools: Sequence[Tool], *, prose: bool) -> Reading:
@@ -81,15 +79,6 @@ def _native_call(raw: RawCall, tools: Sequence[Tool], *, cut: bool) -> Call:
         return replace(call_with(tool, given), id=raw.id)
     except ReplyError as error:
         return Call(raw.name or "?", {}, raw.id, str(error))
-
-
-def _with_returns(text: str, position: int) -> int:
-    """Map a position in text whose CRLFs were made LFs back to the text as it came."""
-    for line_end in re.finditer("\r\n", text):
-        if line_end.start() >= position:
-            break
-        position += 1
-    return position
 
 
 @dataclass
@@ -250,8 +239,7 @@ class _Scan(CallReader):
         if calls := tuple(call for call in self.found if call.tool != FINISH.name):
             return Reading(calls, thought=thought)
         if self.found:
-            given = self.found[0].args["answer"]
-            answer = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+            answer = as_text(self.found[0].args["answer"])
         if not answer or not answer.strip():
             raise ReplyError("The reply is empty.")
         return Reading(answer=answer.strip(), thought=thought)

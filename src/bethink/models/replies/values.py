@@ -3,6 +3,7 @@
 Nothing here completes a value. Text that ends inside one raises `CutOffError`.
 """
 
+import math
 import re
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _CLOSING_QUOTE = {
 }
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.S)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", **{c: c for c in "\\/\"'"}}
-_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,999})(\.\d+)?([eE][-+]?\d{1,2})?", re.ASCII)
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,999})(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
 _WORD = re.compile(r"[^\s,，{}\[\]()）\"]++")
 _KEY = re.compile(r"[\w$-]++")
 _KEYWORD = re.compile(r"(\w++)\s*+(?:=(?!=)|:(?=\s))")
@@ -86,7 +87,10 @@ def read_value(cursor: Cursor, depth: int = 0) -> Json:
     if word is None:
         raise cursor.unexpected("a value")
     if number := _NUMBER.fullmatch(word[0]):
-        return float(word[0]) if any(number.groups()) else int(word[0])
+        if not any(number.groups()):
+            return int(word[0])
+        if math.isfinite(float(word[0])):
+            return float(word[0])
     if word[0] in ("...", "…"):
         raise ReplyError("The arguments hold a placeholder. Write every value out.")
     return _CONSTANTS.get(word[0].lower(), word[0])

@@ -16,7 +16,8 @@ from pathlib import Path
 from bethink.core import words
 from bethink.core.errors import SetupError
 from bethink.core.messages import digest, encodable
-from bethink.tools.documents.formats import Page, UnreadableError, read_pages
+from bethink.tools.decoding import UnreadableError
+from bethink.tools.documents.formats import Page, read_pages
 
 FORMAT = 1  # part of the file's name: an index is only a cache, so a new format starts afresh
 PASSAGE_LENGTH = 1000

@@ -6,6 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.settings import missing_extra
@@ -56,8 +57,7 @@ class MCP:
         self._address = address_of(server, env, cwd, headers)
         if not (isinstance(trust, bool) and isinstance(approval, bool)):
             raise SetupError("trust and approval are True or False, for all of a server's tools")
-        if not (isinstance(start_timeout, int | float) and start_timeout > 0):
-            raise SetupError(f"start_timeout must be more than 0 seconds, not {start_timeout!r}")
+        checks.positive(int | float, start_timeout=start_timeout)
         self._trust, self._approval, self._prefix = trust, approval, prefix
         self._only = None if only is None else {only} if isinstance(only, str) else set(only)
         self._start_timeout = start_timeout

@@ -10,6 +10,7 @@ from bethink.tools.sandbox import Sandbox
 
 _FENCED = re.compile(r"^[ \t]*```[^\n`]*\n(.*?)(?:^[ \t]*```|\Z)", re.S | re.M)
 _DEFINES = re.compile(r"^(?:pub |async )?(?:def|class|fn|struct) ", re.M)
+_FUTURE = re.compile(r"^from __future__ import [\w, ]+$", re.M)
 
 # The code is not the main module, so a demonstration under `if __name__` does not run.
 _PYTHON = """\
@@ -46,6 +47,11 @@ fn main() {{
     }}
 }}
 """
+
+
+def after(setup: str, code: str) -> str:
+    """Python takes an import from `__future__` only at the top."""
+    return "\n".join([*_FUTURE.findall(code), setup, _FUTURE.sub("", code)])
 
 
 def code_in(answer: str) -> str:

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from http.client import responses
 from importlib.util import find_spec
 
+from bethink.core import checks
 from bethink.core.errors import SetupError, ToolError
 from bethink.core.messages import Call
 from bethink.core.settings import missing_extra, setting
@@ -37,9 +38,7 @@ class Web:
         max_bytes: int = 10_000_000,
         timeout: float = 30,
     ) -> None:
-        for name, limit in (("max_bytes", max_bytes), ("timeout", timeout)):
-            if not (isinstance(limit, int | float) and limit > 0):
-                raise SetupError(f"{name} must be a number above 0, not {limit!r}")
+        checks.positive(int | float, max_bytes=max_bytes, timeout=timeout)
         if isinstance(allow, str) or not isinstance(allow, Iterable):
             raise SetupError(f"allow must be a list of hosts and networks, not {allow!r}")
         searxng = searxng or setting("BETHINK_SEARXNG")

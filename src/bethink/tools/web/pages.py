@@ -11,7 +11,8 @@ from bethink.core.errors import ToolError
 from bethink.core.messages import Image
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
-from bethink.tools.documents.formats import UnreadableError, declared_encoding, decode, pdf_pages
+from bethink.tools.decoding import UnreadableError, decode_page
+from bethink.tools.documents.formats import pdf_pages
 from bethink.tools.web.fetching import Download
 
 _MOST_OTHER_LINKS = 40
@@ -25,9 +26,9 @@ def observe(page: Download, asked_for: str) -> Observation:
         if page.body.startswith(b"%PDF-"):
             text = _pdf(page.body)
         elif _is_html(page):
-            title, text = _html(_decoded(page), page.url)
+            title, text = _html(decode_page(page.body, page.charset), page.url)
         elif not images:
-            text = _decoded(page)
+            text = decode_page(page.body, page.charset)
         if not text.strip():
             raise UnreadableError("holds no text; it may need a browser that runs JavaScript")
     except UnreadableError as error:
@@ -52,13 +53,6 @@ def _images(page: Download) -> tuple[Image, ...]:
         if page.media_type.startswith("image/") and page.media_type != "image/svg+xml":
             raise ToolError(f"{page.url} cannot be shown: {error}.") from None
         return ()
-
-
-def _decoded(page: Download) -> str:
-    with suppress(LookupError, ValueError):
-        if (encoding := declared_encoding(page.body, page.charset)) != "ascii":
-            return decode(page.body, encoding)
-    return decode(page.body)
 
 
 def _pdf(body: bytes) -> str:

@@ -97,12 +97,12 @@ def _official(by_asin: dict[str, Json], path: Path, catalogue: Catalogue) -> Ite
         return reward.official(goal, bought, options, has, nouns)
 
     for asin, instructions in by_asin.items():
-        for number, one in enumerate(instructions if (product := catalogue.get(asin)) else (), 1):
-            if product and one["instruction_attributes"]:
-                id, most = f"{asin}-{number}", _limit(product, f"{asin}-{number}")
-                goal = Goal(
-                    product, one["instruction_options"], one["instruction_attributes"], most
-                )
+        if not (product := catalogue.get(asin)):
+            continue
+        for number, one in enumerate(instructions, 1):
+            if attributes_wanted := one["instruction_attributes"]:
+                most = _limit(product, id := f"{asin}-{number}")
+                goal = Goal(product, one["instruction_options"], attributes_wanted, most)
                 task = f"{one['instruction'].strip('.')}, and price lower than {most:.2f} dollars"
                 yield Errand(task, asin, id=id, reward=partial(worth, goal), is_official=True)
 

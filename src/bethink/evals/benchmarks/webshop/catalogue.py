@@ -5,6 +5,7 @@ import json
 import re
 import sqlite3
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -90,11 +91,13 @@ def _records(path: Path) -> Iterator[Json]:
         import ijson
     except ImportError as error:
         raise missing_extra("webshop", "WebShop's official files") from error
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        try:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             yield from ijson.items(file, "item")
-        except ijson.JSONError as error:
-            raise SetupError(f"{path} is not JSON: {error}") from None
+    except ijson.JSONError as error:
+        raise SetupError(f"{path} is not JSON: {error}") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise SetupError(f"{path} cannot be read: {error}") from None
 
 
 def _product(record: Json, place: str) -> Product:
