@@ -14,7 +14,7 @@ test: lint programs
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The tests of all that reads or writes a store are run again, on PostgreSQL.
-STORE_TESTS := journal stored durability memory specialists lats reflexion evals export viewer cli
+STORE_TESTS := journal stored world durability memory specialists lats reflexion evals export viewer cli
 
 test-cluster: .venv/dev programs
 	@sh tests/install_servers.sh

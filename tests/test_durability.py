@@ -7,7 +7,17 @@ from urllib.error import URLError
 
 import pytest
 
-from bethink import Agent, Context, Decision, DivergenceError, SetupError, Store, ToolError, tool
+from bethink import (
+    Agent,
+    Context,
+    Decision,
+    DecisionError,
+    DivergenceError,
+    SetupError,
+    Store,
+    ToolError,
+    tool,
+)
 from bethink.testing import ScriptedModel, assert_replays
 from shop import FIND, REFUND, Shop, sent
 
@@ -188,3 +198,23 @@ def test_a_fork_that_cannot_be_made_leaves_nothing(shop, wrong):
     with pytest.raises(SetupError):
         Agent(ScriptedModel([]), shop.tools).fork("r", **wrong)
     assert [run.id for run in Store().runs()] == ["r"]
+
+
+def test_a_decision_that_changed_code_never_reaches_is_not_kept():
+    shop = Shop(approval=True)
+    agent = Agent(ScriptedModel([REFUND, "ok"]), shop.tools)
+    question = agent.run("?", id="r").question
+    with pytest.raises(DivergenceError):
+        Agent(ScriptedModel([]), shop.tools, instructions="New").resume("r", Decision.approve())
+    assert (Store().result("r").status, Store().result("r").question) == ("waiting", question)
+    assert (agent.resume("r", Decision.deny()).status, shop.refunded) == ("done", [])
+
+
+def test_a_decision_that_is_sent_twice_does_not_answer_the_next_question():
+    shop, other = Shop(approval=True), replace(REFUND, args={"order": 18, "amount": 900})
+    agent = Agent(ScriptedModel([REFUND, other]), shop.tools)
+    about = agent.run("?", id="r").question.id
+    assert agent.resume("r", Decision.approve(), about=about).question.call == other
+    with pytest.raises(DecisionError, match="not the open one"):
+        agent.resume("r", Decision.approve(), about=about)
+    assert shop.refunded == [(17, 40)]

@@ -101,7 +101,7 @@ def test_an_outage_stops_it_and_scores_nothing():
 @pytest.mark.parametrize("concurrency", [1, 4])
 def test_the_budget_is_never_passed_and_what_it_cut_short_is_not_a_failure(concurrency):
     agent, cases = Agent(parrot(price=Price(1000, 1000))), [Case(f"Say {n}", n) for n in range(40)]
-    report = evals.evaluate(agent, cases, id="e", max_cost=0.5, concurrency=concurrency)
+    report = evals.evaluate(agent, cases, id="e", total_cost=0.5, concurrency=concurrency)
     assert (report.is_complete, report.pass_rate.value) == (False, 1)
     assert 0 < report.usage.cost <= 0.5
     assert evals.evaluate(agent, cases, id="e").is_complete
@@ -194,3 +194,15 @@ def test_what_is_wrong_is_found_before_any_run(server, flags, named):
     Path("cases.jsonl").write_text(json.dumps({"task": "Go"}))
     assert named in as_json("eval", "cases.jsonl", *flags, code=2)["error"]
     assert server.requests == []
+
+
+def test_diagnose_takes_an_eval_and_agrees_with_it(caplog):
+    agent = Agent(ScriptedModel([FIND, "a bulb", "2"]), Shop().tools)
+    cases = [Case("What is order 18?", "a kettle", id="a"), Case("1+1?", "2", id="b")]
+    assert evals.evaluate(agent, cases, id="e").failures == {"search_error": 1}
+    for ids in (["e"], ["e/a", "e/b"]):
+        [run] = as_json("diagnose", *ids)["runs"]
+        assert (run["id"], run["kind"]) == ("e/a", "search_error")
+    assert "name the file" in bethink("export", "e", code=2).stderr
+    evals.evaluate(agent, cases, id="e")
+    assert "finished runs are kept" in caplog.text

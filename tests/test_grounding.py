@@ -25,6 +25,7 @@ def answered(*answers, page=PAGE, task="Tell me of Ida Marsh", **options):
         "She said “Steel is patient…” (https://example.org/marsh).",
         "1. Marsh's bridges stand.\n2. Okoye et al. (2019) say so.",
         "Yes.",
+        "P4",
         "### Key Details\n**Total Cost:** 1.25M\n| Home Town |\n|--|\n| Tromsø |",
         "Step 2: Ask Ida Marsh for the PDF at 2:30 PM. (7) It is 17.5% done.",
         "Run this:\n```\nFoo(42)\n```",
@@ -70,8 +71,9 @@ def test_a_page_about_a_namesake_is_flagged(other):
     assert other in str(claim)
 
 
-def test_a_miss_that_repeats_the_query_supports_nothing():
-    result, _ = answered("Ida Marsh", page="Could not find Ida Marsh.", task="Who built it?")
+@pytest.mark.parametrize("miss", ["Could not find", "Couldn't find"])
+def test_a_miss_that_repeats_the_query_supports_nothing(miss):
+    result, _ = answered("Ida Marsh", page=f"{miss} Ida Marsh.", task="Who built it?")
     assert [claim.text for claim in result.ungrounded] == ["Ida Marsh"]
 
 

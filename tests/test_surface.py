@@ -14,28 +14,19 @@ import typer
 import bethink
 from bethink import cli
 from bethink.cli.flags import Recipe
-from bethink.core.events import Claim, Summary
 from bethink.core.grades import Evaluating
 from bethink.core.memory import Remembered
 from bethink.core.messages import Message
-from bethink.core.model import Usage
-from bethink.core.state import Receipt
 from bethink.evals.probing import Retaken
-from bethink.memory import Memory
 from bethink.models.replies.reader import Reading
 from bethink.report import server
-from bethink.runtime.result import Turn
-from bethink.runtime.stream import Stream
 from bethink.store import Copied
 from bethink.tools.define import Options
 from bethink.train.training import Fit
 
 REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
 MODULES = "", "events.", "testing.", "evals.", "train.", "cluster."
-RETURNED = (
-    *(Claim, Copied, Evaluating, Fit, Memory, Message, Reading),
-    *(Receipt, Remembered, Retaken, Stream, Summary, Turn, Usage),
-)
+RETURNED = Copied, Evaluating, Fit, Message, Reading, Remembered, Retaken
 PLUMBING = {"prepare", "complete", "open_tools"}
 ONLY = {  # of classes that the library's own code needs more of
     "Call": "tool args problem",
@@ -47,16 +38,17 @@ ONLY = {  # of classes that the library's own code needs more of
     "State": "task answer thought thoughts receipts latest steps world held lessons",
     "Receipt": "call observation effect step",
     "Tool": "name description parameters effect",
-    "Started": "task model strategy forked_from metadata parent",
+    "Started": "task model strategy forked_from metadata parent world",
     "Replied": "usage seconds step",
     "Observed": "call observation seconds",
     "Ended": "status answer reason",
     "Graded": "case run task status passed answer expected grades flagged diagnosis error by_trial "
     "group usage seconds steps",
 }
-MADE_BY_THE_LIBRARY = (
-    "Context Decision Result State Tool Comparison Diagnosis Estimate Evaluation Graded Probe"
-)
+MADE_BY_THE_LIBRARY = """
+    Claim Comparison Context Decision Diagnosis Estimate Evaluation Graded Memory Probe Receipt
+    Result State Stream Summary Tool Turn Usage
+"""
 
 
 def signature(function):

@@ -1,6 +1,7 @@
 from .agent import Agent
 from .core.errors import (
     BethinkError,
+    DecisionError,
     DivergenceError,
     ModelError,
     ReplyError,
@@ -8,15 +9,16 @@ from .core.errors import (
     StoreError,
     ToolError,
 )
-from .core.events import Decision
+from .core.events import Claim, Decision, Summary
 from .core.messages import Call, Image
-from .core.model import Example, Move, Price
-from .core.state import State, Verdict
+from .core.model import Example, Move, Price, Usage
+from .core.state import Receipt, State, Verdict
 from .core.tool import Context, Observation, Source, Tool
 from .guards import Guards
 from .judges.command import command_check
 from .judges.rating import Value, Vote
 from .judges.unit_tests import UnitTests
+from .memory import Memory
 from .models.hosted.anthropic import AnthropicModel
 from .models.hosted.gemini import GeminiModel
 from .models.hosted.ollama import OllamaModel
@@ -30,8 +32,10 @@ from .runtime.result import (
     Result,
     RunError,
     StuckError,
+    Turn,
     WaitingError,
 )
+from .runtime.stream import Stream
 from .store import Store
 from .strategies.lats import Lats
 from .strategies.plan import Plan
@@ -57,8 +61,10 @@ __all__ = [
     "Browser",
     "BudgetError",
     "Call",
+    "Claim",
     "Context",
     "Decision",
+    "DecisionError",
     "DivergenceError",
     "Documents",
     "Environment",
@@ -71,6 +77,7 @@ __all__ = [
     "InDoubtError",
     "Lats",
     "LocalModel",
+    "Memory",
     "ModelError",
     "Move",
     "Observation",
@@ -78,6 +85,7 @@ __all__ = [
     "OpenAIModel",
     "Plan",
     "Price",
+    "Receipt",
     "Reflexion",
     "ReplyError",
     "Result",
@@ -88,11 +96,15 @@ __all__ = [
     "State",
     "Store",
     "StoreError",
+    "Stream",
     "StuckError",
+    "Summary",
     "Tool",
     "ToolError",
     "TreeOfThoughts",
+    "Turn",
     "UnitTests",
+    "Usage",
     "Value",
     "Verdict",
     "Vote",

@@ -1,5 +1,6 @@
 """The front door: a model, tools and a strategy, with the guards around them."""
 
+import inspect
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,7 +11,7 @@ from bethink import strategies
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
-from bethink.core.messages import Json, encodable, new_id, storable
+from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Example, Model
 from bethink.core.tool import Tool
 from bethink.delegation import as_tool
@@ -25,6 +26,7 @@ from bethink.models.protocols import ProtocolName, Voice
 from bethink.models.replies.drafts import Drafts
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.budget import Limits
+from bethink.runtime.job import Job, World
 from bethink.runtime.log import Listener
 from bethink.runtime.result import Result
 from bethink.runtime.stream import Put, Stream
@@ -33,7 +35,6 @@ from bethink.strategies import Strategy
 from bethink.strategies.turn import Kit
 from bethink.tools.define import flattened, gather_tools
 
-MAX_TASK = 2_000_000  # characters
 _STEPS = 30
 
 log = logging.getLogger("bethink")
@@ -110,6 +111,8 @@ class Agent:
         checks.positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
         checks.positive(int | float | None, tool_timeout=tool_timeout)
         checks.must_be(Callable | None, "a function", check=check, on_event=on_event)
+        if inspect.iscoroutinefunction(on_event):
+            raise SetupError("on_event is not awaited: give a plain function, or use stream")
         checks.must_be(Guards | None, "a Guards", guards=guards)
         checks.must_be(str, "text", instructions=instructions)
         for example in examples or ():
@@ -142,25 +145,34 @@ class Agent:
             guards=guards,
             check=check,
             critic=critic,
-            metadata=_as_json(metadata or {}),
+            metadata=checks.json_object("metadata", metadata),
             listener=_harmless(on_event) if on_event else None,
             shape=shape,
             memory=Recollection(memory, memory_tokens, freeze_memory) if memory else None,
         )
 
-    def run(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
-        """Work on a task. `after` is the id of a run whose conversation this one continues.
+    def run(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> Result:
+        """Work on a task. With the id of a run of the same task, that run is resumed.
 
-        With the id of a run of the same task, that run is resumed and no second one is made.
+        Args:
+            after: The id of a run whose conversation this one continues.
+            world: JSON for the tools' `context.world`, such as whom the run is for. It is kept
+                with the run, and the model is not shown it.
         """
-        return wait_for(self.arun(task, id=id, after=after))
+        return wait_for(self.arun(task, id=id, after=after, world=world))
 
-    async def arun(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
-        return await self._driver.start(_run_id(id), checked_task(task), after)
+    async def arun(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> Result:
+        return await self._driver.start(_run_id(id), Job.checked(task, after, world))
 
-    def stream(self, task: str, *, id: str | None = None, after: str | None = None) -> Stream:
+    def stream(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> Stream:
         """As `run`, giving each event as it happens, and each reply as it is written."""
-        run_id, task, driver = _run_id(id), checked_task(task), self._driver
+        run_id, job, driver = _run_id(id), Job.checked(task, after, world), self._driver
 
         async def drive(put: Put) -> Result:
             drafts = Drafts(put)
@@ -170,16 +182,24 @@ class Agent:
                 if driver.listener:
                     driver.listener(event)
 
-            return await replace(driver, listener=both, hear=drafts.hear).start(run_id, task, after)
+            return await replace(driver, listener=both, hear=drafts.hear).start(run_id, job)
 
         return Stream(run_id, drive)
 
-    def resume(self, id: str, decision: Decision | None = None) -> Result:
-        """Go on from where a run stopped. `decision` answers its `result.question`."""
-        return wait_for(self.aresume(id, decision))
+    def resume(
+        self, id: str, decision: Decision | None = None, *, about: str | None = None
+    ) -> Result:
+        """Go on from where a run stopped. `decision` answers its `result.question`.
 
-    async def aresume(self, id: str, decision: Decision | None = None) -> Result:
-        return await self._driver.resume(id, decision)
+        With that question's id as `about`, a decision that comes twice or late is refused, and is
+        never taken for an answer to the next question.
+        """
+        return wait_for(self.aresume(id, decision, about=about))
+
+    async def aresume(
+        self, id: str, decision: Decision | None = None, *, about: str | None = None
+    ) -> Result:
+        return await self._driver.resume(id, decision, about=about)
 
     def as_tool(self, name: str, description: str) -> Tool:
         """This agent as a specialist, which works under its caller's budget and journal."""
@@ -206,23 +226,8 @@ class Agent:
         return wait_for(self._driver.fork(source, _run_id(id), step, observation, thought))
 
 
-def checked_task(task: str) -> str:
-    if not isinstance(task, str) or not task.strip():
-        raise SetupError("the task must be some text")
-    if len(task) > MAX_TASK:
-        raise SetupError(f"the task is longer than {MAX_TASK:,} characters; offer it as a document")
-    return encodable(task)
-
-
 def _run_id(given: str | None) -> str:
     return new_id() if given is None else checked_id(given)
-
-
-def _as_json(metadata: Mapping[str, Json]) -> dict[str, Json]:
-    try:
-        return dict(storable(dict(metadata)))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise SetupError(f"metadata must be JSON: {error}") from None
 
 
 def _harmless(listener: Listener) -> Listener:

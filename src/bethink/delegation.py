@@ -18,6 +18,7 @@ from bethink.driver import Driver
 from bethink.runtime import people
 from bethink.runtime.fork import external_calls
 from bethink.runtime.halt import Halt
+from bethink.runtime.job import Job
 from bethink.runtime.result import Result, spent
 from bethink.runtime.run import current
 from bethink.store import runs_inside, stem_of
@@ -39,7 +40,8 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
             done += external_calls(chain(*(await runs_inside(run.journal, [run.id])).values()))
         inner = replace(driver, journal=run.journal, name=name, parent=run.id, already_done=done)
         try:
-            result = await _attend(inner, f"{stem_of(run.id)}/{name}-{context.key[:8]}", task)
+            run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
+            result = await _attend(inner, run_id, Job(task, world=context.world))
         except BethinkError as error:
             raise Halt("failed", f"{name}: {error}") from error
         # What a resume can mend stops the caller too, or it would hand the task over afresh.
@@ -60,14 +62,14 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
     )
 
 
-async def _attend(driver: Driver, run_id: str, task: str) -> Result:
+async def _attend(driver: Driver, run_id: str, job: Job) -> Result:
     """Its questions are put to the person who attends to the outermost run."""
     run = current()
     # A crash leaves what it had spent in its own run only.
     usage, steps = spent(await run.journal.read(run_id))
     billed = spent([entry for entry in run.log.entries if entry.path.startswith(f"{run.path}/")])
     run.budget.spend(usage - billed[0], max(steps - billed[1], 0))
-    result = await driver.start(run_id, task, None)
+    result = await driver.start(run_id, job)
     while result.question:
         decided = sum(isinstance(event, Decision) for event in result.trace)
         with run.within(f"{run.path}/asks{decided}") as scope:

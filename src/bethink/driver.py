@@ -36,10 +36,11 @@ from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.fork import external_calls, forked
 from bethink.runtime.gate import Gate
 from bethink.runtime.halt import Halt
+from bethink.runtime.job import Job
 from bethink.runtime.log import Listener, Log
 from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
 from bethink.runtime.run import Run, Speaker, current, describe, enclosing_budget
-from bethink.store import checked_id, recorded, runs_inside
+from bethink.store import recorded, runs_inside
 from bethink.strategies import Strategy, acts, name_of, parts, reflector_of, turn_of
 from bethink.strategies.turn import Kit, until_answered
 from bethink.tools.define import gather_tools
@@ -71,15 +72,15 @@ class Driver:
     """The run that has this agent for a tool, by that name."""
     already_done: tuple[Call, ...] = ()
 
-    async def start(self, run_id: str, task: str, after: str | None) -> Result:
+    async def start(self, run_id: str, job: Job) -> Result:
         """An id that is already there is resumed, so a job that is retried does its work once."""
         if entries := await self.journal.read(run_id):
-            check_same_task(run_id, entries, task, after)
+            job.check_same(run_id, entries)
             return await self.resume(run_id, None)
-        follows = await conversation.end_of(self.journal, checked_id(after)) if after else None
+        follows = await conversation.end_of(self.journal, job.after) if job.after else None
         speakers = await self._speakers()
         started = Started(
-            task,
+            job.task,
             self.voice.model.name,
             name_of(self.strategy),
             speakers[0].traits,
@@ -88,6 +89,7 @@ class Driver:
             metadata=self.metadata,
             parent=self.parent,
             already_done=self.already_done,
+            world=job.world,
         )
         return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
@@ -105,7 +107,7 @@ class Driver:
             if self.journal.takes_over:
                 await people.doubt_the_dead(log)
             if decision:
-                await people.record(decision, log, driver.kit.tools, about)
+                people.record(decision, log, driver.kit.tools, about)
             return await driver._drive(run_id, log, state, speakers)
 
     async def fork(
@@ -211,7 +213,8 @@ class Driver:
             span["bethink.run.status"] = ended.status
             span |= {} if ended.status in ("done", "waiting") else {"error.type": ended.status}
         last = log.entries[-1].event
-        if not (isinstance(last, Ended) and replace(last, history=ended.history) == ended):
+        is_as_before = isinstance(last, Ended) and replace(last, history=ended.history) == ended
+        if not is_as_before or any(isinstance(entry.event, Decision) for entry in log.preface):
             await log.write(ended, durable=True)
         return self._typed(result_of(run_id, log.entries))
 
@@ -286,12 +289,6 @@ async def _steer(log: Log, model: str, traits: Traits, thought: str | None) -> N
     last = next(e.event for e in reversed(log.entries) if isinstance(e.event, Started | Steered))
     if thought or (last.model, last.traits) != (model, traits):
         await log.write(Steered(model, traits, thought))
-
-
-def check_same_task(run_id: str, entries: list[Entry], task: str, after: str | None) -> None:
-    known = _started(entries)
-    if (known.task, known.after and known.after[0]) != (task, after):
-        raise SetupError(f"run {run_id!r} exists, for another task: {known.task!r:.80}")
 
 
 def _started(entries: list[Entry]) -> Started:

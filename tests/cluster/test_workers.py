@@ -44,6 +44,7 @@ def test_the_same_id_twice_is_one_run_and_its_history_stays_out_of_temporal(clus
     workers.start()
     assert cluster.result("twice").answer == cluster.run("pay:a pay:b", id="twice").answer
     assert (paid(), len(Store().runs())) == ({"a": 1, "b": 1}, 1)
+    assert cluster.run("pay:c", world={"user": [7]}).world == {"user": [7]}
     history = temporal_says("show", "--workflow-id=twice", "--detailed")
     assert "pay:a" in history
     assert "Paid" not in history and "hunter2" not in history
@@ -59,7 +60,7 @@ def test_a_waiting_run_holds_no_worker_and_a_decision_settles_one_question(clust
         cluster.resume("asks", Decision.edit({"tip": 1}))
     temporal_says("signal", "--workflow-id=asks", "--name=decide", '--input={"kind": "yes"}')
     assert cluster.result("asks").question == first.question
-    assert "goes on waiting" in Path("worker-0.log").read_text()
+    assert "takes no such decision" in Path("worker-0.log").read_text()
 
     freeze(workers[0])
     for _ in range(2):  # two people press the button

@@ -94,7 +94,7 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
     if not (kept := metadata_of(result).get(_KEY)):
         raise SetupError(
             f"run {run_id!r} was not begun by `bethink ask`, so its tools are not known here: "
-            "go on from the program or the eval that began it, or give probe an --agent"
+            "go on from the program or the eval that began it"
         )
     given = replace(
         given,

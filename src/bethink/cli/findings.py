@@ -91,7 +91,9 @@ def compare(
 def diagnose(
     ids: Annotated[
         list[str] | None,
-        Argument(metavar="[ID]...", help=f"By default the failures among the newest {_RECENT}."),
+        Argument(
+            metavar="ID", help=f"Runs or evals. By default the failures among the newest {_RECENT}."
+        ),
     ] = None,
     expected: Annotated[str | None, Option(metavar="TEXT", help="The right answer.")] = None,
     model: Annotated[str | None, Option(metavar="NAME", help="Ask it, after the rules.")] = None,
@@ -119,11 +121,22 @@ def diagnose(
 def _named(
     records: Store, ids: list[str], expected: str | None
 ) -> Iterator[tuple[Result, Diagnosis]]:
-    for result in map(records.result, ids):
-        if result.status == "done" and expected and holds(result.answer or "", expected):
-            say(f"Run {result.id} is done, and has the expected answer.", "dim")
-        else:
-            yield result, evals.diagnose(result, expected)
+    """An eval stands for its failures, and a run of one is as the eval diagnosed it."""
+    journal = records._journal
+    names = dict(wait_for(evaluation.headers(journal)))
+    for id in ids:
+        rows = wait_for(evaluation.read(journal, id)).items if id in names else None
+        for run in [id] if rows is None else [row.run for row in rows if row.diagnosis]:
+            record = wait_for(reading.run(journal, run))
+            result, graded = record.result, None if expected else record.row
+            if graded and graded.diagnosis:
+                yield result, graded.diagnosis
+            elif graded and graded.passed:
+                say(f"Run {run} passed its eval.", "dim")
+            elif result.status == "done" and expected and holds(result.answer or "", expected):
+                say(f"Run {run} is done, and has the expected answer.", "dim")
+            else:
+                yield result, evals.diagnose(result, expected)
 
 
 def _recent(records: Store) -> Iterator[tuple[Result, Diagnosis]]:

@@ -122,10 +122,12 @@ def cancel(reach: Reach, id: RunId, as_json: AsJson = False) -> None:
     say(f"Run {id} will stop before its next call.", "dim")
 
 
-def resume(reach: Reach, id: str, decision: Decision | None, as_json: bool) -> None:
+def resume(
+    reach: Reach, id: str, decision: Decision | None, about: str | None, as_json: bool
+) -> None:
     cluster = reach.cluster()
     warn_if_unattended(cluster)
-    cluster.resume(id, decision)
+    cluster.resume(id, decision, about=about)
     _attend(cluster, id, reach.store, as_json)
 
 

@@ -41,7 +41,7 @@ _LINES = 20  # of progress, where there is no terminal
 
 
 def export(
-    file: Annotated[Path, Argument(metavar="FILE", help="The JSON Lines to write.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="The .jsonl file to write.")],
     ids: Annotated[
         list[str] | None, Argument(metavar="[ID...]", help="Evals or runs. By default all runs.")
     ] = None,
@@ -65,6 +65,8 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write the runs that passed as training data."""
+    if file.suffix != ".jsonl":  # or an id in its place would export the whole store
+        raise SetupError(f"first name the file to write, as examples.jsonl, and not {str(file)!r}")
     writable(file)
     choices: dict[str, Any] = {"kind": kind, "dialect": dialect, "status": status or "done"}
     with output_diverted():

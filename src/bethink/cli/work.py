@@ -80,6 +80,9 @@ def resume(
         bool, Option("--not-happened", help="It took no effect: make it now.")
     ] = False,
     note: Annotated[str, Option(metavar="TEXT", help="For the model, with the decision.")] = "",
+    about: Annotated[
+        str | None, Option(metavar="ID", help="Of the question; refused if another is open.")
+    ] = None,
     address: Address = None,
     namespace: Namespace = None,
     store: StorePath = None,
@@ -93,12 +96,14 @@ def resume(
     if may_be_queued and (queue := metadata_of(Store(store).result(id)).get(QUEUE)):
         if recipe != Recipe():
             raise SetupError(f"run {id!r} is the cluster's: its agent is as the workers have it")
-        return fleet.resume(fleet.Reach(queue, address, namespace, store), id, decision, as_json)
+        reach = fleet.Reach(queue, address, namespace, store)
+        return fleet.resume(reach, id, decision, about, as_json)
     desk = _Desk.open(recipe, store, id)
     assert desk.like
     desk.narrator.steps = len(desk.like.steps)
     desk.narrator.trees.take_up(desk.like.tree)
-    return views.finish(desk.attend(id, lambda: desk.agent.resume(id, decision)), as_json)
+    go = partial(desk.agent.resume, id, decision, about=about)
+    return views.finish(desk.attend(id, go), as_json)
 
 
 @spread(Recipe)
@@ -170,7 +175,7 @@ class _Desk:
             if not (decision := deciding.from_keyboard(result.question)):
                 return None
             self.narrator.trees.take_up(result.tree)
-            return self.agent.resume(result.id, decision)
+            return self.agent.resume(result.id, decision, about=result.question.id)
         except SetupError as error:  # a slip of the keys: ask again
             say(str(error), "red")
             return result

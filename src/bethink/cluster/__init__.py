@@ -1,6 +1,7 @@
 """Running an agent on many machines. Temporal hands runs to workers, and PostgreSQL keeps them."""
 
 import asyncio
+import json
 import signal
 import threading
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from bethink.core.settings import missing_extra
 if not all(map(find_spec, ("temporalio", "psycopg", "psycopg_pool"))):
     raise missing_extra("cluster", "a cluster")
 
-from bethink.agent import Agent, checked_task
+from bethink.agent import Agent
 from bethink.cluster import service
 from bethink.cluster.shift import Desk, Pace
 from bethink.cluster.workflow import Answer, Order
@@ -23,12 +24,12 @@ from bethink.core.errors import ClusterError, SetupError
 from bethink.core.events import Decision, Ended
 from bethink.core.messages import new_id
 from bethink.core.settings import setting
-from bethink.driver import check_same_task
 from bethink.journal import open_journal
 from bethink.journal.postgres import PostgresJournal
 from bethink.models.local.model import LocalModel
 from bethink.runtime import conversation, people
 from bethink.runtime.blocking import wait_for
+from bethink.runtime.job import Job, World
 from bethink.runtime.result import Result, result_of
 from bethink.store import QUEUE, checked_id, recorded
 from bethink.tools.define import from_definition
@@ -66,26 +67,31 @@ class Cluster:
         )
         self._journal, self._client, self._where = journal, client, (address, namespace)
 
-    def submit(self, task: str, *, id: str | None = None, after: str | None = None) -> str:
+    def submit(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> str:
         """Queue a run, and give its id. As with `Agent.run`, the same id again is the same run."""
-        return wait_for(self.asubmit(task, id=id, after=after))
+        return wait_for(self.asubmit(task, id=id, after=after, world=world))
 
-    async def asubmit(self, task: str, *, id: str | None = None, after: str | None = None) -> str:
-        return await self._submit(new_id() if id is None else checked_id(id), task, after)
+    async def asubmit(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> str:
+        id = new_id() if id is None else checked_id(id)
+        return await self._submit(id, Job.checked(task, after, world))
 
-    async def _submit(self, id: str, task: str, after: str | None, agent: str = "") -> str:
-        if len(task := checked_task(task)) > _LONGEST_TASK:
-            raise SetupError(f"a task for a cluster has {_LONGEST_TASK:,} characters at most")
+    async def _submit(self, id: str, job: Job, agent: str = "") -> str:
+        if len(job.task) + len(json.dumps(job.world)) > _LONGEST_TASK:
+            raise SetupError(
+                f"a task for a cluster has {_LONGEST_TASK:,} characters at most, with its world"
+            )
         if entries := await self._journal.read(id):
-            check_same_task(id, entries, task, after)
+            job.check_same(id, entries)
             if result_of(id, entries).status == "done":
                 return id
-        elif after:
-            await conversation.end_of(self._journal, checked_id(after))
-        order, temporal = (
-            Order(id, await self._journal.identity(), task, after, agent),
-            await self._service(),
-        )
+        elif job.after:
+            await conversation.end_of(self._journal, job.after)
+        order = Order(id, await self._journal.identity(), job, agent)
+        temporal = await self._service()
         if not await temporal.start(order):
             is_deleted = await temporal.is_idle(id) and not await self._journal.read(id)
             await (temporal.start_over(order) if is_deleted else temporal.check_same(order))
@@ -93,7 +99,8 @@ class Cluster:
 
     async def _run_as(self, agent: Agent, task: str, id: str) -> Result:
         """An eval's record names its agent, so the workers' must be the same."""
-        return await self.aresult(await self._submit(id, task, None, agent._driver.description))
+        await self._submit(id, Job.checked(task, None, None), agent._driver.description)
+        return await self.aresult(id)
 
     def result(self, id: str, *, timeout: float | None = None) -> Result:
         """Until the run has ended, or needs a person. Raises TimeoutError, and the run goes on."""
@@ -105,18 +112,26 @@ class Cluster:
             await (await self._service()).rested(checked_id(id))
         return result_of(id, await recorded(self._journal, id))
 
-    def run(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
+    def run(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> Result:
         """Submit it, and wait."""
-        return wait_for(self.arun(task, id=id, after=after))
+        return wait_for(self.arun(task, id=id, after=after, world=world))
 
-    async def arun(self, task: str, *, id: str | None = None, after: str | None = None) -> Result:
-        return await self.aresult(await self.asubmit(task, id=id, after=after))
+    async def arun(
+        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+    ) -> Result:
+        return await self.aresult(await self.asubmit(task, id=id, after=after, world=world))
 
-    def resume(self, id: str, decision: Decision | None = None) -> None:
-        """Queue a run that has stopped. `decision` answers its `result.question`."""
-        wait_for(self.aresume(id, decision))
+    def resume(
+        self, id: str, decision: Decision | None = None, *, about: str | None = None
+    ) -> None:
+        """Queue a run that has stopped. The arguments are as for `Agent.resume`."""
+        wait_for(self.aresume(id, decision, about=about))
 
-    async def aresume(self, id: str, decision: Decision | None = None) -> None:
+    async def aresume(
+        self, id: str, decision: Decision | None = None, *, about: str | None = None
+    ) -> None:
         entries, order = await recorded(self._journal, id), await self._order(id)
         temporal, last = await self._service(), entries[-1].event
         await temporal.check_store(order)
@@ -125,7 +140,8 @@ class Cluster:
         elif not isinstance(last, Ended):  # a call that is under way would look like a doubt
             raise SetupError(f"run {id!r} is under way, so there is nothing to decide yet")
         else:
-            path, decision = people.checked(decision, entries, map(from_definition, last.tools))
+            tools = map(from_definition, last.tools)
+            path, decision = people.checked(decision, entries, tools, about)
             await temporal.signal(order, "decide", Answer(**vars(decision), question=path))
 
     def cancel(self, id: str) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -135,7 +135,7 @@ class Service:
 
 
 def _memo(order: Order) -> dict[str, str | None]:
-    return {"store": order.store, "task": order.task and digest(order.task, order.after)}
+    return {"store": order.store, "task": digest(asdict(order.job)) if order.job else None}
 
 
 async def connect(address: str | None, namespace: str | None) -> Client:

@@ -118,15 +118,15 @@ class _Shift:
 
     async def _go(self, driver: Driver) -> Result:
         order = self.order
-        if order.task is not None and not order.answer:
-            return await driver.start(order.id, order.task, order.after)
+        if order.job and not order.answer:
+            return await driver.start(order.id, order.job)
         if answer := order.answer:
             kind: Any = answer.kind
             try:
                 decision = Decision(kind, answer.text, answer.args)
                 return await driver.resume(order.id, decision, about=answer.question)
             except DecisionError as error:
-                log.warning("run %r goes on waiting: %s", order.id, error)
+                log.warning("run %r takes no such decision: %s", order.id, error)
         return await driver.resume(order.id, None)
 
     async def _admit(self, what: Spending) -> None:

@@ -13,6 +13,8 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
+from bethink.runtime.job import Job
+
 WORKFLOW, ACTIVITY = "bethink.run", "bethink.drive"
 SILENCE = timedelta(seconds=10)
 """After this long without a heartbeat, a worker is taken for dead."""
@@ -36,9 +38,8 @@ class Order:
     id: str
     store: str
     """Its identity: a worker with another store would do the run's work a second time."""
-    task: str | None = None
+    job: Job | None = None
     """None for a run that has begun."""
-    after: str | None = None
     agent: str = ""
     """The model and strategy that the worker must have, if any."""
     answer: Answer | None = None
@@ -67,7 +68,7 @@ class RunWorkflow:
                 if outcome and not outcome.question and not self._answers:
                     return outcome
                 if outcome:
-                    order, self._question = replace(order, task=None), outcome.question
+                    order, self._question = replace(order, job=None), outcome.question
                 await workflow.wait_condition(lambda: bool(self._answers) or self._is_cancelled)
         return await _activity(replace(order, is_cancelled=True))
 

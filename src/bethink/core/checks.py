@@ -1,9 +1,11 @@
 """Refusing an argument that is wrong, by its name."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bethink.core.errors import SetupError
+from bethink.core.messages import Json, storable
 
 _MOST_AT_ONCE = 100
 
@@ -38,3 +40,12 @@ def name(what: str, given: str) -> str:
     if not (isinstance(given, str) and given.isprintable() and 0 < len(given) <= 200):
         raise SetupError(f"{what} is 1 to 200 printable characters, not {given!r:.80}")
     return given
+
+
+def json_object(name: str, given: Mapping[str, Json] | None) -> dict[str, Json]:
+    """A copy, as the journal will give it back."""
+    try:
+        json.dumps(copy := storable(dict(given or {})), allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise SetupError(f"{name} must be a dict of JSON values: {error}") from None
+    return dict(copy)

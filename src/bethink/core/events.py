@@ -53,6 +53,8 @@ class Started:
     metadata: dict[str, Json] = field(default_factory=dict)
     parent: str | None = None
     """The run that has this one's agent for a tool."""
+    world: dict[str, Json] = field(default_factory=dict)
+    """What it was given, over any that it takes from the run before."""
 
 
 @dataclass(frozen=True)
@@ -236,6 +238,8 @@ class Question:
     kind: Literal["approval", "in_doubt", "escalation", "plan"]
     text: str
     call: Call | None = None
+    id: str = ""
+    """Of a result's: it tells this question from the run's others."""
 
 
 @dataclass(frozen=True)

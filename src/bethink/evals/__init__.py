@@ -49,9 +49,9 @@ def evaluate(
     id: str | None = None,
     repeat: int = 1,
     concurrency: int | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
-    max_seconds: float | None = None,
+    total_cost: float | None = None,
+    total_tokens: int | None = None,
+    total_seconds: float | None = None,
     marker: str | Model | None = None,
     diagnose_by_model: bool = False,
     on_graded: Callable[[Graded], None] | None = None,
@@ -66,7 +66,7 @@ def evaluate(
         id: With that of an earlier eval, its finished runs are graded again and not run again.
         repeat: How many runs each case gets.
         concurrency: Runs at once. By default 4 with a model on a server, and else 1.
-        max_cost, max_tokens, max_seconds: Limits on all that this call spends.
+        total_cost, total_tokens, total_seconds: Limits on all that this call spends.
         marker: The model that applies rubrics, and diagnoses. By default the agent's.
         cluster: A `Cluster` whose workers have this agent. They do the runs, 100 at once by
             default, and the eval is kept in their store.
@@ -77,7 +77,7 @@ def evaluate(
     source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
     suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
     suite = replace(suite, diagnoser=marking if diagnose_by_model else None)
-    limits = Limits(None, max_tokens, max_cost, max_seconds)
+    limits = Limits(None, total_tokens, total_cost, total_seconds)
     settings = runner.Settings(repeat, concurrency, limits, on_graded, cluster)
     return wait_for(runner.evaluate(agent, id or f"eval-{new_id()}", suite, settings))
 

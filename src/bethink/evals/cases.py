@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
-from bethink.agent import MAX_TASK
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, Json, digest, encodable, storable
 from bethink.evals.records import read_text
+from bethink.runtime.job import MAX_TASK
 from bethink.tools.decoding import UnreadableError, json_records
 from bethink.tools.documents.tables import rows_of
 

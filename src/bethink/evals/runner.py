@@ -4,6 +4,7 @@ A run is graded as it ends, and only a row of the record is kept, in the store.
 """
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -34,6 +35,8 @@ _OUTAGE = 3  # runs in a row in which the model or the marker failed, or a tools
 _AT_ONCE, _IN_A_CLUSTER = 4, 100
 _LONGEST_NAME = 80
 
+log = logging.getLogger("bethink")
+
 
 class Workers(Protocol):
     """A `Cluster`."""
@@ -55,9 +58,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         checks.few(repeat=self.repeat)
-        checks.positive(int | None, concurrency=self.concurrency, max_tokens=self.limits.tokens)
+        checks.positive(int | None, concurrency=self.concurrency, total_tokens=self.limits.tokens)
         limits = self.limits
-        checks.positive(int | float | None, max_cost=limits.cost, max_seconds=limits.seconds)
+        checks.positive(int | float | None, total_cost=limits.cost, total_seconds=limits.seconds)
         if self.cluster and limits != Limits():
             raise SetupError("a cluster keeps no limit on a whole eval: give its agent limits")
 
@@ -97,6 +100,10 @@ async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating, suite:
     for case in suite.cases:
         if not case._problem and tasks.get(f"{name}/{case.id}", case.task) != case.task:
             raise SetupError(f"eval {name!r} has another task as case {case.id!r}: give another id")
+    if any(f"{name}/{case.id}" in tasks for case in suite.cases):
+        log.warning(
+            "eval %r goes on: its finished runs are kept, even if the agent has changed", name
+        )
 
 
 class _Pass:

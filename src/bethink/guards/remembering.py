@@ -1,5 +1,6 @@
 """Long-term memory, around a whole run: recalled before it begins, and added to as it ends."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ _CANDIDATES = 30
 _LONGEST, _OBSERVATION = 2000, 200  # characters that are kept
 _MOST_MOVES = 40
 
+log = logging.getLogger("bethink")
+
 
 @dataclass(frozen=True)
 class Recollection:
@@ -37,6 +40,8 @@ async def recall(state: State, memory: Recollection | None, tools: Sequence[Tool
     run = current()
     if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
         found = await run.journal.memories.find(memory.name, run.started.task, _CANDIDATES)
+        if memory.is_frozen and not found and memory.name not in await run.journal.memories.names():
+            log.warning("there is no memory %r to recall from", memory.name)
         usable = [entry for entry in found if _fits(entry, tools)]
         await run.log.mark(Recalled(memory.name, tuple(_within(memory.tokens, usable))), _RECALL)
     entries = _recalled().entries

@@ -4,6 +4,7 @@ The intent is on disk before an external call starts, and the outcome after it e
 with no outcome is in doubt until a key, a reconcile function or a person settles it.
 """
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -11,7 +12,8 @@ from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
-from bethink.core.errors import NoOutcomeError
+from bethink.core import checks
+from bethink.core.errors import NoOutcomeError, SetupError
 from bethink.core.events import Called, Committed, Event, Guarded, Observed, Paused, Question
 from bethink.core.messages import Call, Json, digest
 from bethink.core.state import ELSEWHERE, Receipt, State
@@ -21,6 +23,8 @@ from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.execution import execute, observation_of, reconcile
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import Run, current, describe
+
+log = logging.getLogger("bethink")
 
 
 async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> State:
@@ -136,10 +140,25 @@ async def _attempt(run: Run, state: State, call: Call, tool: Tool) -> Observed:
     except NoOutcomeError as error:
         await run.log.write(Guarded("timeout", f"{call.tool} {error}"), f"{attempt}/timeout")
         observation = await _after_timeout(run, call, tool, context, str(error))
-    is_kept = tool.effect == "world" and not observation.error
-    changes, removed = changes_in(state.world, world) if is_kept else ({}, ())
     seconds = round(time.monotonic() - started, 3)
-    return Observed(call, observation, changes, seconds, inside.usage, inside.steps, removed)
+    observed = Observed(call, observation, {}, seconds, inside.usage, inside.steps)
+    if tool.effect == "world":
+        return observed if observation.error else _with_changes(observed, state.world, world)
+    if world != state.world:
+        log.warning('%s changed context.world, which is kept only with effect="world"', tool.name)
+    return observed
+
+
+def _with_changes(
+    observed: Observed, before: Mapping[str, Json], after: Mapping[str, Json]
+) -> Observed:
+    """As the journal will give them back, or a run would go otherwise after a resume."""
+    try:
+        changes, removed = changes_in(before, after)
+        changes = checks.json_object("context.world", changes)
+    except SetupError as error:
+        return replace(observed, observation=Observation(f"Error: {error}", error=True))
+    return replace(observed, world=changes, removed=removed)
 
 
 def changes_in(

@@ -54,5 +54,5 @@ def first_state(started: Started, instructions: str, log: Log, earlier: Sequence
                 tokens = usage.total_tokens
             case Ended(history=link, world=left) if link:
                 history, world = log.history(link), left
-    state = State(started.task, history, world, traits=traits, tokens=tokens)
+    state = State(started.task, history, world | started.world, traits=traits, tokens=tokens)
     return state.add(Message("user", started.task))

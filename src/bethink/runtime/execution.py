@@ -1,7 +1,8 @@
 """Running a tool's function, and putting whatever comes of it into words."""
 
 import asyncio
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -94,6 +95,8 @@ def observation_of(result: Any) -> Observation:
 
 
 def _as_data(value: Any) -> Any:
+    if isinstance(value, Mapping | sqlite3.Row):
+        return dict(value)
     return str(value) if (plain := plain_value(value)) is value else plain
 
 

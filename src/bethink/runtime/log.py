@@ -72,6 +72,11 @@ class Log:
         if (entry := self.recall(path)) is None or entry.event != event:
             await self.write(event, path)
 
+    def pencil(self, event: Event, path: str) -> None:
+        """It is found from now on, but written only with the next entry."""
+        self._by_path[path] = entry = Entry(event, time.time(), path)
+        self.preface.append(entry)
+
     def copy(self, entry: Entry, origin: "Log") -> None:
         """Its prompt may be stored as an addition to one that is not copied."""
         if isinstance(event := entry.event, Replied):

@@ -56,7 +56,8 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
                 by_scope.pop(scope, None)
             case Observed():
                 by_scope.pop(entry.path, None)
-    return dict(by_scope[scope] for scope in sorted(by_scope, key=in_order))
+    found = (by_scope[scope] for scope in sorted(by_scope, key=in_order))
+    return {path: replace(question, id=path) for path, question in found}
 
 
 async def doubt_the_dead(log: Log) -> None:
@@ -67,15 +68,14 @@ async def doubt_the_dead(log: Log) -> None:
             await log.mark(lapse, f"{path}/timeout")
 
 
-async def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
-    """One that is `about` a question which is no longer the open one has come twice."""
-    if not about or about == next(iter(open_questions(log.entries)), None):
-        path, decision = checked(decision, log.entries, tools)
-        await log.write(decision, f"{path}=", durable=True)
+def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
+    """In pencil: if the code has changed, and never reaches the question, that stays open."""
+    path, decision = checked(decision, log.entries, tools, about)
+    log.pencil(decision, f"{path}=")
 
 
 def checked(
-    decision: Decision, entries: Iterable[Entry], tools: Iterable[Tool]
+    decision: Decision, entries: Iterable[Entry], tools: Iterable[Tool], about: str | None
 ) -> tuple[str, Decision]:
     """With the path of the first open question, which is the one that the result showed."""
     if not isinstance(decision, Decision):
@@ -83,6 +83,8 @@ def checked(
     if not (questions := open_questions(entries)):
         raise DecisionError("the run has no open question, so there is nothing to decide")
     path, question = next(iter(questions.items()))
+    if about and about != path:
+        raise DecisionError(f"that question is not the open one, which is: {question.text}")
     if decision.kind not in _ANSWERS[question.kind]:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
         raise DecisionError(f"the decision must be {wanted}: {question.text}")

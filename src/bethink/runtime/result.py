@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -71,6 +72,8 @@ class Result:
     """For which a model or a tool was at work."""
     reward: float | None = field(default=None, repr=False)
     """The sum of its episode's, for a run in an `Environment`."""
+    world: dict[str, Json] = field(default_factory=dict, repr=False)
+    """As the run left it. Empty while it is unfinished."""
 
     @property
     def tree(self) -> tuple[Node, ...]:
@@ -163,6 +166,7 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
         trace,
         seconds=_busy(entries),
         reward=episode.reward if (episode := episode_in(end.world)) else None,
+        world=deepcopy(end.world),
     )
 
 

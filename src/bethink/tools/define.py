@@ -131,7 +131,7 @@ def _from_signature(function: Function, effect: Effect) -> Tool:
     fields: dict[str, Any] = {
         f"arg_{parameter.name}": _field(parameter, described.get(parameter.name))
         for parameter in every
-        if parameter.annotation is not Context
+        if parameter.annotation not in (Context, Context | None)
     }
     try:
         arguments = pydantic.create_model(name, __config__={"extra": "forbid"}, **fields)

@@ -13,7 +13,7 @@ _LAYOUT = re.compile(
     r"""^[ \t]*\#+[ \t].* | ^\|.*\n(?=\|[ :]*-) | ^\*\*[^*\n]+\*\*[ \t]*\n(?=\s*\S)  # headings
     | \*\*[^*\n]{1,40}(?::\*\*|\*\*:)  # a label
     | ^[ \t>]*(?:\d{1,2}[.)]|[-*•])[ \t]+ | \(\d\)
-    | \b(?:Step|Option|Part)[ ](?:\d{1,2}|[A-Z])\b""",
+    | \b(?:Step|Option|Part)[ ](?:\d{1,2}|[A-Z])\b | \b[A-Z]\d\b  # a grade, such as P2""",
     re.M | re.X,
 )
 _WHOLES = re.compile(
