@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -34,6 +35,10 @@ def call(name, args, **options):
 
 class _Roomy(ThreadingHTTPServer):
     request_queue_size = 128  # past the usual 5, a connection waits a second to be tried again
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # tests kill their clients
+            super().handle_error(request, client_address)
 
 
 class Server:

@@ -99,7 +99,12 @@ def test_at_a_terminal_it_just_asks(server):
 def test_ctrl_c_in_a_payment_leaves_it_in_doubt(server):
     server.script = [call("pay", {"amount": 40}), "Paid."]
     Path("hang").touch()
-    process = subprocess.Popen([*PROGRAM, *ASK], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [*PROGRAM, *ASK],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's & ignores it
+    )
     while process.poll() is None and not (Path("ledger").exists() and ledger()):
         time.sleep(0.05)
     process.send_signal(signal.SIGINT)

@@ -11,6 +11,7 @@ from bethink import Agent, ModelError, Price, Reflexion, SetupError, Store, eval
 from bethink.evals import Case
 from bethink.testing import ScriptedModel
 from loopback import call
+from shop import FIND, Shop
 from test_cli import as_json
 from test_cli import bethink as run_command
 
@@ -203,6 +204,6 @@ def test_diagnose_takes_an_eval_and_agrees_with_it(caplog):
     for ids in (["e"], ["e/a", "e/b"]):
         [run] = as_json("diagnose", *ids)["runs"]
         assert (run["id"], run["kind"]) == ("e/a", "search_error")
-    assert "name the file" in bethink("export", "e", code=2).stderr
+    assert "name the file" in run_command("export", "e").stderr
     evals.evaluate(agent, cases, id="e")
     assert "finished runs are kept" in caplog.text

@@ -136,7 +136,7 @@ async def test_a_protocol_error_is_an_answer_and_an_unreadable_result_is_not():
         ("run", {"headers": KEY}, "not a command"),
         ("run", {"env": {"KEY": None}}, "KEY in env must be a string"),
         ("run", {"trust": ["echo"]}, "True or False"),
-        ("run", {"start_timeout": 0}, "more than 0"),
+        ("run", {"start_timeout": 0}, "above 0"),
     ],
 )
 def test_bad_arguments(server, options, words):
