@@ -126,6 +126,7 @@ def test_a_worker_that_wakes_cannot_append_and_its_call_is_not_made_again(cluste
     assert (doubted.status, paid()) == ("in_doubt", {})
     thaw(sleeper)
     until(lambda: "taken over" in Path("worker-0.log").read_text())
+    time.sleep(1)  # for a try that reached it while it slept
     assert (Store().result(id).trace, paid()) == (doubted.trace, {"slow": 1})
     cluster.resume(id, Decision.happened())
     assert (cluster.result(id).status, paid()) == ("done", {"slow": 1, "b": 1})
@@ -141,6 +142,19 @@ def test_sigterm_lets_a_call_finish_and_hands_the_run_on(cluster, workers):
     assert (Store().result(id).status, paid()) == ("unfinished", {"slow": 1})
     workers.start()
     assert (cluster.result(id).status, paid()) == ("done", {"slow": 1, "b": 1})
+
+
+def test_a_run_that_is_handed_on_goes_ahead_of_those_that_have_not_begun(cluster, workers):
+    first = workers.start("--concurrency=1")
+    id = held_at("slow", cluster, "pay:slow pay:next")
+    queued = [cluster.submit(f"pay:{number}") for number in range(50)]
+    first.terminate()
+    time.sleep(1)
+    Path("hold-slow").unlink()
+    first.wait()
+    workers.start("--concurrency=1")
+    assert {cluster.result(one).status for one in (id, *queued)} == {"done"}
+    assert list(paid()).index("next") < 35  # each of the queue's partitions has its own order
 
 
 def test_a_call_that_outlasts_the_drain_is_in_doubt(cluster, workers):

@@ -5,12 +5,15 @@ import logging
 import math
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
+from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError
 
 from bethink.cluster.workflow import ACTIVITY, Order, Outcome
 from bethink.core.errors import DecisionError, SetupError, StoreError
@@ -60,7 +63,7 @@ class Desk:
 
     @activity.defn(name=ACTIVITY)
     async def drive(self, order: Order) -> Outcome:
-        attempt, shift = activity.info().attempt, _Shift(self, order)
+        attempt, shift = activity.info().attempt + order.is_retry, _Shift(self, order)
         try:
             return await shift.attended(attempt > 1 or order.is_cancelled)
         except _Handover:
@@ -70,9 +73,16 @@ class Desk:
             raise ApplicationError("its worker is stopping", next_retry_delay=at_once) from None
         except Exception as error:
             log.warning("run %r, try %d: %s", order.id, attempt, error)
-            is_final = attempt >= _TRIES and not isinstance(error, StoreError)
+            is_final = attempt >= _TRIES and not isinstance(error, StoreError | RPCError)
             kind = type(error).__name__
             raise ApplicationError(str(error), type=kind, non_retryable=is_final) from None
+
+
+async def _confirm_task() -> None:
+    """Raises if Temporal has given up on it, as on one that came while the worker was frozen."""
+    task = activity.client().get_async_activity_handle(task_token=activity.info().task_token)
+    with suppress(AsyncActivityCancelledError):  # the usual heartbeat brings that news too
+        await task.heartbeat()
 
 
 @dataclass
@@ -84,7 +94,10 @@ class _Shift:
 
     async def attended(self, takes_over: bool) -> Outcome:
         """The work is never cancelled outright: an external call that is cut off is in doubt."""
-        journal = self.desk.journal.taking_over() if takes_over else self.desk.journal
+        journal = self.desk.journal
+        if takes_over:
+            await _confirm_task()
+            journal = journal.taking_over()
         with spending_from(Budget(Limits(), admit=self._admit)):
             work = asyncio.create_task(self._work(replace(self.desk.driver, journal=journal)))
         while not work.done():
