@@ -226,4 +226,4 @@ def test_code_that_goes_in_circles_is_cut_off_early(model):
     completion = asyncio.run(model.complete(Prompt((asked,), plain=Plain(code=True))))
     [reply] = completion.replies
     assert (reply.cut, reply.text.count("return number")) == (True, 4)
-    assert 50 < completion.usage.output_tokens < 100
+    assert 50 < completion.usage.output_tokens < 100 < completion.usage.input_tokens

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Entry, Journal, Summary
-from bethink.journal import open_journal
+from bethink.journal import is_postgres, open_journal
 from bethink.memory import Memory
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
@@ -122,7 +122,8 @@ def stem_of(run_id: str) -> str:
 async def recorded(journal: Journal, run_id: str) -> list[Entry]:
     if entries := await journal.read(checked_id(run_id)):
         return entries
-    raise SetupError(f"there is no run {run_id!r} in {journal}")
+    queued = "; one that is queued appears when a worker begins it" * is_postgres(journal.location)
+    raise SetupError(f"there is no run {run_id!r} in {journal}{queued}")
 
 
 def checked_id(given: str) -> str:

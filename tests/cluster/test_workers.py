@@ -215,13 +215,16 @@ def test_a_file_is_submitted_and_an_eval_is_spread(cluster, workers):
         runs = as_json("submit", "--file", "tasks.txt", "--wait")["runs"]
         assert [run["status"] for run in runs] == ["done"] * 2
     assert as_json("submit", "pay:c", "--id", "c") == {"id": "c"}
+    Path("tasks.csv").write_text("id,task\nc,pay:other\ng,pay:g\n")
+    assert "1 of 2 were refused" in bethink("submit", "--file", "tasks.csv").stderr
+    assert cluster.result("g").status == "done"
     Path("cases.csv").write_text("id,task,expected\n1,pay:d,Paid d\n2,pay:e,Refunded\n")
     flags = "--agent", f"{fleet.HERE}:agent", "--queue", cluster.queue
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(fleet.HERE.parents[1]))
         patch.delenv("OPENAI_BASE_URL")  # only the workers need the model
         assert as_json("eval", "cases.csv", *flags)["pass_rate"] == 0.5
-    assert paid() == dict.fromkeys("abcde", 1)
+    assert paid() == dict.fromkeys("abcdeg", 1)
     with pytest.raises(Exception, match="the workers have another agent: openai:test"):
         evaluate(Agent("openai:other"), [Case("pay:f")], cluster=cluster)
     assert "f" not in paid()

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _AT_ONCE = 16  # requests to Temporal
+_NAMED = 10  # refusals
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,6 @@ async def _each(ids: Iterable[str], work: Callable[[str], Awaitable[T]]) -> list
 
     done = await asyncio.gather(*map(one, ids))
     if refused := [error for error in done if isinstance(error, SetupError)]:
-        others = f" ({len(refused):,} of {len(done):,} were refused)" * (len(done) > 1)
-        raise SetupError(f"{refused[0]}{others}")
+        tally = f" ({len(refused):,} of {len(done):,} were refused, and any others are queued)"
+        raise SetupError("; ".join(map(str, refused[:_NAMED])) + tally * (len(done) > 1))
     return [outcome for outcome in done if not isinstance(outcome, SetupError)]

@@ -7,7 +7,6 @@ import secrets
 import struct
 import tempfile
 import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -109,16 +108,15 @@ def _streamed(
     handle: Any, body: Json, hear: Hear, abandoned: threading.Event, is_lost: IsLost | None
 ) -> list[Json]:
     samples, errors = [chat.Chunks(hear) for _ in range(body.get("n", 1))], []
-    index, written, lost = 0, Counter[int](), set[int]()
+    index, lost = 0, set[int]()
 
     def add(chunk: Json) -> None:
         nonlocal index  # a chunk of usage names no sample, and follows its own
         index = next((choice.get("index", 0) for choice in chunk["choices"]), index)
         if index not in lost:
             samples[index].add(chunk)
-            written[index] += 1
-            if is_lost and is_lost(samples[index].text):
-                usage = {"completion_tokens": written[index]}  # a chunk is a token
+            if is_lost and "timings" in chunk and is_lost(samples[index].text):
+                usage = _usage_so_far(chunk["timings"])
                 samples[index].add({"choices": [{"finish_reason": "length"}], "usage": usage})
                 lost.add(index)
 
@@ -131,8 +129,18 @@ def _streamed(
                 errors.append({"error": chunk.get("error", chunk)})
         return abandoned.is_set() or (bool(lost) and all(one.is_over for one in samples))
 
-    handle({**body, "stream": True, "stream_options": {"include_usage": True}}, take)
+    options = {"stream_options": {"include_usage": True}, "timings_per_token": bool(is_lost)}
+    handle({**body, "stream": True, **options}, take)
     return errors or ([] if abandoned.is_set() else [sample.whole() for sample in samples])
+
+
+def _usage_so_far(timings: Json) -> Json:
+    """A reply that is cut off never gets its chunk of usage."""
+    return {
+        "prompt_tokens": timings["cache_n"] + timings["prompt_n"],
+        "prompt_tokens_details": {"cached_tokens": timings["cache_n"]},
+        "completion_tokens": timings["predicted_n"],
+    }
 
 
 def engine_for(path: Path, window: int) -> Engine:
