@@ -90,6 +90,13 @@ def test_a_harmful_lesson_retires_until_it_is_edited():
     assert [entry.id for entry in memory.search("parcel")] == [id]
 
 
+def test_a_success_outlasts_a_spell_of_hard_tasks():
+    weigher(ScriptedModel(["3 kg"])).run("Weigh the parcel")
+    agent = weigher(ScriptedModel(lambda m: "" if is_reflecting(m) else "7 lb"))
+    told = [recalled(agent.run("Weigh the other parcel")) for _ in range(11)]
+    assert told == [["3 kg"]] * 10 + [[]]
+
+
 def test_a_person_can_add_back_what_has_retired():
     memory = Store().memory("m")
     Path("m.jsonl").write_text('{"text": "Use grade A.", "harmed": 9}')

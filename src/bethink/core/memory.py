@@ -25,8 +25,13 @@ class Remembered:
 
     @property
     def retired(self) -> bool:
-        """It is kept, but no longer recalled."""
-        return self.harmed >= 3 and self.harmed > 2 * self.helped
+        """It is kept, but no longer recalled.
+
+        Where most runs fail, they fail whatever is recalled. Lessons are then plentiful and
+        successes scarce, so an example takes more failures to retire.
+        """
+        failures = 3 if self.kind == "lesson" else 10
+        return self.harmed >= failures and self.harmed > (failures - 1) * self.helped
 
 
 def as_example(entry: Remembered) -> Example:
