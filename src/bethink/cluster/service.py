@@ -31,7 +31,6 @@ from bethink.core.settings import dotenv
 
 _LOOK = 1.0  # seconds between two looks at whether a run has come to wait
 _CONNECTING = 15
-_DECIDING = timedelta(seconds=3)  # for a workflow task: one that a frozen worker holds delays a run
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,6 @@ class Service:
                 desk.closing.set()
 
     async def _start(self, order: Order, **options: Any) -> None:
-        options |= {"task_timeout": _DECIDING}
         await self.client.start_workflow(
             WORKFLOW, order, id=order.id, task_queue=self.queue, memo=_memo(order), **options
         )

@@ -11,11 +11,14 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import activity
+from temporalio.api.activity.v1 import ActivityOptions
+from temporalio.api.common.v1 import Priority, WorkflowExecution
+from temporalio.api.workflowservice.v1 import UpdateActivityOptionsRequest
 from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
-from bethink.cluster.workflow import ACTIVITY, Order, Outcome
+from bethink.cluster.workflow import ACTIVITY, AHEAD, Order, Outcome
 from bethink.core.errors import DecisionError, SetupError, StoreError
 from bethink.core.events import Decision
 from bethink.driver import Driver
@@ -63,7 +66,7 @@ class Desk:
 
     @activity.defn(name=ACTIVITY)
     async def drive(self, order: Order) -> Outcome:
-        attempt, shift = activity.info().attempt + order.is_retry, _Shift(self, order)
+        attempt, shift = activity.info().attempt, _Shift(self, order)
         try:
             return await shift.attended(attempt > 1 or order.is_cancelled)
         except _Handover:
@@ -76,6 +79,22 @@ class Desk:
             is_final = attempt >= _TRIES and not isinstance(error, StoreError | RPCError)
             kind = type(error).__name__
             raise ApplicationError(str(error), type=kind, non_retryable=is_final) from None
+
+
+async def _keep_ahead() -> None:
+    """Or its next try would wait behind the whole queue, as it does on a server that refuses."""
+    info, client = activity.info(), activity.client()
+    request = UpdateActivityOptionsRequest(
+        namespace=client.namespace,
+        execution=WorkflowExecution(
+            workflow_id=info.workflow_id or "", run_id=info.workflow_run_id or ""
+        ),
+        id=info.activity_id,
+        activity_options=ActivityOptions(priority=Priority(priority_key=AHEAD)),
+    )
+    request.update_mask.paths.append("priority")
+    with suppress(RPCError):
+        await client.workflow_service.update_activity_options(request, timeout=HEARTBEAT)
 
 
 async def _confirm_task() -> None:
@@ -98,6 +117,8 @@ class _Shift:
         if takes_over:
             await _confirm_task()
             journal = journal.taking_over()
+        else:
+            await _keep_ahead()
         with spending_from(Budget(Limits(), admit=self._admit)):
             work = asyncio.create_task(self._work(replace(self.desk.driver, journal=journal)))
         while not work.done():

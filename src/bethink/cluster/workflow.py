@@ -18,10 +18,10 @@ from bethink.runtime.job import Job
 WORKFLOW, ACTIVITY = "bethink.run", "bethink.drive"
 SILENCE = timedelta(seconds=10)
 """After this long without a heartbeat, a worker is taken for dead."""
+AHEAD = 1
+"""The priority of a run that has begun, over those that have not."""
 
 _RETRY = RetryPolicy(timedelta(seconds=1), 1.5, timedelta(seconds=10))
-_ONCE = RetryPolicy(maximum_attempts=1)
-_AHEAD = Priority(priority_key=1)
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,6 @@ class Order:
     """The model and strategy that the worker must have, if any."""
     answer: Answer | None = None
     is_cancelled: bool = False
-    is_retry: bool = False
-
-    @property
-    def is_new(self) -> bool:
-        return bool(self.job) and not (self.is_cancelled or self.is_retry)
 
 
 @dataclass(frozen=True)
@@ -91,7 +86,7 @@ class RunWorkflow:
     async def _drive(self, order: Order) -> Outcome | None:
         """None if it was cancelled. The activity has stopped by then, at a point that is safe."""
         answer, self._question = self._answers.pop(0) if self._answers else None, ""
-        driving = asyncio.create_task(self._tries(replace(order, answer=answer)))
+        driving = _activity(replace(order, answer=answer))
         try:
             await workflow.wait_condition(lambda: driving.done() or self._is_cancelled)
         except asyncio.CancelledError:
@@ -103,15 +98,6 @@ class RunWorkflow:
             await driving
         return None
 
-    async def _tries(self, order: Order) -> Outcome:
-        """A retry keeps its activity's priority, so a new run's would wait behind all the queue."""
-        try:
-            return await _activity(order)
-        except ActivityError:
-            if self._is_cancelled or not order.is_new:
-                raise
-        return await _activity(replace(order, is_retry=True))
-
 
 def _activity(order: Order) -> "workflow.ActivityHandle[Outcome]":
     return workflow.start_activity(
@@ -120,7 +106,7 @@ def _activity(order: Order) -> "workflow.ActivityHandle[Outcome]":
         result_type=Outcome,
         start_to_close_timeout=timedelta(days=365),
         heartbeat_timeout=SILENCE,
-        retry_policy=_ONCE if order.is_new else _RETRY,
-        priority=Priority.default if order.is_new else _AHEAD,
+        retry_policy=_RETRY,
+        priority=Priority(AHEAD if order.is_cancelled or not order.job else None),
         cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
     )
