@@ -57,8 +57,10 @@ def balanced(labels, file):
 
 
 def states(store, run):
+    """Each once: the journal has only a digest for one that is judged again."""
     asked = (event for event in Store(store).result(run).trace if isinstance(event, Replied))
-    return [event.prompt.added[-1].text for event in asked if not event.step]
+    shown = (event.prompt.added[-1] for event in asked if not event.step)
+    return [message.text for message in shown if not isinstance(message, str)]
 
 
 if __name__ == "__main__":
