@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from bethink.core.messages import Json
@@ -21,9 +21,9 @@ class House:
     """With `terse`, the commands that no task needs are not listed, and so cannot be given."""
 
     def __init__(self, game: Json, *, terse: bool = False) -> None:
-        self._terse = terse
+        self._terse, make = terse, loader()
         with _alone():
-            self._game = _idle.pop() if _idle else loader()()
+            self._game = _idle.pop() if _idle else make()
             self._game.load(game)
 
     def reset(self, seed: int | None = None) -> tuple[str, dict[str, Json]]:
@@ -50,13 +50,25 @@ class House:
 
 @contextmanager
 def _alone() -> Iterator[None]:
-    """The planner is given its options by writing over the program's arguments."""
+    """The planner is given its options by writing over the program's arguments.
+
+    Translating a game takes seconds, and TextWorld does it four times: to load and to reset, and
+    each time again for a search that is never asked for here. So it is handed the first each time.
+    """
+    import fast_downward
+
     with _parser:
-        arguments = sys.argv
+        arguments, translate = sys.argv, fast_downward.pddl2sas
+        fast_downward.pddl2sas = lambda domain, problem, **_: _once(translate, domain, problem)
         try:
             yield
         finally:
-            sys.argv = arguments
+            sys.argv, fast_downward.pddl2sas = arguments, translate
+
+
+@lru_cache(maxsize=4)
+def _once(translate: Any, domain: str, problem: str) -> Any:
+    return translate(domain, problem)
 
 
 @cache
