@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-import Stemmer
+import snowballstemmer
 
 # Chinese, Japanese and Thai have no spaces, so each of their characters is a word.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -22,14 +22,14 @@ _COMMON = frozenset(
     they this to was we were what when where which who whom whose why will with would you
     your""".split()  # noqa: SIM905
 )
-_stem = Stemmer.Stemmer("english").stemWord
 
 
 @lru_cache(maxsize=100_000)
 def _term(word: str) -> str:
     plain = unicodedata.normalize("NFKD", word.casefold())
     plain = "".join(letter for letter in plain if letter.isalnum())
-    return "" if plain in _COMMON else _stem(plain)
+    # A stemmer keeps its word in itself, so threads cannot share one.
+    return "" if plain in _COMMON else snowballstemmer.stemmer("english").stemWord(plain)
 
 
 def split(text: str) -> list[str]:
