@@ -70,7 +70,9 @@ class Database:
         if not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch(mode=0o600)  # it will hold all that the user's tools return
-        db = sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(
+            self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+        )
         weakref.finalize(self, db.close)
         if self._is_empty(db):
             with db:

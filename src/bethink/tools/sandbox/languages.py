@@ -1,6 +1,7 @@
 """How a program in each language is started, and which of the machine's files that takes."""
 
 import shutil
+import site
 import subprocess
 import sys
 from collections.abc import Callable
@@ -17,13 +18,25 @@ class Language:
     """Where it is installed: folders that have a `bin` and a `lib`."""
     commands: Callable[[str], list[list[str]]]
     """Given the source file, what to run, each if the one before succeeded."""
+    hidden: tuple[Path, ...] = ()
+    """Files of the installation that it must not read."""
 
 
 def python() -> Language:
     prefixes = (Path(sys.base_prefix), Path(sys.base_prefix).resolve(), Path(sys.prefix))
     return Language(
-        "main.py", Path(sys.executable), prefixes, lambda source: [[sys.executable, source]]
+        "main.py",
+        Path(sys.executable),
+        prefixes,
+        lambda source: [[sys.executable, source]],
+        _editable_packages(),
     )
+
+
+def _editable_packages() -> tuple[Path, ...]:
+    """These name folders that the sandbox lacks, of which Python 3.15 complains at every start."""
+    files = (file for folder in site.getsitepackages() for file in Path(folder).glob("*.pth"))
+    return tuple(file for file in files if "editable" in file.name and file.is_file())
 
 
 def rust() -> Language | None:

@@ -34,6 +34,9 @@ def _installation(language: Language) -> Iterator[str]:
         if path.exists() and not any(map(path.is_relative_to, shown)):
             shown.append(path)
             yield from ("--ro-bind", str(path), str(path))
+    for path in language.hidden:
+        if any(map(path.is_relative_to, shown)):
+            yield from ("--ro-bind", os.devnull, str(path.resolve()))
     # A venv's python may lead to the real one by way of a link elsewhere, such as ~/.local/bin.
     link = language.program
     while link.is_symlink():
