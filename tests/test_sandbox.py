@@ -206,7 +206,9 @@ def test_there_is_no_network(sandbox):
 
 
 def test_the_filter_refuses_uncounted_memory_and_new_namespaces(sandbox):
-    code = attempts("os.memfd_create('x')") + "print(os.system('unshare -U true 2>&1'))"
+    made = "import ctypes; os.fstat(ctypes.CDLL(None).memfd_create(b'x', 0))"  # os may lack it
+    exec(f"import os; {made}")
+    code = attempts(made) + "print(os.system('unshare -U true 2>&1'))"
     output = run(sandbox, code).output
     assert output.startswith("refused\nunshare: unshare failed: Function not implemented")
 

@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -110,6 +111,8 @@ def _train(
     settings: Settings,
     tell: Callable[[Progress], None],
 ) -> Training:
+    # Read as torch starts. With small pages, much of a step on a CPU is spent faulting memory in.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from tokenizers import Tokenizer
 
     from bethink.models.local.convert import convert
