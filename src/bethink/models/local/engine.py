@@ -37,6 +37,8 @@ class Engine:
         self.window = window
         self._queue, self._seats = threading.Lock(), threading.Semaphore(BATCH)
         params = _parameters(llama, path, window)
+        if self.taught_on:  # its tasks share only a few lines, and each would fill a slot
+            params.slot_prompt_similarity = 0.05
         # The server cannot run without listening. It is given a socket that is removed at once,
         # where there are such sockets, and everywhere a key that nobody holds.
         params.api_keys = [secrets.token_hex(32)]
