@@ -109,6 +109,24 @@ def test_packing_changes_no_loss(tokenizer, monkeypatch):
     assert student.test([together])[0] == pytest.approx(student.test(apart)[0], rel=1e-4)
 
 
+@pytest.mark.filterwarnings("error::FutureWarning")
+def test_a_long_example_is_learnt_the_same_though_its_activations_are_not_kept(
+    tokenizer, monkeypatch
+):
+    from bethink.train.student import Student
+
+    samples = texts.samples(texts.read([Path(write(said("cat", "bad")))]), tokenizer)
+    [pack], losses = texts.packs(samples, 0), []
+    for longest in (1, 1000):
+        student = Student(find_weights(BASE), lora=True, layers=1)
+        monkeypatch.setattr("bethink.train.student._LONG", longest)
+        first = student.learn(pack, 1e-3)
+        monkeypatch.setattr("bethink.train.student._LONG", 1000)
+        losses.append((first, student.learn(pack, 1e-3)))
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+    assert losses[0][1] < losses[0][0]
+
+
 def test_an_adapter_that_is_stopped_goes_on_from_its_checkpoint_until_its_time_is_up():
     data = write(*(said(f"thing {number}", "good") for number in range(4)))
     options = {"lora": True, "layers": 2, "epochs": 50, "held_out": 0.25, "rate": 5e-3}

@@ -124,9 +124,9 @@ class Student:
 
     def _recompute(self, wanted: bool) -> None:
         if wanted and not self._recomputes:
-            self._network.gradient_checkpointing_enable({"use_reentrant": False})
+            self._network.activation_checkpointing_enable({"use_reentrant": False})
         elif self._recomputes and not wanted:
-            self._network.gradient_checkpointing_disable()
+            self._network.activation_checkpointing_disable()
         self._recomputes = wanted
 
 
