@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Sequence
 
 _SPARSE = f"{string.ascii_letters} ".encode()
 
@@ -22,6 +23,12 @@ def ends(text: str, length: int) -> str:
     """At most about this long, by leaving out the middle."""
     half = length // 2
     return text if len(text) <= length else f"{text[:half]} […] {text[len(text) - half :]}"
+
+
+def shared_start(*texts: Sequence[object]) -> int:
+    """For how many letters, or tokens, they all begin alike."""
+    differences = (len(set(column)) > 1 for column in zip(*texts, strict=False))
+    return next((at for at, differs in enumerate(differences) if differs), min(map(len, texts)))
 
 
 def with_returns(text: str, place: int) -> int:

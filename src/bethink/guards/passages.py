@@ -4,9 +4,9 @@ import math
 import re
 from collections import Counter
 from itertools import islice
-from os.path import commonprefix
 
 from bethink.core import words
+from bethink.core.text import shared_start
 
 Span = tuple[int, int]
 
@@ -59,7 +59,7 @@ def _scores(question: str, text: str) -> dict[int, float]:
 def _stems(question: str) -> list[str]:
     """The start of each word, which its other forms share."""
     stems = (
-        commonprefix([word, term]) if word.isascii() else word
+        word[: shared_start(word, term)] if word.isascii() else word
         for word in words.split(question.lower())
         for term in words.terms(word)
     )

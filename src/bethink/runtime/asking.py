@@ -8,12 +8,12 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
-from os.path import commonprefix
 
 from bethink.core.errors import AdaptedError, ContextOverflowError, ModelError, UnavailableError
 from bethink.core.events import Event, Overflowed, Replied
 from bethink.core.messages import History, Message
 from bethink.core.model import Completion, Hear, Prompt, Request
+from bethink.core.text import shared_start
 from bethink.runtime import tracing
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import Run, Speaker, current, describe
@@ -131,7 +131,7 @@ def _difference(request: Request, recorded: Event | None) -> str:
     before = current().log.history(recorded.prompt)
     for old, new in zip_longest(before, request.history, fillvalue=Message("note", "")):
         if old != new:
-            start = max(0, len(commonprefix([old.text, new.text])) - 30)
+            start = max(0, shared_start(old.text, new.text) - 30)
             was, now = (message.text[start : start + 150] for message in (old, new))
             return f"the model was sent {was!r} and would now be sent {now!r}"
     return "the tools, the examples or the strategy have changed"

@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import zip_longest
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, History, Message, digest, encodable
 from bethink.core.model import Request, Traits
-from bethink.core.text import shorten
+from bethink.core.text import shared_start, shorten
 from bethink.core.tool import Tool
 from bethink.evals.records import read_values
 from bethink.models import notation
@@ -136,7 +135,7 @@ def packs(given: Sequence[Sample], seed: int) -> list[Pack]:
     shared, total = list[int](), 0
     for sample in random.Random(seed).sample(given, len(given)):
         start = sample.tokens[: sample.replies[0][0] - 1]
-        shared, total = list(commonprefix([shared, start])), total + len(sample.tokens)
+        shared, total = start[: shared_start(shared, start)], total + len(sample.tokens)
         if not groups or total - len(shared) * len(groups[-1]) > _PACK:
             groups.append([])
             shared, total = start, len(sample.tokens)
@@ -145,7 +144,7 @@ def packs(given: Sequence[Sample], seed: int) -> list[Pack]:
 
 
 def _packed(group: Sequence[Sample]) -> Pack:
-    shared = len(commonprefix([one.tokens[: one.replies[0][0] - 1] for one in group]))
+    shared = shared_start(*(one.tokens[: one.replies[0][0] - 1] for one in group))
     pack = Pack(group[0].tokens[:shared], [*range(shared)], [0] * shared, [])
     for number, sample in enumerate(group, 1):
         shift = len(pack.tokens) - shared
