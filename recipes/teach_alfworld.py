@@ -2,8 +2,8 @@
 
     python recipes/teach_alfworld.py DATA FOLDER
 
-The teacher is scripted, and plays the 340 games of the other two splits. It knows where each kind
-of thing tends to be in those games, but not where anything is in the one that it is playing.
+The teacher is scripted, and plays every third game of the other two splits. It knows where each
+kind of thing tends to be in those splits, but not where anything is in the game that it is playing.
 """
 
 import re
@@ -29,9 +29,9 @@ def main():
         games = [game for split in splits for game in alfworld.games(split)]
         teacher = Teacher(partial(play, whereabouts(games)))
         agent = Agent(teacher, max_steps=alfworld.STEPS, store=store)
-        demonstrate(agent, alfworld.suite(games, is_small=True))
+        demonstrate(agent, alfworld.suite(games[::3], is_small=True))
         bethink("export", examples, "teacher", "--store", store)
-    bethink("train", examples, "--out", folder / "model", "--minutes", 85, "--held-out", 0.03)
+    bethink("train", examples, "--out", folder / "model", "--epochs", 1, "--held-out", 0.02)
     test = "--data", data / "alfworld/valid_unseen.jsonl.gz", "--store", store
     bethink("eval", "alfworld", *test, "--model", f"local:{folder / 'model'}", "--id", "taught")
 
@@ -51,43 +51,31 @@ def whereabouts(games):
 
 
 def play(chance, prompt):
-    """Places of one kind are searched as the room lists them, so the student need keep no count."""
+    """It begins with a plan, to which it is then held, as the student will be."""
     task, _, room = prompt.messages[1].text.lower().partition("\n")
     goal, valid = TASK.match(task), [call[5:-2] for call in prompt.form.calls]
+    said = " ".join(message.text for message in prompt.messages if message.role == "assistant")
+    wanted = "desklamp" if goal["place"] == "desklamp" and '"take' in said else goal["thing"]
+    pages = (message.text for message in prompt.messages if message.role == "tool")
+    seen = " ".join(page for page in pages if "desklamp" in page and wanted == "desklamp")
+
+    def promise(action):
+        place = action.removeprefix("go to ")
+        at_hand = f"the {place}," in seen, action.startswith("open"), place != action
+        return *at_hand, chance(wanted, place.split()[0]), -room.find(f" {place}")
+
+    action = f'Action: act("{max(valid, key=promise)}")'
+    return action if said else f"Thought: {'; '.join(plan(task, goal))}\n{action}"
+
+
+def plan(task, goal):
     thing, place, verb = goal["thing"], goal["place"], goal["verb"] or goal["state"]
-    verb = {"hot": "heat"}.get(verb, verb)
-    taken = [m.text[13:-2] for m in prompt.messages if m.role == "assistant"]
-    seen = list(zip(taken, (m.text for m in prompt.messages if m.role == "tool"), strict=True))
-    places = re.findall(r"\ba (\w+ \d+)", room)
-    held = [action.split(" from ")[0][5:] for action in taken if action.startswith("take")]
-    delivered = [action.split(" in/on ") for action in taken if action.startswith("put")]
-
-    def go(choices):
-        return [f"go to {one}" for one in choices]
-
-    def search(wanted):
-        """Back to where one was seen and left, or else to the likeliest place not yet tried."""
-        here, known = "", []
-        for action, text in seen:
-            here = action[6:] if action.startswith("go to") else here
-            known += [here for one in re.findall(rf"\b{wanted} \d+", text) if one not in held]
-        fresh = [one for one in places if f"go to {one}" not in taken]
-        return go(known + sorted(fresh, key=lambda one: -chance(wanted, one.split()[0])) + places)
-
-    def doing(start):
-        return [action for action in valid if action.startswith(start)]
-
-    if len(held) == len(delivered):
-        new = [one for one in doing(f"take {thing} ") if one.split(" from ")[0][5:] not in held]
-        choices = new + (doing("open") if taken else []) + search(thing)
-    elif place == "desklamp":
-        choices = doing("use desklamp") + search(place)
-    elif verb and not any(action.startswith(verb) for action in taken):
-        choices = doing(verb) + go([f"{DEVICES[verb]} 1"])
-    else:
-        target = delivered[0][1] if delivered else f"{place} 1"
-        choices = [f"put {held[-1]} in/on {target}", f"open {target}", f"go to {target}"]
-    return f'Action: act("{next(one for one in choices + valid if one in valid)}")'
+    take, put, verb = f"take {thing}", f"put {thing} in {place}", {"hot": "heat"}.get(verb, verb)
+    if place == "desklamp":
+        return [take, "use desklamp"]
+    if verb:
+        return [take, f"{verb} {thing} with {DEVICES[verb]}", put]
+    return [take, put] * (2 if " two " in task else 1)
 
 
 if __name__ == "__main__":
