@@ -2,9 +2,9 @@
 
     python recipes/teach_hotpotqa.py DATA FOLDER
 
-The teacher is scripted, and uses the labels of the train set and of the first 441 dev questions.
-It searches only for words that the question or an observation has shown it, and answers only once
-the answer has been shown too.
+The teacher is scripted, and uses the labels of 250 train questions that are not easy, and of the
+first 441 dev questions. It searches only for words that the question or an observation has shown
+it, and answers only once the answer has been shown too.
 """
 
 import json
@@ -20,7 +20,7 @@ from bethink.evals.grading import Suite
 from bethink.evals.records import read_records
 from common import Teacher, bethink, demonstrate, folders
 
-FIRST_HALF, TESTED, SEARCHES = 441, 200, 4
+FROM_TRAIN, FIRST_HALF, TESTED, SEARCHES = 250, 441, 200, 4
 BASE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
@@ -31,14 +31,15 @@ def main():
     if not examples.exists():
         questions = read_records(dev)
         unseen = {record["question"] for record in questions[FIRST_HALF:]}
-        records = read_records(data / "hotpotqa/train_distractor.jsonl.gz") + questions[:FIRST_HALF]
+        train = read_records(data / "hotpotqa/train_distractor.jsonl.gz")
+        records = [r for r in train if r["level"] != "easy"][:FROM_TRAIN] + questions[:FIRST_HALF]
         labels = {r["question"]: r for r in records if r["question"] not in unseen}
         teacher, tools = Teacher(partial(reply, labels)), [Documents(corpus)]
         agent = Agent(teacher, tools, instructions=hotpotqa.INSTRUCTIONS, store=store)
         cases = [Case(r["question"], r["answer"], id=r["_id"]) for r in labels.values()]
         demonstrate(agent, Suite.scored("hotpotqa", cases, hotpotqa.SCORES))
         bethink("export", examples, "teacher", "--store", store)
-    settings = "--base", BASE, "--lora", "--epochs", 1, "--minutes", 87, "--held-out", 0.03
+    settings = "--base", BASE, "--lora", "--epochs", 1, "--minutes", 50, "--held-out", 0.01
     bethink("train", examples, "--out", folder / "model", *settings)
     test = "--data", dev, "--corpus", corpus, "--skip", FIRST_HALF, "--limit", TESTED
     model = f"local:{folder / 'model'}"

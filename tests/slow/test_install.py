@@ -12,6 +12,7 @@ import pytest
 from loopback import call
 
 ROOT = Path(__file__).parents[2]
+GIT = f"git+file://localhost{ROOT}"  # an older pip refuses a URL with no host
 SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 EXTRAS = "anthropic,browser,cluster,gemini,local,mcp,ollama,otel,pdf,web"
 NOTEBOOK = """
@@ -40,10 +41,9 @@ def run(*command, check=True):
 
 @pytest.fixture(params=["wheel", "git"])
 def address(request):
-    url = f"git+{ROOT.as_uri()}"
     if request.param == "git":
-        return url
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", url)
+        return GIT
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", GIT)
     return next(Path("dist").absolute().glob("*.whl")).as_uri()
 
 
@@ -75,7 +75,7 @@ def test_the_base_answers_and_then_the_extras_do(address, install, server, monke
 
 
 def test_it_works_in_a_jupyter_kernel_and_its_types_are_seen(install, server):
-    install(f"bethink @ git+{ROOT.as_uri()}", "ipykernel", "mypy")
+    install(f"bethink @ {GIT}", "ipykernel", "mypy")
     server.script = lambda request: (
         "42"
         if request["messages"][-1]["role"] == "tool"
