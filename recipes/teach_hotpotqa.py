@@ -39,7 +39,7 @@ def main():
         cases = [Case(r["question"], r["answer"], id=r["_id"]) for r in labels.values()]
         demonstrate(agent, Suite.scored("hotpotqa", cases, hotpotqa.SCORES))
         bethink("export", examples, "teacher", "--store", store)
-    settings = "--base", BASE, "--lora", "--epochs", 1, "--minutes", 50, "--held-out", 0.01
+    settings = "--base", BASE, "--lora", "--epochs", 1, "--minutes", 35, "--held-out", 0.01
     bethink("train", examples, "--out", folder / "model", *settings)
     test = "--data", dev, "--corpus", corpus, "--skip", FIRST_HALF, "--limit", TESTED
     model = f"local:{folder / 'model'}"
