@@ -1,5 +1,6 @@
 """Which way a request to an OpenAI-compatible server goes, and that each way gets there."""
 
+import os
 import ssl
 import subprocess
 import sys
@@ -10,12 +11,15 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from openai import AsyncOpenAI
 
 from bethink import Agent, Guards, OpenAIModel
+from bethink.models.hosted import direct
 from loopback import ChatServer
 
 
-def test_importing_loads_next_to_nothing_and_a_plain_run_needs_no_sdk(server):
+def test_importing_loads_next_to_nothing_and_a_plain_run_needs_no_sdk(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_MODEL", "another program's")
     code = (
         "import sys, bethink, bethink.cli\n"
         "assert not {'pydantic', 'asyncio', 'rich.console'} & {*sys.modules}\n"
@@ -33,6 +37,15 @@ def test_the_sdks_other_settings_are_kept(server, monkeypatch):
     seen, respond = [], server.respond
     server.respond = lambda one: seen.append(one.headers["OpenAI-Organization"]) or respond(one)
     assert (Agent("openai:test").run("?").answer, seen) == ("Done.", ["lamps"])
+
+
+def test_no_setting_that_the_sdk_reads_is_overlooked(monkeypatch):
+    asked, get = set(), os.environ.get
+    monkeypatch.setattr(os.environ, "get", lambda name, *rest: asked.add(name) or get(name, *rest))
+    AsyncOpenAI(api_key="key", base_url="http://127.0.0.1/v1")
+    of_other_routes = {"OPENAI_ADMIN_KEY", "OPENAI_WEBHOOK_SECRET"}
+    theirs = {name for name in asked if name.startswith("OPENAI_")} - of_other_routes
+    assert {"OPENAI_ORG_ID"} <= theirs <= set(direct._THE_SDKS)
 
 
 def test_a_proxy_is_used(server, monkeypatch):

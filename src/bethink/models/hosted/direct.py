@@ -20,7 +20,7 @@ from bethink.models import failures
 from bethink.models.hosted.posting import Pieces, parsed
 
 _CONNECTING, _SILENCE = 5, 600  # seconds, as in the SDK
-_OURS = {"OPENAI_API_KEY", "OPENAI_BASE_URL"}
+_THE_SDKS = ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "OPENAI_CUSTOM_HEADERS", "OPENAI_LOG")
 
 
 def will_do(address: str) -> bool:
@@ -28,7 +28,7 @@ def will_do(address: str) -> bool:
 
     parts = urlsplit(address)
     is_proxied = getproxies().keys() & {parts.scheme, "all"} and not proxy_bypass(parts.netloc)
-    has_settings = any(name.startswith("OPENAI_") for name in os.environ.keys() - _OURS)
+    has_settings = any(map(os.environ.get, _THE_SDKS))
     return not (is_proxied or has_settings or parts.username or parts.query)
 
 
