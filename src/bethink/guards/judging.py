@@ -30,7 +30,8 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
     if feedback:
         await current().tell(name, feedback)
     sent_back = state.retries.get(name, 0) + 1 if verdict.decision == "retry" else 0
-    state = replace(state, retries={**state.retries, name: sent_back})
+    if sent_back != state.retries.get(name, 0):
+        state = replace(state, retries={**state.retries, name: sent_back})
     match verdict.decision:
         case "stop":
             raise Halt("stuck", feedback, may_wrap_up=True, by_judge=name not in _OURS)

@@ -15,6 +15,7 @@ from bethink.core.messages import History, Message
 from bethink.core.model import Completion, Hear, Prompt, Request
 from bethink.core.text import shared_start
 from bethink.runtime import tracing
+from bethink.runtime.budget import Budget
 from bethink.runtime.halt import Halt
 from bethink.runtime.run import Run, Speaker, current, describe
 
@@ -56,7 +57,8 @@ async def _send(
 ) -> Completion:
     """The only layer that retries: clients are made with their own retries off."""
     about, attempt = tracing.of_model(speaker.model.name, run.id), 0
-    prompt = replace(prompt, hear=hear, varied=run.draw > 0)
+    if hear or run.draw:
+        prompt = replace(prompt, hear=hear, varied=run.draw > 0)
     while True:
         if run.budget.admit:
             await run.budget.admit("model")
@@ -83,26 +85,26 @@ async def _send(
 
 
 async def _send_once(run: Run, speaker: Speaker, history: History, prompt: Prompt) -> Completion:
-    price, budget = speaker.traits.price, run.budget
-    reserved = (
-        budget.reserve(_most_tokens(run, history, prompt), prompt.samples, speaker.traits)
-        if budget.counts_tokens
-        else nullcontext()
-    )
-    async with reserved as longest:
+    if not run.budget.counts_tokens:
+        return _paid_for(await speaker.model.complete(prompt), speaker, run.budget)
+    most = _most_tokens(run, history, prompt)
+    async with run.budget.reserve(most, prompt.samples, speaker.traits) as longest:
         completion = await speaker.model.complete(replace(prompt, max_tokens=longest))
-        usage = completion.usage
-        if longest and not usage.total_tokens:  # a server that counts nothing must not run free
-            usage = replace(
-                usage,
-                input_tokens=_most_tokens(run, history, prompt),
-                output_tokens=sum(map(_size, completion.replies)),
-            )
-        if price and usage.cost is None:
-            usage = replace(usage, cost=price.of(usage.input_tokens, usage.output_tokens))
-        usage = replace(usage, model_calls=usage.model_calls or 1)
-        budget.spend(usage)
-    return replace(completion, usage=usage)
+        if not completion.usage.total_tokens:  # a server that counts nothing must not run free
+            written = sum(map(_size, completion.replies))
+            guess = replace(completion.usage, input_tokens=most, output_tokens=written)
+            completion = replace(completion, usage=guess)
+        return _paid_for(completion, speaker, run.budget)
+
+
+def _paid_for(completion: Completion, speaker: Speaker, budget: Budget) -> Completion:
+    usage, price = completion.usage, speaker.traits.price
+    if price and usage.cost is None:
+        usage = replace(usage, cost=price.of(usage.input_tokens, usage.output_tokens))
+    if not usage.model_calls:
+        usage = replace(usage, model_calls=1)
+    budget.spend(usage)
+    return completion if usage is completion.usage else replace(completion, usage=usage)
 
 
 def _most_tokens(run: Run, history: History, prompt: Prompt) -> int:

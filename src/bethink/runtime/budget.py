@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,6 +44,7 @@ class Budget:
         self._held: list[Usage] = []
         self._chain: list[Budget] = [self, *(parent._chain if parent else ())]
         self._deadline = time.monotonic() + (limits.seconds or math.inf)
+        self._soonest = min(self._chain, key=lambda budget: budget._deadline)
 
     def spend(self, usage: Usage, steps: int = 0) -> None:
         with _lock:
@@ -59,24 +60,31 @@ class Budget:
                 if (limit := budget.limits.steps) is not None and budget.steps >= limit:
                     reason = f"the step limit of {limit} was reached"
                     raise budget._refuse(reason, may_wrap_up=True)
-            self.spend(Usage(), 1)
+            self._count(1)
         try:
             yield
         except BaseException:
-            self.spend(Usage(), -1)
+            self._count(-1)
             raise
+
+    def _count(self, steps: int) -> None:
+        with _lock:
+            for budget in self._chain:
+                budget.steps += steps
 
     def check_time(self) -> None:
         if time.monotonic() >= self._soonest._deadline:
             raise self._late()
 
-    @asynccontextmanager
-    async def in_time(self) -> AsyncIterator[None]:
+    def in_time(self) -> AbstractAsyncContextManager[None]:
         """Cancels what is inside it when the time is up."""
+        return self._timed() if math.isfinite(self._soonest._deadline) else nullcontext()
+
+    @asynccontextmanager
+    async def _timed(self) -> AsyncIterator[None]:
         self.check_time()
-        left = self._soonest._deadline - time.monotonic()
         try:
-            async with asyncio.timeout(left if math.isfinite(left) else None) as timer:
+            async with asyncio.timeout(self._soonest._deadline - time.monotonic()) as timer:
                 yield
         except TimeoutError:
             if timer.expired():
@@ -138,10 +146,6 @@ class Budget:
             left = limits.cost - (used.cost or 0) - price.of(prompt, 0)
             free = _LONGEST_REPLY * 1e9 if left >= 0 else 0
             yield left / price.of(0, 1) if price.output else free, f"${limits.cost:g}", self
-
-    @property
-    def _soonest(self) -> "Budget":
-        return min(self._chain, key=lambda budget: budget._deadline)
 
     def _late(self) -> Halt:
         soonest = self._soonest

@@ -58,8 +58,8 @@ async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> Sta
         Receipt(one.call, one.observation, effect, state.steps)
         for one, effect in zip(observed, effects, strict=True)
     )
-    state = state.add(*(one.message for one in observed))
-    return replace(state, world=world, receipts=(*state.receipts, *receipts), held=())
+    history, kept = state.history.add(*(one.message for one in observed)), state.receipts
+    return replace(state, history=history, world=world, receipts=(*kept, *receipts), held=())
 
 
 async def _observe(state: State, call: Call, tool: Tool | None, beside: Sequence[Call]) -> Observed:

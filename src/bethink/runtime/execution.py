@@ -67,9 +67,10 @@ async def _run(
 ) -> Any:
     args, kwargs = tool.bind(call.args, context)
     timeout = tool.timeout or timeout
-    task = asyncio.ensure_future(threads.call(function, *args, **kwargs))
+    task = threads.start(function, *args, **kwargs)
     try:
-        await asyncio.wait([task], timeout=timeout)
+        if not task.done():
+            await asyncio.wait([task], timeout=timeout)
         if not task.done():
             raise NoOutcomeError(f"gave no result in {timeout:g} s")
         if task.cancelled():

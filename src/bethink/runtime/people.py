@@ -15,7 +15,7 @@ from bethink.runtime.halt import Halt
 from bethink.runtime.log import Log
 from bethink.runtime.run import Run
 
-_NUMBER = re.compile(r"^\d+")
+_NUMBER = re.compile(r"(?<![^/])\d+")
 _ANSWERS = {
     "approval": ("approve", "deny"),
     "escalation": ("approve", "deny"),
@@ -111,11 +111,7 @@ def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool
     return args
 
 
-def in_order(path: str) -> list[str]:
-    """A sort key that puts /2 before /10, and what is marked after /2 between it and /3."""
-    return [part.zfill(9) if part.isdecimal() else _padded(part) for part in path.split("/")]
-
-
 @lru_cache(maxsize=4096)
-def _padded(part: str) -> str:
-    return _NUMBER.sub(lambda number: number[0].zfill(9), part)
+def in_order(path: str) -> tuple[str, ...]:
+    """A sort key that puts /2 before /10, and what is marked after /2 between it and /3."""
+    return tuple(_NUMBER.sub(lambda number: number[0].zfill(9), path).split("/"))

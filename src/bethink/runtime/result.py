@@ -176,7 +176,7 @@ def metadata_of(result: Result) -> dict[str, Json]:
     return last.metadata
 
 
-def place_of(node: Node) -> tuple[list[str], list[str]]:
+def place_of(node: Node) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return in_order(node.search), in_order(node.id.replace(".", "/"))
 
 
@@ -222,7 +222,7 @@ def by_step(entries: Sequence[Entry]) -> list[list[Entry]]:
 
     They are in the order of the strategy's structure, so steps taken at once are not mixed up.
     """
-    places, furthest = [], list[str]()
+    places, furthest = [], in_order("")
     for entry in entries:
         is_numbered = entry.path[1:2].isdigit()
         places.append(in_order(entry.path) if is_numbered else furthest)

@@ -82,8 +82,14 @@ async def take(
     if reading.end is not None:  # the model must not meet its own invention later, as a fact
         await current().tell("reply", "the model wrote an observation itself, which was dropped")
         reply = replace(reply, text=reply.text[: reading.end].rstrip())
-    state = state.add(reply)
-    tokens = replied.usage.total_tokens or sum(estimate_tokens(m.text) for m in state.history)
-    thought = reading.thought or state.thought
-    state = replace(state, steps=state.steps + 1, tokens=tokens, thought=thought)
-    return replace(state, answer=reading.answer, rejected=None), reading
+    history = state.history.add(reply)
+    state = replace(
+        state,
+        history=history,
+        steps=state.steps + 1,
+        tokens=replied.usage.total_tokens or sum(estimate_tokens(m.text) for m in history),
+        thought=reading.thought or state.thought,
+        answer=reading.answer,
+        rejected=None,
+    )
+    return state, reading

@@ -19,18 +19,22 @@ _SPELT = [
 ]
 _IN_WORDS = {word: Decimal(value) for row in _SPELT for value, word in enumerate(row.split())}
 _STROKED = str.maketrans("øØłŁđĐı", "oOlLdDi")  # Unicode does not part these from their marks
+_MONTHS = " ".join(calendar.month_name).casefold()  # a date in figures names its month too
 _AFTERNOON = re.compile(r"(?<![\d:])(1[3-9]|2[0-3]):[0-5]\d")
 _ISO_MONTH = re.compile(r"\b\d{4}-(0[1-9]|1[0-2])-\d\d")
 
 
 def folded(text: str) -> str:
     """Its words alone, without case or accents, and with a space on each side of each."""
-    if not text.isascii():
-        text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).translate(
-            _STROKED
-        )
-    words = re.findall(r"[^\W\d_]+|\d+", text.casefold())
+    words = re.findall(r"[^\W\d_]+|\d+", _plain(text))
     return f" {' '.join(words)} "
+
+
+def _plain(text: str) -> str:
+    if not text.isascii():
+        parted = unicodedata.normalize("NFKD", text)
+        text = re.sub("[\u0300-\u036f]", "", parted).translate(_STROKED)
+    return text.casefold()
 
 
 @dataclass
@@ -55,12 +59,16 @@ class Evidence:
                 return re.search(rf"{address}(?![\w-]|\.\w)", self.text, re.I) is not None
             case "citation" if claim.text.startswith("["):
                 return claim.text in self.text
-        parts = map(folded, re.split(r"\.\.\.|…", claim.text))
-        return all(part in self._words for part in parts if part.strip())
+        parts = filter(str.strip, map(folded, re.split(r"\.\.\.|…", claim.text)))
+        return all(self._may_hold(part.split()) and part in self._words for part in parts)
+
+    def _may_hold(self, words: list[str]) -> bool:
+        """Most texts are ruled out by this, which is far quicker than parting them into words."""
+        return all(word in self._letters or word in _MONTHS for word in words)
 
     def _holds_name(self, words: list[str]) -> bool:
         """Middle names may stand between its words, and a register puts the last one first."""
-        if not all(f" {word}" in self._words for word in words):
+        if not (self._may_hold(words) and all(f" {word}" in self._words for word in words)):
             return False
         spaced = r" (?:\w+ ){0,2}".join(words)
         return bool(
@@ -80,6 +88,10 @@ class Evidence:
         """Whether a number here does, at the precision that the wanted one is written with."""
         half = Decimal(5).scaleb(int(wanted.as_tuple().exponent) - 1)
         return wanted in self._numbers or any(abs(n - wanted) <= half for n in self._numbers)
+
+    @cached_property
+    def _letters(self) -> str:
+        return _plain(self.text)
 
     @cached_property
     def _words(self) -> str:

@@ -59,14 +59,15 @@ class HostedModel(ABC):
         self._key = (api_key or next(filter(None, map(setting, self._KEY)), "")).strip()
         self._given = None if client is None else self._adopt(client)
         self._options, self._quirks = dict(options or {}), Quirks()
+        self._known: Traits | None = None
         self._clients: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncIterator[Any]]] = {}
 
     async def prepare(self) -> Traits:
-        if self._given is None:
-            self._check_settings()
-        if "_listing" not in vars(self):  # the catalogue takes half a second to load
-            await in_thread(getattr, self, "_listing")
-        return self._traits()
+        if self._known is None:
+            if self._given is None:
+                self._check_settings()
+            self._known = await in_thread(self._traits)  # the catalogue takes half a second to load
+        return self._known
 
     async def complete(self, prompt: Prompt) -> Completion:
         prompt, options = self._quirks.applied(prompt), self._options_for(prompt)
@@ -84,8 +85,8 @@ class HostedModel(ABC):
             raise
         usage = completion.usage
         if self._listing and self._price is None and usage.total_tokens:
-            usage = replace(usage, cost=self._listing.cost(usage))
-        return replace(completion, usage=usage)
+            return replace(completion, usage=replace(usage, cost=self._listing.cost(usage)))
+        return completion
 
     @abstractmethod
     def _connect(self) -> Any:
