@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -89,8 +89,9 @@ def find_weights(source: str) -> Path:
     if path.exists() or not _HUB_NAME.fullmatch(source):
         raise SetupError(f"{source} is no folder of safetensors, nor a hub name (owner/name)")
     with _hub_errors(source):
-        check_convertible(_download(source, *_SMALL_FILES))
-        return _download(source, "model*.safetensors*")
+        commit = _commit_of(source)
+        check_convertible(_download(source, *_SMALL_FILES, commit=commit))
+        return _download(source, "model*.safetensors*", commit=commit)
 
 
 def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
@@ -108,10 +109,20 @@ def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
 
 
 @cache
-def _download(repository: str, *files: str) -> Path:
-    import huggingface_hub
+def _commit_of(repository: str) -> str | None:
+    """As a file gives it, since a mirror's listing may name a commit that it does not hold."""
+    from huggingface_hub import errors, hf_hub_download
 
-    return Path(str(huggingface_hub.snapshot_download(repository, allow_patterns=[*files])))
+    with suppress(errors.EntryNotFoundError):
+        return Path(str(hf_hub_download(repository, "config.json"))).parent.name
+    return None
+
+
+@cache
+def _download(repository: str, *files: str, commit: str | None = None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(str(snapshot_download(repository, revision=commit, allow_patterns=[*files])))
 
 
 @contextmanager
