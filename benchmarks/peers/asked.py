@@ -15,6 +15,7 @@ STEPS, SAMPLING = 5, {"temperature": 0, "max_tokens": 200}
 
 def langchain(search, instructions):
     from langchain_classic.agents import Tool, initialize_agent
+    from langchain_classic.agents.mrkl.prompt import PREFIX
     from langchain_openai import ChatOpenAI
 
     agent = initialize_agent(
@@ -23,8 +24,9 @@ def langchain(search, instructions):
         max_iterations=STEPS,
         early_stopping_method="generate",
         handle_parsing_errors=True,
+        agent_kwargs={"prefix": f"{instructions} {PREFIX}"},
     )
-    return lambda task: agent.invoke({"input": f"{task} ({instructions})"})["output"]
+    return lambda task: agent.invoke({"input": task})["output"]
 
 
 def dspy(search, instructions):

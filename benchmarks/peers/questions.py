@@ -51,20 +51,21 @@ def served_search(pages):
 def main(folder, data, count=20, *names):
     cases = hotpotqa.cases(Path(data, "hotpotqa/dev_distractor.jsonl.gz"))[FIRST:][: int(count)]
     pages, key = Documents(Path(data, "hotpotqa/corpus.jsonl.gz")), secrets.token_hex()
-    (_server, url), search = served_model(key), served_search(pages)
+    search = served_search(pages)
     ours = Agent("local", [pages], instructions=hotpotqa.INSTRUCTIONS, store=":memory:")
 
-    def answer(name, task):
+    def answer(name, url, task):
         if name != "bethink":
             return ask(name, folder, url, "asked.py", key, search, hotpotqa.INSTRUCTIONS, task)
         result = ours.run(task)
         return {"answer": result.answer or "", "seconds": result.seconds}
 
     for name in names or NAMES:
+        _server, url = served_model(key)  # afresh, since what another left in its cache slows it
         kept = Path(folder, f"hotpotqa-{name}.json")
         ends = json.loads(kept.read_text()) if kept.exists() else {}
         for case in (case for case in cases if case.id not in ends):
-            ends[case.id] = answer(name, case.task)
+            ends[case.id] = answer(name, url, case.task)
             kept.write_text(json.dumps(ends))
             print(name, case.expected, ends[case.id], file=sys.stderr)
         report(name, [(ends[case.id], case.expected) for case in cases])
