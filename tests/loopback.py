@@ -116,7 +116,8 @@ class ChatServer(Server):
             ]
         choice = {"message": {"role": "assistant", **message}, "finish_reason": finish}
         usage = {"prompt_tokens": tokens, "completion_tokens": 10}
-        return Response(200, {"choices": [choice], "usage": usage})
+        kind = {"Content-Type": "application/json"}
+        return Response(200, {"choices": [choice], "usage": usage}, kind)
 
 
 def _complaint(messages):
