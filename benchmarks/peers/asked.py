@@ -47,11 +47,11 @@ def dspy(search, instructions):
 
 
 def smolagents(search, instructions):
-    from smolagents import CodeAgent, OpenAIServerModel, tool
+    from smolagents import OpenAIServerModel, ToolCallingAgent, tool
 
     model = OpenAIServerModel("local", **SAMPLING)
     settings = {"max_steps": STEPS, "instructions": instructions, "verbosity_level": -1}
-    return CodeAgent([tool(search)], model, **settings).run
+    return ToolCallingAgent([tool(search)], model, **settings).run
 
 
 def main(name, key, address, instructions, task):

@@ -16,6 +16,7 @@ from aiohttp import web
 
 from bethink import Agent, Context, Documents
 from bethink.core.model import Traits
+from bethink.evals.answers import holds
 from bethink.evals.benchmarks import hotpotqa
 from bethink.evals.intervals import mean, share
 from bethink.models.local import engine, model
@@ -73,11 +74,12 @@ def main(folder, data, count=20, *names):
 
 def report(name, ends):
     exact = share(sum(hotpotqa.exact_match(end["answer"], key) for end, key in ends), len(ends))
+    within = share(sum(holds(end["answer"], key) for end, key in ends), len(ends))
     f1 = mean([hotpotqa.f1(end["answer"], key) for end, key in ends], high=1)
     seconds, raised = mean([end["seconds"] for end, _ in ends]), sum("error" in e for e, _ in ends)
     print(
-        f"{name}: exact {exact.percent()}, F1 {f1.percent()}, {raised} raised, "
-        f"{seconds.value:.0f} s ({seconds.low:.0f} to {seconds.high:.0f})",
+        f"{name}: exact {exact.percent()}, holds it {within.percent()}, F1 {f1.percent()}, "
+        f"{raised} raised, {seconds.value:.0f} s ({seconds.low:.0f} to {seconds.high:.0f})",
         flush=True,
     )
 
