@@ -14,12 +14,14 @@ test: lint programs
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The tests of all that reads or writes a store are run again, on PostgreSQL.
-STORE_TESTS := journal stored world durability memory specialists lats reflexion evals export viewer cli
+STORE_TESTS := journal compat runtime/test_world.py runtime/test_durability.py \
+	runtime/test_specialists.py strategies/test_lats.py strategies/test_reflexion.py \
+	evals/test_evals.py train/test_export.py report cli/test_cli.py
 
 test-cluster: .venv/dev programs
 	@sh tests/install_servers.sh
 	$(BIN)/pytest --postgres -m "not sqlite" --numprocesses 2 --dist loadfile \
-		tests/cluster $(STORE_TESTS:%=tests/test_%.py)
+		tests/cluster $(STORE_TESTS:%=tests/%)
 
 test-slow: .venv/dev
 	$(BIN)/pytest tests/slow --ignore tests/slow/test_alfworld.py --ignore tests/slow/test_install.py

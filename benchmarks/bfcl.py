@@ -30,8 +30,8 @@ class WithoutGrammar:
     def __init__(self, engine):
         self.engine, self.has_tools, self.window = engine, engine.has_tools, engine.window
 
-    async def send(self, body, hear):
-        return await self.engine.send({k: v for k, v in body.items() if k != "grammar"}, hear)
+    async def send(self, body, on_delta):
+        return await self.engine.send({k: v for k, v in body.items() if k != "grammar"}, on_delta)
 
 
 def sample(folder):
@@ -61,7 +61,7 @@ def show(name, held, free):
 def main(cases, store, model="local"):
     source = model.partition(":")[2] or DEFAULT
     variants = {"grammar": LocalModel(source), "no-grammar": Unconstrained(source)}
-    if not wait_for(variants["grammar"].prepare()).guided:
+    if not wait_for(variants["grammar"].prepare()).needs_guidance:
         sys.exit(f"{model} has native tool calls, and so never decodes under the grammar")
     agents = {
         f"bfcl/{Path(source).name}/{n}": Agent(one, store=store) for n, one in variants.items()

@@ -46,7 +46,7 @@ class Remembering(LocalModel):
 def outcomes(model, tree, store, name, cases):
     agent = Agent(model, strategy=tree, store=store)
     for case in cases:
-        model.recall(wait_for(agent._driver.journal.read(f"{name}/{case.id}")))
+        model.recall(wait_for(agent._runner.journal.read(f"{name}/{case.id}")))
     suite = Suite.scored("game24", cases, game24.SCORES)
     return wait_for(runner.evaluate(agent, name, suite, runner.Settings())).items
 

@@ -28,7 +28,9 @@ class Remembering(LocalModel):
         self.replies = {}
 
     async def complete(self, prompt):
-        key = repr((prompt.messages, prompt.form and prompt.form.calls, prompt.plain))
+        key = repr(
+            (prompt.messages, prompt.constraint and prompt.constraint.calls, prompt.text_format)
+        )
         if prompt.varied or key not in self.replies:
             self.replies[key] = await super().complete(prompt)
         return self.replies[key]

@@ -69,8 +69,8 @@ def embedded(data):
     """With a beam of 1, since uncached calls are so slow."""
     send, model = Engine.send, LocalModel()
 
-    async def uncached(engine, body, hear=None):
-        return await send(engine, body | {"cache_prompt": False}, hear)
+    async def uncached(engine, body, on_delta=None):
+        return await send(engine, body | {"cache_prompt": False}, on_delta)
 
     asyncio.run(model.prepare())
     whole = game24.tree(is_small=True)

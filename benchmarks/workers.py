@@ -1,6 +1,6 @@
 """How many runs a second 1, 2 and 4 workers do, against a loopback model that takes 500 ms.
 
-    PYTHONPATH=tests python benchmarks/workers.py
+    PYTHONPATH=tests:tests/support python benchmarks/workers.py
 
 A run has four side effects and an answer. The servers, the workers and the model share the machine.
 """

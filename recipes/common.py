@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bethink.core.messages import Message
-from bethink.core.model import Completion, Prompt, Traits
+from bethink.core.model import Completion, ModelInfo, Prompt
 from bethink.evals import runner
 from bethink.runtime.blocking import wait_for
 
@@ -27,8 +27,8 @@ class Teacher:
     reply: Callable[[Prompt], str]
     name: str = "scripted teacher"
 
-    async def prepare(self) -> Traits:
-        return Traits(native=False, grammar=True, taught_on=Traits(grammar=True).room)
+    async def prepare(self) -> ModelInfo:
+        return ModelInfo(native=False, grammar=True, taught_on=ModelInfo(grammar=True).room)
 
     async def complete(self, prompt: Prompt) -> Completion:
         return Completion((Message("assistant", self.reply(prompt)),))

@@ -53,7 +53,7 @@ def whereabouts(games):
 def play(chance, prompt):
     """It begins with a plan, to which it is then held, as the student will be."""
     task, _, room = prompt.messages[1].text.lower().partition("\n")
-    goal, valid = TASK.match(task), [call[5:-2] for call in prompt.form.calls]
+    goal, valid = TASK.match(task), [call[5:-2] for call in prompt.constraint.calls]
     said = " ".join(message.text for message in prompt.messages if message.role == "assistant")
     wanted = "desklamp" if goal["place"] == "desklamp" and '"take' in said else goal["thing"]
     pages = (message.text for message in prompt.messages if message.role == "tool")

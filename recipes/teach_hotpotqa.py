@@ -48,8 +48,8 @@ def main():
 
 def reply(labels, prompt):
     """Its last thought is the question again: a small model has lost it by then."""
-    if prompt.form.calls:  # a lead, which the student will be made to follow too
-        return f"Action: {prompt.form.calls[0]}"
+    if prompt.constraint.calls:  # a lead, which the student will be made to follow too
+        return f"Action: {prompt.constraint.calls[0]}"
     question = prompt.messages[1].text
     answer, facts = labels[question]["answer"], labels[question]["supporting_facts"]
     pages = [message.text for message in prompt.messages if message.role == "tool"]

@@ -15,7 +15,7 @@ from pathlib import Path
 from aiohttp import web
 
 from bethink import Agent, Context, Documents
-from bethink.core.model import Traits
+from bethink.core.model import ModelInfo
 from bethink.evals.answers import holds
 from bethink.evals.benchmarks import hotpotqa
 from bethink.evals.intervals import mean, share
@@ -43,7 +43,7 @@ def served_search(pages):
 
     async def respond(request):
         asked = await request.json()
-        context = Context(asked["task"], worlds[asked["asker"]], Traits(grammar=True).room)
+        context = Context(asked["task"], worlds[asked["asker"]], ModelInfo(grammar=True).room)
         return web.Response(text=search(asked["query"], context).text)
 
     return serve(respond, "/v1/search") + "/search"

@@ -9,7 +9,8 @@ from .core.errors import (
     StoreError,
     ToolError,
 )
-from .core.events import Claim, Decision, Summary
+from .core.events import Claim, Decision
+from .core.journal import Summary
 from .core.messages import Call, Image
 from .core.model import Example, Move, Price, Usage
 from .core.state import Receipt, State, Verdict

@@ -15,15 +15,15 @@ from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Example, Model
 from bethink.core.tool import Tool
 from bethink.delegation import as_tool
-from bethink.driver import Driver
 from bethink.guards import Guards
-from bethink.guards.remembering import Recollection
+from bethink.guards.remembering import MemoryConfig
 from bethink.journal import open_journal
 from bethink.judges.own import Check, Rule
 from bethink.judges.shape import Shape
 from bethink.models import open_model
-from bethink.models.protocols import ProtocolName, Voice
+from bethink.models.protocols import ModelClient, ProtocolName
 from bethink.models.replies.drafts import Drafts
+from bethink.runner import Runner
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.budget import Limits
 from bethink.runtime.job import Job, World
@@ -32,7 +32,7 @@ from bethink.runtime.result import Result
 from bethink.runtime.stream import Put, Stream
 from bethink.store import checked_id
 from bethink.strategies import Strategy
-from bethink.strategies.turn import Kit
+from bethink.strategies.turn import StrategyConfig
 from bethink.tools.define import flattened, gather_tools
 
 _STEPS = 30
@@ -122,7 +122,7 @@ class Agent:
         guards = guards or Guards()
         given = list(flattened([tools]))
         shape = None if output is None else Shape(output)
-        kit = Kit(
+        kit = StrategyConfig(
             gather_tools(given),
             thoughts=True if thoughts == "dense" else None,
             examples=None if examples is None else tuple(examples),
@@ -131,10 +131,10 @@ class Agent:
         )
         others = strategies.models_of(strategy)
         others += [] if critic is None or callable(critic) else [critic]
-        self._driver = Driver(
+        self._runner = Runner(
             journal=open_journal(store),
-            voice=Voice(open_model(model), protocol),
-            others=tuple((named, Voice(open_model(named))) for named in others),
+            voice=ModelClient(open_model(model), protocol),
+            others=tuple((named, ModelClient(open_model(named))) for named in others),
             strategy=strategy,
             kit=kit,
             toolsets=tuple(one for one in given if not isinstance(one, Tool)),
@@ -148,7 +148,7 @@ class Agent:
             metadata=checks.json_object("metadata", metadata),
             listener=_harmless(on_event) if on_event else None,
             shape=shape,
-            memory=Recollection(memory, memory_tokens, freeze_memory) if memory else None,
+            memory=MemoryConfig(memory, memory_tokens, freeze_memory) if memory else None,
         )
 
     def run(
@@ -166,23 +166,23 @@ class Agent:
     async def arun(
         self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
     ) -> Result:
-        return await self._driver.start(_run_id(id), Job.checked(task, after, world))
+        return await self._runner.start(_run_id(id), Job.checked(task, after, world))
 
     def stream(
         self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
     ) -> Stream:
         """As `run`, giving each event as it happens, and each reply as it is written."""
-        run_id, job, driver = _run_id(id), Job.checked(task, after, world), self._driver
+        run_id, job, runner = _run_id(id), Job.checked(task, after, world), self._runner
 
         async def drive(put: Put) -> Result:
             drafts = Drafts(put)
 
             def both(event: Event) -> None:
                 drafts.see(event)
-                if driver.listener:
-                    driver.listener(event)
+                if runner.listener:
+                    runner.listener(event)
 
-            return await replace(driver, listener=both, hear=drafts.hear).start(run_id, job)
+            return await replace(runner, listener=both, on_delta=drafts.on_delta).start(run_id, job)
 
         return Stream(run_id, drive)
 
@@ -199,15 +199,15 @@ class Agent:
     async def aresume(
         self, id: str, decision: Decision | None = None, *, about: str | None = None
     ) -> Result:
-        return await self._driver.resume(id, decision, about=about)
+        return await self._runner.resume(id, decision, about=about)
 
     def as_tool(self, name: str, description: str) -> Tool:
         """This agent as a specialist, which works under its caller's budget and journal."""
-        return as_tool(self._driver, name, description)
+        return as_tool(self._runner, name, description)
 
     def replay(self, id: str) -> Result:
         """Run it again from the journal alone. Raises DivergenceError where the code differs."""
-        return wait_for(self._driver.replay(id))
+        return wait_for(self._runner.replay(id))
 
     def fork(
         self,
@@ -223,7 +223,7 @@ class Agent:
         `observation` takes the place of that step's. With `thought`, that step is taken afresh.
         """
         thought = thought and encodable(thought)
-        return wait_for(self._driver.fork(source, _run_id(id), step, observation, thought))
+        return wait_for(self._runner.fork(source, _run_id(id), step, observation, thought))
 
 
 def _run_id(given: str | None) -> str:

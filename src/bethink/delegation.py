@@ -14,20 +14,20 @@ from pydantic import Field
 from bethink.core.errors import BethinkError
 from bethink.core.events import Decision
 from bethink.core.tool import Context, Observation, Tool
-from bethink.driver import Driver
-from bethink.runtime import people
+from bethink.runner import Runner
+from bethink.runtime import approvals
 from bethink.runtime.fork import external_calls
-from bethink.runtime.halt import Halt
 from bethink.runtime.job import Job
 from bethink.runtime.result import Result, spent
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
 from bethink.store import runs_inside, stem_of
 from bethink.tools.define import tool
 
 _Task = Annotated[str, Field(min_length=1)]
 
 
-def as_tool(driver: Driver, name: str, description: str) -> Tool:
+def as_tool(runner: Runner, name: str, description: str) -> Tool:
     async def delegate(task: _Task, context: Context) -> Observation:
         """Hand a task over.
 
@@ -38,20 +38,20 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
         done = (*run.started.already_done, *run.done_elsewhere)
         if run.done_elsewhere:  # another item or trial may have put the same thing in other words
             done += external_calls(chain(*(await runs_inside(run.journal, [run.id])).values()))
-        inner = replace(driver, journal=run.journal, name=name, parent=run.id, already_done=done)
+        inner = replace(runner, journal=run.journal, name=name, parent=run.id, already_done=done)
         try:
             run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
             result = await _attend(inner, run_id, Job(task, world=context.world))
         except BethinkError as error:
-            raise Halt("failed", f"{name}: {error}") from error
+            raise StopRun("failed", f"{name}: {error}") from error
         # What a resume can mend stops the caller too, or it would hand the task over afresh.
         if result.status == "budget" and run.budget.ran_out:
-            raise Halt("budget", result.reason)
-        if result.status == "failed" and result.reason.startswith(f"{driver.voice.model.name}: "):
-            raise Halt("failed", f"{name}: {result.reason}")
+            raise StopRun("budget", result.reason)
+        if result.status == "failed" and result.reason.startswith(f"{runner.voice.model.name}: "):
+            raise StopRun("failed", f"{name}: {result.reason}")
         return _report(result)
 
-    acts = driver.toolsets or any(one._is_held for one in driver.kit.tools)
+    acts = runner.toolsets or any(one._is_deferred for one in runner.kit.tools)
     return tool(
         delegate,
         name=name,
@@ -62,19 +62,19 @@ def as_tool(driver: Driver, name: str, description: str) -> Tool:
     )
 
 
-async def _attend(driver: Driver, run_id: str, job: Job) -> Result:
+async def _attend(runner: Runner, run_id: str, job: Job) -> Result:
     """Its questions are put to the person who attends to the outermost run."""
     run = current()
     # A crash leaves what it had spent in its own run only.
     usage, steps = spent(await run.journal.read(run_id))
     billed = spent([entry for entry in run.log.entries if entry.path.startswith(f"{run.path}/")])
     run.budget.spend(usage - billed[0], max(steps - billed[1], 0))
-    result = await driver.start(run_id, job)
+    result = await runner.start(run_id, job)
     while result.question:
         decided = sum(isinstance(event, Decision) for event in result.trace)
         with run.within(f"{run.path}/asks{decided}") as scope:
-            decision = await people.decide(scope, result.question)
-        result = await driver.resume(run_id, decision)
+            decision = await approvals.decide(scope, result.question)
+        result = await runner.resume(run_id, decision)
     return result
 
 

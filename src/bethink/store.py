@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
-from bethink.core.events import Entry, Journal, Summary
+from bethink.core.events import Entry
+from bethink.core.journal import Journal, Summary
 from bethink.journal import is_postgres, open_journal
 from bethink.memory import Memory
 from bethink.runtime.blocking import wait_for

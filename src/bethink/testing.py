@@ -8,7 +8,7 @@ from dataclasses import replace
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
 from bethink.core.messages import Call, Message, RawCall
-from bethink.core.model import Completion, Price, Prompt, Traits, Usage
+from bethink.core.model import Completion, ModelInfo, Price, Prompt, Usage
 from bethink.core.text import estimate_tokens
 from bethink.journal import open_journal
 from bethink.runtime.blocking import wait_for
@@ -38,11 +38,11 @@ class ScriptedModel:
         price: Price | None = None,
     ) -> None:
         self.prompts = []
-        self._traits = Traits(native=True, window=window, price=price)
+        self._model_info = ModelInfo(native=True, window=window, price=price)
         self._script = script if callable(script) else iter(script)
 
-    async def prepare(self) -> Traits:
-        return self._traits
+    async def prepare(self) -> ModelInfo:
+        return self._model_info
 
     async def complete(self, prompt: Prompt) -> Completion:
         self.prompts.append(prompt.messages)
@@ -73,8 +73,8 @@ def assert_replays(agent: Agent, store: str | os.PathLike[str]) -> list[Result]:
 
     The runs of its specialists are passed over.
     """
-    driver = replace(agent._driver, journal=open_journal(store))
-    runs = wait_for(driver.journal.runs())
+    runner = replace(agent._runner, journal=open_journal(store))
+    runs = wait_for(runner.journal.runs())
     if not runs:
         raise AssertionError(f"there is no run to replay in {os.fspath(store)}")
-    return [wait_for(driver.replay(run.id)) for run in reversed(runs) if not run.parent]
+    return [wait_for(runner.replay(run.id)) for run in reversed(runs) if not run.parent]

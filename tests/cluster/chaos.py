@@ -1,6 +1,6 @@
 """Runs with side effects on three workers, while one is killed, one frozen, and the store crashes.
 
-PYTHONPATH=tests python -m cluster.chaos RUNS
+PYTHONPATH=tests:tests/support python -m cluster.chaos RUNS
 """
 
 import asyncio

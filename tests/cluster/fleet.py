@@ -12,6 +12,7 @@ import bethink
 from loopback import call
 
 HERE = Path(__file__)
+IMPORT_PATH = os.pathsep.join([str(HERE.parents[1]), str(HERE.parents[1] / "support"), *sys.path])
 
 
 def _pay(bill: str):
@@ -62,7 +63,7 @@ class Workers(list):
     def start(self, *flags):
         with Path(f"worker-{len(self)}.log").open("w") as log:
             command = [sys.executable, "-m", "bethink", "worker", f"{HERE}:agent", *flags]
-            settings = os.environ | {"PYTHONPATH": str(HERE.parents[1])}
+            settings = os.environ | {"PYTHONPATH": IMPORT_PATH}
             self.append(subprocess.Popen(command, stderr=log, env=settings))
         return self[-1]
 

@@ -13,10 +13,10 @@ from bethink.evals import Case, evaluate, load
 from bethink.journal import open_journal
 from bethink.journal.postgres.database import Database
 from bethink.testing import ScriptedModel
+from cli.test_cli import ASK, TOOLS, as_json, bethink
+from journal.test_journal import answer
 from loopback import call
 from servers import free_port
-from test_cli import ASK, TOOLS, as_json, bethink
-from test_journal import answer
 
 
 def sql(statement):

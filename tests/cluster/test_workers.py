@@ -14,11 +14,11 @@ from bethink import Agent, Call, Decision, SetupError, Store
 from bethink.cluster import Cluster, ClusterError
 from bethink.evals import Case, evaluate
 from bethink.testing import ScriptedModel
+from cli.test_cli import as_json, bethink
 from cluster import fleet
 from cluster.fleet import freeze, paid, thaw
 from loopback import call
 from servers import free_port, program, until
-from test_cli import as_json, bethink
 
 
 def held_at(bill, cluster, task):
@@ -221,7 +221,7 @@ def test_a_file_is_submitted_and_an_eval_is_spread(cluster, workers):
     Path("cases.csv").write_text("id,task,expected\n1,pay:d,Paid d\n2,pay:e,Refunded\n")
     flags = "--agent", f"{fleet.HERE}:agent", "--queue", cluster.queue
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(fleet.HERE.parents[1]))
+        patch.setenv("PYTHONPATH", fleet.IMPORT_PATH)
         patch.delenv("OPENAI_BASE_URL")  # only the workers need the model
         assert as_json("eval", "cases.csv", *flags)["pass_rate"] == 0.5
     assert paid() == dict.fromkeys("abcdeg", 1)

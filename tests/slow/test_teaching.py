@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from test_cli import as_json, bethink
+from cli.test_cli import as_json, bethink
 
 QUICKLY = "--layers", "2", "--epochs", "8", "--rate", "3e-3"
 

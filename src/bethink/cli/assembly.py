@@ -22,7 +22,7 @@ from bethink.guards import Guards
 from bethink.journal import location_of, open_journal
 from bethink.judges.command import command_check
 from bethink.models import HOSTED, open_model
-from bethink.models.protocols import Voice
+from bethink.models.protocols import ModelClient
 from bethink.runtime.result import Result, metadata_of
 from bethink.store import Store
 from bethink.strategies import Strategy
@@ -81,7 +81,7 @@ def own_agent(name: str, recipe: Recipe, store: str | None) -> Agent:
     if not isinstance(agent := named(name, "agent"), Agent):
         raise SetupError(f"{name} is not a bethink.Agent, but {agent!r:.80}")
     if recipe.model:
-        agent = tailored(agent, voice=Voice(_model(recipe), agent._driver.voice.chosen))
+        agent = tailored(agent, voice=ModelClient(_model(recipe), agent._runner.voice.chosen))
     return tailored(agent, journal=open_journal(store)) if store else agent
 
 
@@ -155,7 +155,7 @@ def _tools(recipe: Recipe, everyday: bool) -> list[Any]:
     pages = [Documents(recipe.docs)] if recipe.docs else [Wikipedia()] if recipe.wikipedia else []
     own: list[Any] = [*pages, *([Web()] if recipe.web else []), *_servers(recipe)]
     own += (tools_in(Path(file)) for file in recipe.tools or ())
-    return [*own, *(replace(tool, _spare=True) for tool in (calculate, today) if everyday)]
+    return [*own, *(replace(tool, _yields_name=True) for tool in (calculate, today) if everyday)]
 
 
 def _servers(recipe: Recipe) -> list[Any]:

@@ -10,7 +10,7 @@ from bethink.agent import Agent
 from bethink.cli.flags import Recipe
 from bethink.cli.measuring import Job
 from bethink.core.errors import SetupError
-from bethink.core.model import Traits
+from bethink.core.model import ModelInfo
 from bethink.evals.benchmarks import (
     alfworld,
     code,
@@ -63,7 +63,9 @@ def _code(language: code.Language, recipe: Recipe, job: Job) -> Setup:
 
 
 def _alfworld(recipe: Recipe, job: Job) -> Setup:
-    suite = alfworld.suite(job.chosen(alfworld.games(job.data)), is_small=_traits(recipe).guided)
+    suite = alfworld.suite(
+        job.chosen(alfworld.games(job.data)), is_small=_model_info(recipe).needs_guidance
+    )
     return _player(recipe, job, alfworld.STEPS), suite
 
 
@@ -72,14 +74,14 @@ def _webshop(recipe: Recipe, job: Job) -> Setup:
         raise SetupError("webshop needs its products: give --corpus FILE")
     catalogue = Catalogue(job.corpus)
     cases = job.chosen(webshop.errands(job.data, catalogue))
-    suite = webshop.suite(cases, catalogue, is_small=_traits(recipe).guided)
+    suite = webshop.suite(cases, catalogue, is_small=_model_info(recipe).needs_guidance)
     agent = _player(recipe, job, webshop.STEPS, examples=webshop.EXAMPLES)
     # A search or a further trial is steered by the reward, which comes from the answer key.
-    return agent, replace(suite, oracle=strategies.breadth(agent._driver.strategy) > 1)
+    return agent, replace(suite, oracle=strategies.breadth(agent._runner.strategy) > 1)
 
 
 def _game24(recipe: Recipe, job: Job) -> Setup:
-    cases, tree = job.chosen(game24.cases(job.data)), game24.tree_for(_traits(recipe))
+    cases, tree = job.chosen(game24.cases(job.data)), game24.tree_for(_model_info(recipe))
     agent = job.agent(recipe, strategy=_own(tree, recipe), examples=game24.EXAMPLES)
     return _scored(job, agent, cases, game24.SCORES)
 
@@ -109,7 +111,7 @@ def _scored(job: Job, agent: Agent, cases: list[Case], scores: dict[str, Score])
     suite, score = Suite.scored(job.task, cases, scores), next(iter(scores.values()))
     if not job.oracle:
         return agent, suite
-    if not any(isinstance(one, Reflexion) for one in strategies.levels(agent._driver.strategy)):
+    if not any(isinstance(one, Reflexion) for one in strategies.levels(agent._runner.strategy)):
         raise SetupError("--oracle judges trials, so it needs --strategy reflexion")
 
     def told_by_the_key(agent: Agent, case: Case) -> Agent:
@@ -131,7 +133,7 @@ def _player(recipe: Recipe, job: Job, steps: int, **options: Any) -> Agent:
     return job.agent(replace(recipe, max_steps=total), strategy=strategy, **options)
 
 
-def _traits(recipe: Recipe) -> Traits:
+def _model_info(recipe: Recipe) -> ModelInfo:
     return wait_for(open_model(recipe.model).prepare())
 
 

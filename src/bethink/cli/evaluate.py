@@ -118,12 +118,12 @@ def evaluate(
     setup = _own(recipe, job, agent, grader or []) if is_own else BENCHMARKS[task](recipe, job)
     if queue:
         cluster = fleet.Reach(
-            queue, address, namespace, setup[0]._driver.journal.location
+            queue, address, namespace, setup[0]._runner.journal.location
         ).cluster()
         fleet.warn_if_unattended(cluster)
         job = replace(job, settings=replace(job.settings, cluster=cluster))
     evaluation = job.measure(*setup)
-    score_views.report(evaluation, setup[0]._driver.journal, as_json, html, csv)
+    score_views.report(evaluation, setup[0]._runner.journal, as_json, html, csv)
     raise typer.Exit(_falls_short(evaluation, threshold))
 
 

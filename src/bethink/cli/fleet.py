@@ -67,7 +67,7 @@ def worker(
 ) -> None:
     """Take runs from the cluster's queue, until SIGTERM or Ctrl-C."""
     mine = own_agent(agent, Recipe(), reach.store)
-    store = reach.store or mine._driver.journal.location
+    store = reach.store or mine._runner.journal.location
     cluster = Reach(reach.queue, reach.address, reach.namespace, store).cluster()
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # we say it in one line
     say(f"Working on the queue {cluster.queue}, with the store {cluster._journal}.", "dim")

@@ -49,8 +49,8 @@ class Job:
             return agent_for(recipe, self.store, None, everyday_tools=everyday_tools, **options)
 
     def marking(self, agent: Agent) -> Marker:
-        driver = agent._driver
-        return Marker(open_model(self.marker or driver.voice.model), driver.journal)
+        runner = agent._runner
+        return Marker(open_model(self.marker or runner.voice.model), runner.journal)
 
     def measure(self, agent: Agent, suite: Suite) -> Evaluation:
         if self.diagnoses_by_model:

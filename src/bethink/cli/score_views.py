@@ -7,8 +7,8 @@ from pathlib import Path
 from bethink.cli import views
 from bethink.cli.saving import save
 from bethink.cli.terminal import emit, say
-from bethink.core.events import Journal
 from bethink.core.grades import Graded
+from bethink.core.journal import Journal
 from bethink.core.messages import Json
 from bethink.core.text import shorten
 from bethink.evals.evaluation import Evaluation

@@ -186,8 +186,8 @@ class _School:
     def taught(
         self, data: list[Path], folder: Path, before: evals.Evaluation | None, name: str
     ) -> dict[str, Json]:
-        with _progress() as tell:
-            done = teaching.train(data, folder, **asdict(self.course), on_progress=tell)
+        with _progress() as emit_notice:
+            done = teaching.train(data, folder, **asdict(self.course), on_progress=emit_notice)
         lines = {
             "trained": f"on {done.examples:,} examples, {done.epochs:g} times over, "
             f"in {done.seconds / 60:.1f} minutes on the {done.device}",
@@ -234,7 +234,7 @@ def _progress() -> Iterator[Callable[[teaching.Progress], None]]:
     bar = rich.progress.Progress(*columns, console=screen, disable=not screen.is_terminal)
     task = bar.add_task("Loading", total=1)
 
-    def tell(now: teaching.Progress) -> None:
+    def emit_notice(now: teaching.Progress) -> None:
         nonlocal lines
         said = (
             f"step {len(now.losses):,} · loss {fmean(now.losses[-20:]):.3f} · "
@@ -247,7 +247,7 @@ def _progress() -> Iterator[Callable[[teaching.Progress], None]]:
 
     try:
         with bar:
-            yield tell
+            yield emit_notice
     except KeyboardInterrupt:
         say("\nStopped. To go on, run the same command.", "yellow")
         raise typer.Exit(130) from None

@@ -81,7 +81,7 @@ class Narrator:
             case Started():
                 self._say("", f"{event.model} · {event.strategy}", "dim")
                 self._say("Task", event.task, "bold")
-                if event.traits.guided and self.stderr and not event.after:
+                if event.model_info.needs_guidance and self.stderr and not event.after:
                     self._say("", "The first step is slow: the model reads its prompt.", "dim")
             case Replied(step=True):
                 cost = f"{tokens(event.usage)} · {event.seconds:.1f} s"

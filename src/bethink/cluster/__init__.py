@@ -17,7 +17,7 @@ if not all(map(find_spec, ("temporalio", "psycopg", "psycopg_pool"))):
 
 from bethink.agent import Agent
 from bethink.cluster import service
-from bethink.cluster.shift import Desk, Pace
+from bethink.cluster.shift import RateLimiter, WorkerContext
 from bethink.cluster.workflow import Answer, Order
 from bethink.core import checks
 from bethink.core.errors import ClusterError, SetupError
@@ -27,7 +27,7 @@ from bethink.core.settings import setting
 from bethink.journal import open_journal
 from bethink.journal.postgres import PostgresJournal
 from bethink.models.local.model import LocalModel
-from bethink.runtime import conversation, people
+from bethink.runtime import approvals, conversation
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.job import Job, World
 from bethink.runtime.result import Result, result_of
@@ -99,7 +99,7 @@ class Cluster:
 
     async def _run_as(self, agent: Agent, task: str, id: str) -> Result:
         """An eval's record names its agent, so the workers' must be the same."""
-        await self._submit(id, Job.checked(task, None, None), agent._driver.description)
+        await self._submit(id, Job.checked(task, None, None), agent._runner.description)
         return await self.aresult(id)
 
     def result(self, id: str, *, timeout: float | None = None) -> Result:
@@ -141,7 +141,7 @@ class Cluster:
             raise SetupError(f"run {id!r} is under way, so there is nothing to decide yet")
         else:
             tools = map(from_definition, last.tools)
-            path, decision = people.checked(decision, entries, tools, about)
+            path, decision = approvals.checked(decision, entries, tools, about)
             await temporal.signal(order, "decide", Answer(**vars(decision), question=path))
 
     def cancel(self, id: str) -> None:
@@ -194,11 +194,11 @@ class Cluster:
         checks.must_be(Agent, "an Agent", agent=agent)
         checks.positive(int | None, concurrency=at_once)
         checks.positive(int | float | None, calls_per_minute=rate, drain_seconds=drain)
-        driver = replace(agent._driver, metadata=agent._driver.metadata | {QUEUE: self.queue})
-        await driver._speakers()  # a worker that could drive no run must not take any
+        runner = replace(agent._runner, metadata=agent._runner.metadata | {QUEUE: self.queue})
+        await runner._speakers()  # a worker that could drive no run must not take any
         await self._journal.identity()
-        at_once = at_once or (2 if isinstance(driver.voice.model, LocalModel) else 50)
-        desk = Desk(driver, self._journal, Pace(rate))
+        at_once = at_once or (2 if isinstance(runner.voice.model, LocalModel) else 50)
+        desk = WorkerContext(runner, self._journal, RateLimiter(rate))
         async with (await self._service()).working(desk, at_once, drain):
             while not stop.is_set():
                 await asyncio.sleep(0.1)

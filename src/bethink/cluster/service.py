@@ -23,7 +23,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from bethink.cluster.shift import HEARTBEAT, Desk
+from bethink.cluster.shift import HEARTBEAT, WorkerContext
 from bethink.cluster.workflow import WORKFLOW, Order, RunWorkflow
 from bethink.core.errors import ClusterError, SetupError
 from bethink.core.messages import digest
@@ -100,7 +100,9 @@ class Service:
             return bool((await self.client.workflow_service.describe_task_queue(request)).pollers)
 
     @asynccontextmanager
-    async def working(self, desk: Desk, concurrency: int, drain: float) -> AsyncIterator[None]:
+    async def working(
+        self, desk: WorkerContext, concurrency: int, drain: float
+    ) -> AsyncIterator[None]:
         """On leaving it, the worker takes no more runs, and hands on those that it has."""
         await self.has_workers()  # a wrong namespace or key is found here
         worker = Worker(

@@ -21,13 +21,13 @@ from temporalio.service import RPCError
 from bethink.cluster.workflow import ACTIVITY, AHEAD, Order, Outcome
 from bethink.core.errors import DecisionError, SetupError, StoreError
 from bethink.core.events import Decision
-from bethink.driver import Driver
 from bethink.journal.postgres import PostgresJournal
+from bethink.runner import Runner
+from bethink.runtime.approvals import open_questions
 from bethink.runtime.budget import Budget, Limits, Spending
-from bethink.runtime.halt import Halt
-from bethink.runtime.people import open_questions
 from bethink.runtime.result import Result
-from bethink.runtime.run import current, spending_from
+from bethink.runtime.scope import current, spending_from
+from bethink.runtime.stop import StopRun
 
 HEARTBEAT = timedelta(seconds=2)
 CANCELLED = "it was cancelled"
@@ -42,7 +42,7 @@ class _Handover(BaseException):
     """Unwinds a run between two effects, and leaves it unfinished. No tool's handler catches it."""
 
 
-class Pace:
+class RateLimiter:
     """Spaces a worker's model calls evenly. An agent inside a tool may ask from another thread."""
 
     def __init__(self, calls_per_minute: float | None) -> None:
@@ -56,17 +56,17 @@ class Pace:
 
 
 @dataclass(frozen=True)
-class Desk:
+class WorkerContext:
     """All that a worker's shifts share."""
 
-    driver: Driver
+    runner: Runner
     journal: PostgresJournal
-    pace: Pace
+    pace: RateLimiter
     closing: threading.Event = field(default_factory=threading.Event)
 
     @activity.defn(name=ACTIVITY)
     async def drive(self, order: Order) -> Outcome:
-        attempt, shift = activity.info().attempt, _Shift(self, order)
+        attempt, shift = activity.info().attempt, _RunAttempt(self, order)
         try:
             return await shift.attended(attempt > 1 or order.is_cancelled)
         except _Handover:
@@ -105,8 +105,8 @@ async def _confirm_task() -> None:
 
 
 @dataclass
-class _Shift:
-    desk: Desk
+class _RunAttempt:
+    desk: WorkerContext
     order: Order
     is_recalled: bool = False
     """Temporal has cancelled it, or has given the run to another worker."""
@@ -120,7 +120,7 @@ class _Shift:
         else:
             await _keep_ahead()
         with spending_from(Budget(Limits(), admit=self._admit)):
-            work = asyncio.create_task(self._work(replace(self.desk.driver, journal=journal)))
+            work = asyncio.create_task(self._work(replace(self.desk.runner, journal=journal)))
         while not work.done():
             activity.heartbeat()
             try:
@@ -133,42 +133,42 @@ class _Shift:
             raise _Handover
         return work.result()
 
-    async def _work(self, driver: Driver) -> Outcome:
+    async def _work(self, runner: Runner) -> Outcome:
         order = self.order
         if order.store != await self.desk.journal.identity():
             raise SetupError(
-                f"it was submitted with another store than the worker's, {driver.journal}"
+                f"it was submitted with another store than the worker's, {runner.journal}"
             )
-        if order.agent not in ("", driver.description):
-            raise SetupError(f"the workers have another agent: {driver.description}")
-        result = await self._go(driver)
+        if order.agent not in ("", runner.description):
+            raise SetupError(f"the workers have another agent: {runner.description}")
+        result = await self._go(runner)
         while order.is_cancelled and result.status == "waiting":
-            result = await driver.resume(order.id, Decision.deny("The run was cancelled."))
+            result = await runner.resume(order.id, Decision.deny("The run was cancelled."))
         if result.status not in ("waiting", "in_doubt"):
             return Outcome(result.status)
         return Outcome(
-            result.status, next(iter(open_questions(await driver.journal.read(order.id))), "")
+            result.status, next(iter(open_questions(await runner.journal.read(order.id))), "")
         )
 
-    async def _go(self, driver: Driver) -> Result:
+    async def _go(self, runner: Runner) -> Result:
         order = self.order
         if order.job and not order.answer:
-            return await driver.start(order.id, order.job)
+            return await runner.start(order.id, order.job)
         if answer := order.answer:
             kind: Any = answer.kind
             try:
                 decision = Decision(kind, answer.text, answer.args)
-                return await driver.resume(order.id, decision, about=answer.question)
+                return await runner.resume(order.id, decision, about=answer.question)
             except DecisionError as error:
                 log.warning("run %r takes no such decision: %s", order.id, error)
-        return await driver.resume(order.id, None)
+        return await runner.resume(order.id, None)
 
     async def _admit(self, what: Spending) -> None:
         """Asked before each call. An agent that a user's tool runs is part of that tool's call."""
         run = current()
         can_stop = run.id == self.order.id or run.started.parent is not None
         if can_stop and self.order.is_cancelled:
-            raise Halt("failed", CANCELLED)
+            raise StopRun("failed", CANCELLED)
         turn = self.desk.pace.next_turn() if what == "model" else 0
         while not (can_stop and (self.is_recalled or self.desk.closing.is_set())):
             if (left := turn - time.monotonic()) <= 0:

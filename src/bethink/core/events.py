@@ -1,13 +1,12 @@
 """What happens in a run. The journal is a list of these, and all else is read from it."""
 
-from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Literal
 
 from bethink.core.grades import Evaluating, Graded
-from bethink.core.memory import Memories, Remembered
+from bethink.core.memory import Remembered
 from bethink.core.messages import Call, Json, Message
-from bethink.core.model import Traits, Usage
+from bethink.core.model import ModelInfo, Usage
 from bethink.core.state import Verdict
 from bethink.core.tool import Effect, Observation
 
@@ -43,7 +42,7 @@ class Started:
     task: str
     model: str
     strategy: str
-    traits: Traits
+    model_info: ModelInfo
     max_steps: int
     after: tuple[str, int] | None = None
     """The run whose conversation this one continues, and how many entries it had by then."""
@@ -55,6 +54,8 @@ class Started:
     """The run that has this one's agent for a tool."""
     world: dict[str, Json] = field(default_factory=dict)
     """What it was given, over any that it takes from the run before."""
+    conversation: str = ""
+    """The id of the conversation's first run. Empty in that run itself."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Steered:
     """From this step on the run has another model, or starts from a given thought."""
 
     model: str
-    traits: Traits
+    model_info: ModelInfo
     thought: str | None = None
 
 
@@ -339,49 +340,3 @@ class Entry:
     """Where in the strategy's structure it happened. Empty for a run's start and end."""
     digest: str = ""
     """Of the request that the event answers."""
-
-
-@dataclass(frozen=True)
-class Summary:
-    id: str
-    task: str
-    model: str
-    started: float
-    status: Status | Literal["unfinished"]
-    strategy: str
-    answer: str | None
-    """Its start."""
-    reason: str
-    parent: str | None
-
-
-class Writer(Protocol):
-    async def __call__(self, *entries: Entry, durable: bool = False) -> None:
-        """Append all of them or none. What is `durable` survives a power cut."""
-
-
-class Journal(Protocol):
-    @property
-    def location(self) -> str:
-        """It may hold a password, which `str` leaves out."""
-
-    @property
-    def takes_over(self) -> bool:
-        """It drives a run even if another process, which is thought dead, still seems to."""
-
-    @property
-    def memories(self) -> Memories: ...
-
-    def drive(self, run_id: str) -> AbstractAsyncContextManager[Writer]:
-        """Become the one writer of a run, new or not."""
-
-    async def read(self, run_id: str) -> list[Entry]:
-        """Empty for a run that does not exist."""
-
-    async def runs(self, limit: int | None = None) -> list[Summary]:
-        """The newest first."""
-
-    async def evals(self) -> list[tuple[str, Evaluating]]:
-        """The id of each one's record, with its latest header. The newest first."""
-
-    async def delete(self, run_ids: list[str]) -> None: ...

@@ -106,6 +106,18 @@ class Image:
 
 
 @dataclass(frozen=True)
+class File:
+    """A document attached to a message."""
+
+    name: str
+    media_type: str
+    data: str = field(repr=False)
+    """In base64."""
+    text: str = field(default="", repr=False)
+    """Its extracted text, for a model that cannot read the file itself."""
+
+
+@dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant", "tool", "note"]
     """A note is from bethink to the model, such as a nudge. It is sent as the user's."""
@@ -124,12 +136,13 @@ class Message:
     """Of a tool's message: the call failed."""
     hint: bool = False
     """Of a note: it is help, which a model that is taught from the run should do without."""
+    files: tuple[File, ...] = ()
 
     @cached_property
     def digest(self) -> str:
         calls = [(call.id, call.name, call.arguments) for call in self.calls]
-        images = (image.data for image in self.images)
-        return digest(self.role, self.text, calls, self.call_id, self.native, self.cut, *images)
+        attached = [image.data for image in self.images] + [file.data for file in self.files]
+        return digest(self.role, self.text, calls, self.call_id, self.native, self.cut, *attached)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

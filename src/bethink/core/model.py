@@ -8,7 +8,7 @@ from bethink.core.messages import Call, History, Json, Message, digest
 from bethink.core.tool import Tool
 
 Piece = Literal["start", "reasoning", "text"]
-Hear = Callable[[Piece, str], None]
+DeltaCallback = Callable[[Piece, str], None]
 """Given each piece of a reply as it is written."""
 
 
@@ -62,13 +62,13 @@ class Price:
 
 
 @dataclass(frozen=True)
-class Traits:
+class ModelInfo:
     """What is known of a model without asking it anything."""
 
     native: bool | None = None
     """Whether it has native tool calls. None if only trying will tell."""
     grammar: bool = False
-    """It can be held to a `Form`."""
+    """It can be held to a `ReplyConstraint`."""
     window: int | None = None
     price: Price | None = None
     """The most that its tokens can cost."""
@@ -78,23 +78,25 @@ class Traits:
     """Of a model that `train` made: how many characters an observation could have."""
 
     @property
-    def guided(self) -> bool:
+    def needs_guidance(self) -> bool:
         """A model with no tool calls of its own is a small one, which needs leading."""
         return self.grammar and not self.native
 
     @property
-    def taught(self) -> bool:
+    def fine_tuned(self) -> bool:
         """It knows its work, and is shown no rules, examples or reminders."""
         return self.taught_on is not None
 
     @property
     def room(self) -> int:
         """How many characters of an observation it reads well."""
-        return min(self.taught_on or (560 if self.guided else 4000), (self.window or 8000) // 2)
+        return min(
+            self.taught_on or (560 if self.needs_guidance else 4000), (self.window or 8000) // 2
+        )
 
 
 @dataclass(frozen=True)
-class Form:
+class ReplyConstraint:
     """What a reply may hold. A model that decodes under a grammar can write nothing else."""
 
     thought: bool | None = None
@@ -113,7 +115,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class Plain:
+class TextFormat:
     """A reply that is only text, with no thought, call or answer marked in it."""
 
     labels: tuple[str, ...] = ()
@@ -161,18 +163,18 @@ class Request:
     examples: tuple[Example, ...] = ()
     primer: tuple[Example, ...] = ()
     """Shown before `examples` when the text protocol must be taught."""
-    form: Form = field(default_factory=Form)
+    constraint: ReplyConstraint = field(default_factory=ReplyConstraint)
     samples: int = 1
     schema: Json = None
     """Of an answer that must be JSON."""
-    plain: Plain | None = None
+    text_format: TextFormat | None = None
 
     @property
     def digest(self) -> str:
         """Leaves out what is only a way of putting it, which may change between two resumes."""
         tools = [tool.digest for tool in self.tools]
         examples = [asdict(example) for example in self.examples]
-        shape = filter(None, [self.schema, self.plain and asdict(self.plain)])
+        shape = filter(None, [self.schema, self.text_format and asdict(self.text_format)])
         return digest(self.history.digest, tools, examples, self.thoughts, self.samples, *shape)
 
 
@@ -183,11 +185,11 @@ class Prompt:
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] = ()
     """To be offered natively."""
-    form: Form | None = None
+    constraint: ReplyConstraint | None = None
     samples: int = 1
     max_tokens: int | None = None
-    hear: Hear | None = None
-    plain: Plain | None = None
+    on_delta: DeltaCallback | None = None
+    text_format: TextFormat | None = None
     varied: bool = False
     """A sibling has the likeliest reply, so this one is to be sampled."""
 
@@ -207,7 +209,7 @@ class Model(Protocol):
     def name(self) -> str:
         """As a user would write it: "openai:NAME"."""
 
-    async def prepare(self) -> Traits:
+    async def prepare(self) -> ModelInfo:
         """Get ready, spending nothing. Raises SetupError for what is missing."""
 
     async def complete(self, prompt: Prompt) -> Completion:

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 
 from bethink.core.episode import Episode, episode_in
 from bethink.core.messages import Call, History, Json, Message
-from bethink.core.model import Example, Traits
+from bethink.core.model import Example, ModelInfo
 from bethink.core.text import shorten
 from bethink.core.tool import Effect, Observation
 
@@ -46,7 +46,7 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Agenda:
+class PlanState:
     items: tuple[Item, ...]
     replans: int = 0
     agreed: bool = True
@@ -70,7 +70,7 @@ class State:
     world: Mapping[str, Json] = field(default_factory=dict, repr=False)
     receipts: tuple[Receipt, ...] = field(default=(), repr=False)
     """Of every call made for this task, in order."""
-    traits: Traits = field(default_factory=Traits, repr=False)
+    model_info: ModelInfo = field(default_factory=ModelInfo, repr=False)
     """Of the model that this state is talking to."""
     steps: int = 0
     tokens: int = 0
@@ -86,7 +86,7 @@ class State:
     """What it does next, if it is chosen. Until then these calls have no observations."""
     thoughts: tuple[str, ...] = ()
     """Those on the way to it, in a tree of thoughts."""
-    plan: Agenda | None = field(default=None, repr=False)
+    plan: PlanState | None = field(default=None, repr=False)
     trials: tuple[Trial, ...] = field(default=(), repr=False)
     trying: "State | None" = field(default=None, repr=False)
     """The trial that is under way."""

@@ -58,10 +58,11 @@ class Tool:
     function: Callable[..., Any] = field(repr=False)
     bind: Callable[[dict[str, Json], Context], Arguments] = field(repr=False)
     """Check JSON arguments, and give them as the function takes them. Raises ValueError."""
-    approval: bool = False
-    """A person must approve each call."""
-    once: bool = False
-    """A person must approve a call that this run has made before with the same arguments."""
+    approval: bool | Callable[..., Any] = False
+    """Whether a person must approve a call. A function takes the tool's arguments."""
+    once: bool | None = None
+    """How a repeat of an identical call is handled. True: a person decides. False: it runs.
+    None: an external call is answered with its recorded result."""
     polling: bool = False
     """The same call with the same result, again and again, is not a loop."""
     bounded: bool = False
@@ -72,7 +73,11 @@ class Tool:
     """Takes the tool's arguments; gives the result if such a call took effect, else None."""
     timeout: float | None = None
     """In seconds, in place of the agent's."""
-    _spare: bool = field(default=False, repr=False)
+    instructions: str = field(default="", repr=False)
+    """Added to the system prompt, once for all the tools that have the same text."""
+    session: Callable[[], str] | None = field(default=None, repr=False)
+    """Identifies the live connection whose state the tool acts on. An approval is tied to it."""
+    _yields_name: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
     _opening: Callable[[], tuple[Observation, dict[str, Json]]] | None = field(
         default=None, repr=False
@@ -84,9 +89,9 @@ class Tool:
         return self.function(*args, **kwargs)
 
     @property
-    def _is_held(self) -> bool:
+    def _is_deferred(self) -> bool:
         """A call of it acts on the real world or may trouble a person, so is never a mere try."""
-        return self.effect == "external" or self.approval or self.once
+        return self.effect == "external" or bool(self.approval or self.once)
 
     def asks_the_same(self, one: Call, other: Call) -> bool:
         """Whether a default is spelt out or left out makes no difference."""
@@ -132,5 +137,8 @@ def referred_to(reference: str, root: Json) -> Json:
 class Toolset(Protocol):
     """Tools that need something kept open for the length of a run, such as a connection."""
 
-    def open_tools(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
-        """Entered and left in one task, once for each run or resume. Raises SetupError."""
+    def open_tools(self, conversation: str) -> AbstractAsyncContextManager[Sequence[Tool]]:
+        """Entered and left in one task, once for each run or resume. Raises SetupError.
+
+        `conversation` is the id of the first run of the conversation that the tools are for.
+        """

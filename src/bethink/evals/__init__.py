@@ -72,8 +72,8 @@ def evaluate(
             default, and the eval is kept in their store.
     """
     agent = tailored(agent, journal=cluster._journal) if cluster else agent
-    model = agent._driver.voice.model if marker is None else open_model(marker)
-    marking = Marker(model, agent._driver.journal)
+    model = agent._runner.voice.model if marker is None else open_model(marker)
+    marking = Marker(model, agent._runner.journal)
     source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
     suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
     suite = replace(suite, diagnoser=marking if diagnose_by_model else None)

@@ -8,8 +8,8 @@ from math import comb
 from statistics import fmean
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Journal
 from bethink.core.grades import Evaluating, Fault, Graded
+from bethink.core.journal import Journal
 from bethink.core.model import Usage
 from bethink.evals.intervals import Estimate, mean, share
 from bethink.store import eval_record

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from bethink.agent import Agent
-from bethink.core.events import Journal
 from bethink.core.grades import Diagnosis, Fault, Grade
+from bethink.core.journal import Journal
 from bethink.core.messages import Json, digest
 from bethink.core.model import Model
 from bethink.core.text import ends, shorten

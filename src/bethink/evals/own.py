@@ -32,7 +32,7 @@ def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker
             "so every run that is done passes (other fields: %s)",
             others,
         )
-    if (memory := agent._driver.memory) and not memory.is_frozen:
+    if (memory := agent._runner.memory) and not memory.is_frozen:
         log.warning(
             "each run adds to the memory %r, and later ones recall it: freeze it for a fair score",
             memory.name,
@@ -55,13 +55,13 @@ def _asks_for_something(case: Case) -> bool:
 
 def _doubt_the_names(agent: Agent, cases: list[Case]) -> None:
     """A forbidden tool that is misspelt would never be caught."""
-    offered = {tool.name.casefold(): tool for tool in agent._driver.kit.tools}
+    offered = {tool.name.casefold(): tool for tool in agent._runner.kit.tools}
     calls = (call for case in cases for call in (*case.calls, *case.forbidden))
     unknown = set[str]()
     for call in (call for call in calls if isinstance(call, Call)):
         if tool := offered.get(call.tool.casefold()):
             unknown |= {f"{tool.name}({name}=)" for name in call.args.keys() - tool.properties}
-        elif not agent._driver.toolsets:
+        elif not agent._runner.toolsets:
             unknown.add(call.tool)
     for name in sorted(unknown):
         log.warning("a case names %r, which is not among the agent's own tools", name)

@@ -9,9 +9,9 @@ from bethink.agent import Agent
 from bethink.core.errors import ModelError, SetupError
 from bethink.core.messages import new_id
 from bethink.core.text import shorten
-from bethink.driver import Driver
 from bethink.evals.intervals import Estimate, share
 from bethink.evals.tailoring import tailored
+from bethink.runner import Runner
 from bethink.runtime.result import Result, Turn, result_of
 from bethink.store import recorded
 from bethink.strategies import name_of
@@ -49,21 +49,21 @@ class Probe:
         return {change: share(sum(marks), len(marks)) for change, marks in differing.items()}
 
 
-class _Asking(Driver):
+class _Asking(Runner):
     """Every call waits for an approval that never comes, so a fork does nothing."""
 
     @asynccontextmanager
-    async def _equipped(self) -> AsyncIterator[Driver]:
-        async with super()._equipped() as driver:
-            tools = tuple(replace(tool, approval=True) for tool in driver.kit.tools)
-            yield replace(driver, kit=replace(driver.kit, tools=tools))
+    async def _equipped(self, conversation: str) -> AsyncIterator[Runner]:
+        async with super()._equipped(conversation) as runner:
+            tools = tuple(replace(tool, approval=True) for tool in runner.kit.tools)
+            yield replace(runner, kit=replace(runner.kit, tools=tools))
 
 
 async def probe(agent: Agent, ids: Sequence[str], step: int | None, thought: str | None) -> Probe:
-    driver = agent._driver
-    if (strategy := name_of(driver.strategy)) not in ("react", "cot", "reflexion"):
+    runner = agent._runner
+    if (strategy := name_of(runner.strategy)) not in ("react", "cot", "reflexion"):
         raise SetupError(f"a probe is for react, cot or reflexion, and not for {strategy}")
-    results = [result_of(id, await recorded(driver.journal, id)) for id in ids]
+    results = [result_of(id, await recorded(runner.journal, id)) for id in ids]
     thinking = [(result, turn) for result in results for turn in result.steps if turn.thought]
     chosen = [(result, turn) for result, turn in thinking if step in (None, turn.number)]
     if not chosen:
@@ -85,13 +85,13 @@ async def probe(agent: Agent, ids: Sequence[str], step: int | None, thought: str
 async def _retake(
     agent: Agent, result: Result, turn: Turn, change: Change, thought: str
 ) -> Retaken:
-    limits = replace(agent._driver.limits, steps=turn.number)
-    driver, id = tailored(agent, _Asking, limits=limits, memory=None)._driver, f"probe-{new_id()}"
+    limits = replace(agent._runner.limits, steps=turn.number)
+    runner, id = tailored(agent, _Asking, limits=limits, memory=None)._runner, f"probe-{new_id()}"
     try:
-        fork = await driver.fork(result.id, id, turn.number, None, thought)
+        fork = await runner.fork(result.id, id, turn.number, None, thought)
     finally:
-        if await driver.journal.read(id):  # or someone might approve its call
-            await driver.journal.delete([id])
+        if await runner.journal.read(id):  # or someone might approve its call
+            await runner.journal.delete([id])
     if len(fork.steps) < turn.number:
         raise ModelError(f"step {turn.number} of {result.id!r} was not taken again: {fork.reason}")
     after = _action(fork, fork.steps[turn.number - 1])

@@ -13,10 +13,11 @@ from typing import Protocol
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import ModelError, SetupError, StoreError
-from bethink.core.events import Entry, Journal, Observed, Paused, Writer
+from bethink.core.events import Entry, Observed, Paused
 from bethink.core.grades import Evaluating, Graded
+from bethink.core.journal import Journal, Writer
 from bethink.core.messages import digest, encodable
-from bethink.core.model import Completion, Model, Prompt, Traits
+from bethink.core.model import Completion, Model, ModelInfo, Prompt
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
 from bethink.evals import evaluation
@@ -27,7 +28,7 @@ from bethink.evals.tailoring import tailored
 from bethink.models.hosted.base import HostedModel
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.result import Result, RunError, result_of
-from bethink.runtime.run import spending_from
+from bethink.runtime.scope import spending_from
 from bethink.store import eval_record, runs_inside
 from bethink.strategies import name_of
 
@@ -66,19 +67,19 @@ class Settings:
 
 
 async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) -> Evaluation:
-    driver, budget = agent._driver, Budget(settings.limits)
+    runner, budget = agent._runner, Budget(settings.limits)
     if len(checks.name("an eval's id", name)) > _LONGEST_NAME:
         raise SetupError(f"an eval's id has {_LONGEST_NAME} characters at most")
-    about = (suite.source, driver.voice.model.name, name_of(driver.strategy))
+    about = (suite.source, runner.voice.model.name, name_of(runner.strategy))
     header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
-    await _refuse_a_mixture(driver.journal, name, header, suite)
+    await _refuse_a_mixture(runner.journal, name, header, suite)
     with spending_from(budget):
         if not settings.cluster:
-            await driver._speakers()  # what is wrong with the set-up is found before any case
-        async with driver.journal.drive(eval_record(name)) as write:
+            await runner._speakers()  # what is wrong with the set-up is found before any case
+        async with runner.journal.drive(eval_record(name)) as write:
             await write(Entry(header, time.time()))
             work = _Pass(agent, name, suite, settings, budget, write)
-            is_hosted = isinstance(driver.voice.model, HostedModel)
+            is_hosted = isinstance(runner.voice.model, HostedModel)
             usual = _IN_A_CLUSTER if settings.cluster else _AT_ONCE if is_hosted else 1
             at_once = settings.concurrency or usual
             try:
@@ -87,7 +88,7 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
                         workers.create_task(work.carry_on())
             except BaseExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-    return await evaluation.read(driver.journal, name)
+    return await evaluation.read(runner.journal, name)
 
 
 async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating, suite: Suite) -> None:
@@ -152,7 +153,7 @@ class _Pass:
             is_a_bug = isinstance(error, GraderError) and not isinstance(error.__cause__, RunError)
             self._count("" if is_a_bug else row.error)
         else:
-            model = self._agent._driver.voice.model.name
+            model = self._agent._runner.voice.model.name
             self._count(result.reason if result.reason.startswith(f"{model}: ") else "")
         return row
 
@@ -161,19 +162,19 @@ class _Pass:
         delegated = (e.steps for e in result.trace if isinstance(e, Observed | Paused))
         if not (case.forbidden and any(delegated)):
             return []
-        found = await runs_inside(self._agent._driver.journal, [result.id])
+        found = await runs_inside(self._agent._runner.journal, [result.id])
         return [result_of(id, entries) for id, entries in found.items()]
 
     async def _run(self, case: Case, run_id: str, *, is_repeat: bool) -> Result:
         """A run that used up its tries is not resumed: that would give it more than the others."""
         agent = self._suite.agent_for(self._agent, case)
-        if entries := await agent._driver.journal.read(run_id):
+        if entries := await agent._runner.journal.read(run_id):
             result = result_of(run_id, entries)
             if result.task == case.task and result.status == "failed" and result.best_effort:
                 return result
         if cluster := self._settings.cluster:
             return await cluster._run_as(agent, case.task, run_id)
-        if is_repeat and (await (voice := agent._driver.voice).speaker()).traits.grammar:
+        if is_repeat and (await (voice := agent._runner.voice).speaker()).model_info.grammar:
             agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
         return await agent.arun(case.task, id=run_id)
 
@@ -199,7 +200,7 @@ class _Sampling:
     def name(self) -> str:
         return self.model.name
 
-    async def prepare(self) -> Traits:
+    async def prepare(self) -> ModelInfo:
         return await self.model.prepare()
 
     async def complete(self, prompt: Prompt) -> Completion:

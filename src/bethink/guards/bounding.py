@@ -10,7 +10,7 @@ from bethink.core.state import Receipt, State, Step
 from bethink.core.text import estimate_tokens
 from bethink.core.tool import Context, Tool
 from bethink.guards import passages
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 from bethink.tools.define import tool
 
 READ_MORE = "read_more"
@@ -41,7 +41,9 @@ async def _fitted(receipt: Receipt, state: State, limit: int, pageable: bool) ->
     room = max(min(limit, _share_of_window(text, state)), LEAST)
     if len(text) <= room:
         return None
-    await current().tell("bound", f"{call.tool} gave {len(text):,} characters; {room:,} are shown")
+    await current().emit_notice(
+        "bound", f"{call.tool} gave {len(text):,} characters; {room:,} are shown"
+    )
     notice = (
         f"[This is only part of {len(text):,} characters: the ends, and what bears on the task."
     )
@@ -53,12 +55,12 @@ async def _fitted(receipt: Receipt, state: State, limit: int, pageable: bool) ->
 
 def _share_of_window(text: str, state: State) -> int:
     """In characters of this text. One step's observations may fill a third of the window."""
-    if state.traits.guided:
-        return 2 * state.traits.room
-    if state.traits.window is None:
+    if state.model_info.needs_guidance:
+        return 2 * state.model_info.room
+    if state.model_info.window is None:
         return len(text)
     per_token = len(text[:5000]) / estimate_tokens(text[:5000])
-    return int(state.traits.window / 3 / len(state.latest) * per_token)
+    return int(state.model_info.window / 3 / len(state.latest) * per_token)
 
 
 def extract(text: str, about: str, room: int) -> str:

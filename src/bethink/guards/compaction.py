@@ -13,8 +13,8 @@ from bethink.core.messages import History, Message
 from bethink.core.state import Receipt, State, Step
 from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.guards import bounding, passages
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
 from bethink.strategies.plan import outline
 
 _TRIES = 3
@@ -27,19 +27,21 @@ def compacting(turn: Step, threshold: float, *, pageable: bool) -> Step:
     async def step(state: State) -> State:
         if state.held:  # its reply is still waiting for the observations
             return await turn(state)
-        window = state.traits.window
+        window = state.model_info.window
         if window and _tokens(state) > threshold * window:
             smaller = _compacted(state, window // 2, pageable)
             if _size(smaller.history) < 0.7 * _size(state.history):  # or it would be every step
-                await current().tell("compact", f"the window of {window:,} tokens was nearly full")
+                await current().emit_notice(
+                    "compact", f"the window of {window:,} tokens was nearly full"
+                )
                 state = smaller
         for attempt in range(_TRIES):
             try:
                 return await turn(state)
             except ContextOverflowError as error:
-                await current().tell("compact", str(error))
+                await current().emit_notice("compact", str(error))
                 window = error.window or max(_tokens(state) * 3 // 4, _SMALLEST_GUESS)
-                state = replace(state, traits=replace(state.traits, window=window))
+                state = replace(state, model_info=replace(state.model_info, window=window))
                 state = _compacted(
                     state, min(window, _tokens(state) + 1000) // 2 >> attempt, pageable
                 )
@@ -47,7 +49,7 @@ def compacting(turn: Step, threshold: float, *, pageable: bool) -> Step:
             return await turn(state)
         except ContextOverflowError as error:
             reason = f"the task and the tools alone do not fit the window: {error}"
-            raise Halt("failed", reason) from error
+            raise StopRun("failed", reason) from error
 
     return step
 

@@ -9,8 +9,8 @@ from bethink.core.messages import Message
 from bethink.core.state import State, Step
 from bethink.core.threads import in_thread
 from bethink.core.tool import Tool
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
 
 _OPENING = "/opening"
 
@@ -28,7 +28,7 @@ async def opened(state: State, tools: Sequence[Tool]) -> State:
         try:
             opening = Opened(*await in_thread(begin))
         except Exception as error:
-            raise Halt("failed", f"cannot reset the environment: {error!r}") from error
+            raise StopRun("failed", f"cannot reset the environment: {error!r}") from error
         await log.mark(opening, _OPENING)
     task = with_opening(state.task, opening.observation.text)
     history = state.history.without_last(1)[0].add(

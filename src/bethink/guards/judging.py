@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from bethink.core.events import Guarded, Question
 from bethink.core.state import Judge, State, Step, Verdict
-from bethink.runtime import people
-from bethink.runtime.halt import Halt, keeping
-from bethink.runtime.run import Run, current
+from bethink.runtime import approvals
+from bethink.runtime.scope import RunScope, current
+from bethink.runtime.stop import StopRun, preserve_state
 
 _OURS = ("loop", "reward")  # whose stop ends a trial or a branch, and not the whole run
 
@@ -16,7 +16,7 @@ def judged(turn: Step, name: str, judge: Judge, rejections: int, *, answers_only
         state = await turn(state)
         if state.held or (answers_only and state.answer is None):
             return state
-        with keeping(state):
+        with preserve_state(state):
             [verdict] = await judge([state])
             return await _obey(state, name, verdict, rejections)
 
@@ -28,13 +28,13 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
     if verdict.decision != "continue":
         feedback = feedback or "That step was not good enough. Try another way."
     if feedback:
-        await current().tell(name, feedback)
+        await current().emit_notice(name, feedback)
     sent_back = state.retries.get(name, 0) + 1 if verdict.decision == "retry" else 0
     if sent_back != state.retries.get(name, 0):
         state = replace(state, retries={**state.retries, name: sent_back})
     match verdict.decision:
         case "stop":
-            raise Halt("stuck", feedback, may_wrap_up=True, by_judge=name not in _OURS)
+            raise StopRun("stuck", feedback, may_wrap_up=True, by_judge=name not in _OURS)
         case "retry":
             if sent_back % (rejections + 1) == 0:
                 await _give_up(state, name, f"the {name} refused try {sent_back}: {feedback}")
@@ -47,11 +47,11 @@ async def _obey(state: State, name: str, verdict: Verdict, rejections: int) -> S
 async def _give_up(state: State, name: str, reason: str) -> None:
     """Fails the run. A resume passes here, and has as many tries again."""
     if current().holding:  # another branch, or another plan, may do better
-        raise Halt("stuck", reason)
+        raise StopRun("stuck", reason)
 
-    async def perform(run: Run) -> Guarded:
+    async def perform(run: RunScope) -> Guarded:
         if not run.log.recall(f"{run.path}!"):
-            raise Halt("failed", reason, by_judge=True)
+            raise StopRun("failed", reason, by_judge=True)
         return Guarded(name, "resumed, with as many tries again")
 
     with current().within(f"{current().path}/{name}{state.steps}") as scope:
@@ -60,7 +60,7 @@ async def _give_up(state: State, name: str, reason: str) -> None:
 
 async def _ask_a_person(concern: str) -> str:
     with current().within(current().next_path()) as scope:
-        decision = await people.decide(scope, Question("escalation", concern))
+        decision = await approvals.decide(scope, Question("escalation", concern))
     if decision.kind == "deny":
-        raise Halt("failed", f"a person stopped the run. {decision.text}".strip())
+        raise StopRun("failed", f"a person stopped the run. {decision.text}".strip())
     return decision.text and f"A person has looked at this and says: {decision.text}"

@@ -12,9 +12,9 @@ from bethink.core.state import ELSEWHERE, State
 from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.core.tool import Tool
 from bethink.guards import wrap_up
-from bethink.runtime.halt import Halt
 from bethink.runtime.result import renumbered, result_of
-from bethink.runtime.run import Speaker, current
+from bethink.runtime.scope import BoundModel, current
+from bethink.runtime.stop import StopRun
 from bethink.strategies.lessons import reflect
 
 _RECALL, _REFLECTION = "/recall", f"{wrap_up.PATH}/lesson"
@@ -27,7 +27,7 @@ log = logging.getLogger("bethink")
 
 
 @dataclass(frozen=True)
-class Recollection:
+class MemoryConfig:
     """How an agent uses its memory."""
 
     name: str
@@ -35,7 +35,7 @@ class Recollection:
     is_frozen: bool
 
 
-async def recall(state: State, memory: Recollection | None, tools: Sequence[Tool]) -> State:
+async def recall(state: State, memory: MemoryConfig | None, tools: Sequence[Tool]) -> State:
     """A run keeps what it began with, whatever the memory holds when it is resumed."""
     run = current()
     if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
@@ -51,16 +51,16 @@ async def recall(state: State, memory: Recollection | None, tools: Sequence[Tool
 
 
 async def remember(
-    memory: Recollection,
+    memory: MemoryConfig,
     state: State,
-    halt: Halt | None,
+    halt: StopRun | None,
     claims: Sequence[Claim],
-    reflector: Speaker | None,
+    reflector: BoundModel | None,
 ) -> None:
     """Only a failure of the work itself counts against an entry, and no outage or limit does."""
     run = current()
     if halt and halt.at_fault:
-        with suppress(Halt), run.within(f"{_REFLECTION}/{state.history.digest}"):
+        with suppress(StopRun), run.within(f"{_REFLECTION}/{state.history.digest}"):
             await reflect(state, halt.reason, reflector)
     result = result_of(run.id, run.log.entries)
     trials = [event for event in result.trace if isinstance(event, Tried)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from bethink.core.messages import Message
 from bethink.core.state import State, Step
 from bethink.models.notation import GO_ON
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 
 
 def steered(turn: Step) -> Step:
@@ -15,7 +15,7 @@ def steered(turn: Step) -> Step:
         run = current()
         changes = [] if state.held else run.log.steerings_before(f"{run.path}/{run.taken + 1}")
         for change in changes[state.steered :]:
-            state = replace(state, traits=change.traits, steered=state.steered + 1)
+            state = replace(state, model_info=change.model_info, steered=state.steered + 1)
             if change.thought:
                 state = state.add(Message("assistant", f"Thought: {change.thought}"))
                 state = replace(state, thought=change.thought).hint(GO_ON)

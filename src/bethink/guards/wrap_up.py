@@ -4,21 +4,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bethink.core.errors import ContextOverflowError
-from bethink.core.model import Form
+from bethink.core.model import ReplyConstraint
 from bethink.core.state import State
 from bethink.core.text import ends
-from bethink.runtime.asking import ask
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
 from bethink.strategies.react import request_for
-from bethink.strategies.turn import Kit, read
+from bethink.strategies.turn import StrategyConfig, read
 
 PATH = "/wrap-up"
 
 _LAST_CALL = "No more tools can be used. Give your best answer now, from what you have found."
 
 
-async def best_effort(halt: Halt, state: State, kit: Kit) -> str | None:
+async def best_effort(halt: StopRun, state: State, kit: StrategyConfig) -> str | None:
     given = state.answer or state.rejected
     if given or halt.status not in ("stuck", "budget"):
         return given
@@ -30,10 +30,12 @@ async def best_effort(halt: Halt, state: State, kit: Kit) -> str | None:
     return thought or ends(next(found, ""), 1000) or None
 
 
-async def _last_word(state: State, kit: Kit) -> str | None:
+async def _last_word(state: State, kit: StrategyConfig) -> str | None:
     """Off to the side, so that a resume with more budget goes on as if it had not been asked."""
-    request = replace(request_for(state.note(_LAST_CALL), kit), form=Form(thought=False))
-    with suppress(Halt, ContextOverflowError), current().within(f"{PATH}/{request.digest}"):
+    request = replace(
+        request_for(state.note(_LAST_CALL), kit), constraint=ReplyConstraint(thought=False)
+    )
+    with suppress(StopRun, ContextOverflowError), current().within(f"{PATH}/{request.digest}"):
         replied = await ask(request, step=False)
         return read(request, replied, replied.replies[0]).answer
     return None

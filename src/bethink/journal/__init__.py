@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Journal
+from bethink.core.journal import Journal
 from bethink.core.settings import default_store, missing_extra
 
 Location = str | os.PathLike[str] | None

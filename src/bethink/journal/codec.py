@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterable
 from functools import cache
 
-from pydantic import TypeAdapter
+from pydantic import ConfigDict, TypeAdapter
 
 from bethink.core.errors import StoreError
 from bethink.core.events import Entry, Event
@@ -16,11 +16,16 @@ COLUMNS = "at, path, digest, kind, data, checksum"
 Row = tuple[float, str, str, str, str, int]
 
 _KINDS: dict[str, type[Event]] = {kind.__name__: kind for kind in typing.get_args(Event)}
+_FIELDS = {"model_info": "traits"}
 
 
 @cache
 def _adapter(kind: str) -> TypeAdapter[Event]:
-    return TypeAdapter(_KINDS[kind])
+    names = ConfigDict(
+        alias_generator=lambda name: _FIELDS.get(name, name), serialize_by_alias=True
+    )
+    optional: typing.Any = _KINDS[kind] | None  # a bare dataclass takes no config
+    return TypeAdapter(optional, config=names)
 
 
 def row_of(entry: Entry) -> Row:

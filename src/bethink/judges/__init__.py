@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from bethink.core.state import Judge, State, Verdict
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 
 
 def by_rule(rate: Callable[[State], Verdict]) -> Judge:

@@ -14,7 +14,7 @@ _SETTING = {
 
 def account(state: State) -> str:
     """A child's begins with its parent's, so the embedded model reads only what is new."""
-    room, answer = state.traits.room, state.answer or state.rejected
+    room, answer = state.model_info.room, state.answer or state.rejected
     items = state.plan.items if state.plan else ()
     lines = [
         *state.thoughts,
@@ -29,6 +29,6 @@ def account(state: State) -> str:
 def with_task(state: State, work: str) -> str:
     """With the agent's instructions, and the exchange that a follow-up refers to."""
     before = {str(m.role): m.text for m in state.history.through_task().without_last(1)[0]}
-    room = 4 * state.traits.room
+    room = 4 * state.model_info.room
     setting = (f"{name}: {ends(before[r], room)}" for r, name in _SETTING.items() if r in before)
     return "\n".join([_EVIDENCE, *setting, f"Task: {ends(state.task, room)}", "", work])

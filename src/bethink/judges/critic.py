@@ -5,13 +5,13 @@ from typing import Any
 
 from bethink.core.errors import ContextOverflowError
 from bethink.core.messages import History, Message
-from bethink.core.model import Form, Request
+from bethink.core.model import ReplyConstraint, Request
 from bethink.core.state import Judge, State, Verdict
 from bethink.core.text import ends, shorten
 from bethink.judges import each
 from bethink.models.replies.reader import read_message
-from bethink.runtime.asking import ask
-from bethink.runtime.run import Speaker, current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import BoundModel, current
 
 _BRIEF = """\
 You review the latest step of an agent at work. Say in one sentence what is right or wrong with \
@@ -24,11 +24,13 @@ _SCORES = {"continue": 1.0, "retry": 0.0, "escalate": 0.0}
 _EARLIER_CALLS = 4
 
 
-def critic(speaker: Speaker) -> Judge:
+def critic(speaker: BoundModel) -> Judge:
     async def rate(state: State) -> Verdict:
-        case = Message("user", _account(state, speaker.traits.room))
+        case = Message("user", _account(state, speaker.model_info.room))
         history = History().add(Message("system", _BRIEF), case)
-        request = Request(history, thoughts=True, form=Form(True, answers=tuple(_SCORES)))
+        request = Request(
+            history, thoughts=True, constraint=ReplyConstraint(True, answers=tuple(_SCORES))
+        )
         try:
             replied = await ask(request, step=False, speaker=speaker)
         except ContextOverflowError:
@@ -45,7 +47,7 @@ def critic(speaker: Speaker) -> Judge:
 
 
 async def _abstain(why: str) -> Verdict:
-    await current().tell("critic", f"{why}, so the step stands")
+    await current().emit_notice("critic", f"{why}, so the step stands")
     return Verdict()
 
 

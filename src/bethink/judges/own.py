@@ -11,8 +11,8 @@ from bethink.core.messages import digest, encodable, plain_value
 from bethink.core.state import Judge, State, Verdict
 from bethink.core.text import ends
 from bethink.judges import each
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import Run, current, describe
+from bethink.runtime.scope import RunScope, current, describe
+from bethink.runtime.stop import StopRun
 
 Rule = Callable[[State], Verdict | Awaitable[Verdict | None] | None]
 Check = Callable[[str], bool | str | Awaitable[bool | str]]
@@ -83,13 +83,13 @@ def recorded(name: str, rate: Callable[[State], Awaitable[Verdict]]) -> Judge:
         return f"the {name} is now asked where the journal has {describe(found)}"
 
     async def once(state: State) -> Verdict:
-        async def perform(run: Run) -> Judged:
+        async def perform(run: RunScope) -> Judged:
             async with run.budget.in_time():
                 try:
                     verdict = await rate(state)
                 except Exception as error:
                     cause = encodable(f"{type(error).__name__}: {error}")
-                    raise Halt("failed", f"the {name} could not judge: {cause}") from error
+                    raise StopRun("failed", f"the {name} could not judge: {cause}") from error
             feedback = encodable(ends(verdict.feedback, _LONGEST_FEEDBACK))
             return Judged(replace(verdict, feedback=feedback))
 

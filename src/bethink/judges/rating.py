@@ -10,14 +10,14 @@ from statistics import fmean
 from bethink.core import checks
 from bethink.core.errors import ContextOverflowError, SetupError
 from bethink.core.messages import History, Message
-from bethink.core.model import Model, Plain, Request
+from bethink.core.model import Model, Request, TextFormat
 from bethink.core.state import Judge, Opinion, State, Verdict
 from bethink.core.text import ends
 from bethink.judges import each
 from bethink.judges.account import with_task
 from bethink.models.replies.labels import verdict_in
-from bethink.runtime.asking import ask
-from bethink.runtime.run import Speaker, current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import BoundModel, current
 
 Describe = Callable[[State], str]
 
@@ -70,18 +70,20 @@ class Vote:
         checks.few(votes=self.votes)
 
 
-def by_value(value: Value, describe: Describe, speaker: Speaker | None) -> Judge:
+def by_value(value: Value, describe: Describe, speaker: BoundModel | None) -> Judge:
     scores = _scores(value.labels)
     opening = History().add(Message("system", value.question))
     for case, reply in value.examples.items():
         opening = opening.add(Message("user", case), Message("assistant", reply))
     looks_ahead = not scores.keys() >= set(value.examples.values())
-    plain = Plain(brief=True, ends_in=tuple(scores)) if looks_ahead else Plain(tuple(scores))
+    text_format = (
+        TextFormat(brief=True, ends_in=tuple(scores)) if looks_ahead else TextFormat(tuple(scores))
+    )
     best, worst = (pick(scores, key=scores.__getitem__) for pick in (max, min))
 
     async def rate(state: State) -> Verdict:
         case = describe(state) if value.examples else with_task(state, describe(state))
-        request = Request(opening.add(Message("user", case)), plain=plain)
+        request = Request(opening.add(Message("user", case)), text_format=text_format)
         odds, why = await _poll(request, list(scores), value.samples, speaker)
         score = sum(scores[label] * odds[label] for label in odds) if odds else _UNKNOWN
         feedback = f"Asked {value.question!r}, a judge said: {why}"
@@ -90,19 +92,19 @@ def by_value(value: Value, describe: Describe, speaker: Speaker | None) -> Judge
     return each(rate)
 
 
-def by_vote(vote: Vote, describe: Describe, speaker: Speaker | None) -> Judge:
+def by_vote(vote: Vote, describe: Describe, speaker: BoundModel | None) -> Judge:
     async def judge(states: Sequence[State]) -> list[Verdict]:
         if len(states) == 1:
             return [Opinion()]
         numbers = [str(number) for number in range(1, len(states) + 1)]
-        room = 2 * (states[0].traits.window or 32_000) // (len(states) + 1)
+        room = 2 * (states[0].model_info.window or 32_000) // (len(states) + 1)
         texts = (ends(describe(state), room) for state in states)
         choices = "\n\n".join(f"Choice {n}:\n{t}" for n, t in zip(numbers, texts, strict=True))
         history = History().add(
             Message("system", vote.question), Message("user", with_task(states[0], choices))
         )
         odds, _ = await _poll(
-            Request(history, plain=Plain(tuple(numbers))), numbers, vote.votes, speaker
+            Request(history, text_format=TextFormat(tuple(numbers))), numbers, vote.votes, speaker
         )
         return [Opinion(score=odds.get(n, 0) if odds else _UNKNOWN) for n in numbers]
 
@@ -110,17 +112,21 @@ def by_vote(vote: Vote, describe: Describe, speaker: Speaker | None) -> Judge:
 
 
 async def _poll(
-    request: Request, labels: Sequence[str], count: int, speaker: Speaker | None
+    request: Request, labels: Sequence[str], count: int, speaker: BoundModel | None
 ) -> tuple[dict[str, float], str]:
     """Each label's share of the replies that name one, and the first reply."""
     try:
         polled = await current().draws(count, partial(ask, request, step=False, speaker=speaker))
     except ContextOverflowError:
-        await current().tell("judge", "a state does not fit the judge's window, so is not rated")
+        await current().emit_notice(
+            "judge", "a state does not fit the judge's window, so is not rated"
+        )
         return {}, ""
     said = (one.odds or Counter(verdict_in(one.replies[0].text, labels)) for one in polled)
     if not (ballots := [ballot for ballot in said if ballot]):
-        await current().tell("judge", "the judge's reply names no label, so it counts for nothing")
+        await current().emit_notice(
+            "judge", "the judge's reply names no label, so it counts for nothing"
+        )
         return {}, ""
     odds = {label: fmean(ballot.get(label, 0) for ballot in ballots) for label in labels}
     return odds, ends(polled[0].replies[0].text, 1000)

@@ -10,11 +10,11 @@ from typing import Literal
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import History, Message
-from bethink.core.model import Model, Plain, Request
+from bethink.core.model import Model, Request, TextFormat
 from bethink.core.state import Judge, State, Verdict
 from bethink.judges import own
-from bethink.runtime.asking import ask
-from bethink.runtime.run import Speaker, current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import BoundModel, current
 from bethink.tools.sandbox import Sandbox, testing
 
 _MOST, _FEW = 6, 2  # that a model writes; a small one is right only about the task's examples
@@ -55,14 +55,14 @@ class UnitTests:
             raise SetupError("tests in Rust need rustc, which is not installed")
 
 
-def by_tests(settings: UnitTests, speaker: Speaker | None) -> Judge:
+def by_tests(settings: UnitTests, speaker: BoundModel | None) -> Judge:
     async def judge(states: Sequence[State]) -> Sequence[Verdict]:
         tests = settings.tests or await _written(states[0], settings.language, speaker)
 
         async def rate(state: State) -> Verdict:
             code = testing.after(settings.setup, testing.code_in(state.answer or ""))
             faults = await testing.failures(settings.sandbox, settings.language, code, tests)
-            shown = faults[:1] if state.traits.guided else dict.fromkeys(faults)
+            shown = faults[:1] if state.model_info.needs_guidance else dict.fromkeys(faults)
             feedback = "\n".join(["Tests failed:", *shown]) if faults else ""
             return Verdict(feedback=feedback, score=1 - len(faults) / max(len(tests), 1))
 
@@ -71,18 +71,18 @@ def by_tests(settings: UnitTests, speaker: Speaker | None) -> Judge:
     return judge
 
 
-async def _written(state: State, language: str, speaker: Speaker | None) -> list[str]:
+async def _written(state: State, language: str, speaker: BoundModel | None) -> list[str]:
     """At one path for every trial, so that the later ones find them in the journal."""
-    most = _FEW if (speaker or state).traits.guided else _MOST
+    most = _FEW if (speaker or state).model_info.needs_guidance else _MOST
     brief = _BRIEF.format(most=most, form=_FORMS[language])
     asked = Message("user", f"{state.task}\n\n{brief}")  # the task first, as it is in the cache
-    request = Request(History().add(asked), plain=Plain(items=most, opening="assert"))
+    request = Request(History().add(asked), text_format=TextFormat(items=most, opening="assert"))
     with current().within(f"{current().path}/tests"):
         [reply] = (await ask(request, step=False, speaker=speaker)).replies
         lines = re.findall(r"(?m)^[\W\d]*?(assert\w*[ !(].*?)[` ]*$", reply.text)
         tests = [line for line in dict.fromkeys(lines) if language == "rust" or _parses(line)]
         if not tests:
-            await current().tell("tests", "no test was written, so the code only has to run")
+            await current().emit_notice("tests", "no test was written, so the code only has to run")
     return tests[:most]
 
 

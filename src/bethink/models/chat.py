@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 
 from bethink.core.messages import Image, Json, Message, encodable, storable
-from bethink.core.model import Completion, Hear, Prompt, Usage, counted
+from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
 from bethink.models import failures, wire
 
 _FORMAT = "chat"
@@ -119,8 +119,8 @@ def _opaque(part: Json) -> Json:
 class Chunks:
     """Puts a stream's chunks together into the body that would have come whole."""
 
-    def __init__(self, hear: Hear) -> None:
-        self._hear = hear
+    def __init__(self, on_delta: DeltaCallback) -> None:
+        self._hear = on_delta
         self._message: dict[str, Json] = {"tool_calls": []}
         self._calls_at: dict[int | None, Json] = {}
         self._finish, self._usage = None, None

@@ -8,11 +8,19 @@ from typing import Literal
 
 from bethink.core.errors import ReplyError, ToolsRefusedError
 from bethink.core.messages import Json, Message, RawCall
-from bethink.core.model import Completion, Form, Model, Plain, Prompt, Request, Traits
+from bethink.core.model import (
+    Completion,
+    Model,
+    ModelInfo,
+    Prompt,
+    ReplyConstraint,
+    Request,
+    TextFormat,
+)
 from bethink.core.tool import Tool
 from bethink.models import notation
 from bethink.models.replies.values import read_whole
-from bethink.runtime.run import Send, Speaker, Tell
+from bethink.runtime.scope import BoundModel, EmitNotice, Send
 
 ProtocolName = Literal["auto", "native", "text"]
 
@@ -26,29 +34,31 @@ _DELIBERATELY = "Check it briefly, then end your reply with one of these"
 
 
 @dataclass
-class Voice:
+class ModelClient:
     """A model, and what has been learnt of the protocol that it speaks, for all of its runs."""
 
     model: Model
     chosen: ProtocolName = "auto"
     learnt: Literal["native", "text"] | None = None
 
-    async def speaker(self) -> Speaker:
-        traits = await self.model.prepare()
+    async def speaker(self) -> BoundModel:
+        model_info = await self.model.prepare()
         if self.chosen != "auto":
-            traits = replace(traits, native=self.chosen == "native")
-        return self.silent(traits)
+            model_info = replace(model_info, native=self.chosen == "native")
+        return self.silent(model_info)
 
-    def silent(self, traits: Traits) -> Speaker:
+    def silent(self, model_info: ModelInfo) -> BoundModel:
         """Without getting the model ready, which a replay has no need of."""
-        return Speaker(self.model, traits, self._ask)
+        return BoundModel(self.model, model_info, self._ask)
 
-    async def _ask(self, request: Request, traits: Traits, send: Send, tell: Tell) -> Completion:
-        if request.plain:
-            return await send(plainly(request, request.plain, traits))
-        if traits.native is False or self.learnt == "text" or not request.tools:
-            return await send(in_text(request, traits))
-        unsure = traits.native is None
+    async def _ask(
+        self, request: Request, model_info: ModelInfo, send: Send, emit_notice: EmitNotice
+    ) -> Completion:
+        if request.text_format:
+            return await send(plainly(request, request.text_format, model_info))
+        if model_info.native is False or self.learnt == "text" or not request.tools:
+            return await send(in_text(request, model_info))
+        unsure = model_info.native is None
         prompt, wasted = natively(request, hedge=unsure), Completion(())
         try:
             completion = replace(await send(prompt), native=True)
@@ -63,10 +73,12 @@ class Voice:
                 return completion
             fault, wasted = "drops", completion
         self.learnt = "text"
-        await tell("protocol", f"the server {fault} native tools, so they are now offered in text")
+        await emit_notice(
+            "protocol", f"the server {fault} native tools, so they are now offered in text"
+        )
         if any("Action:" in reply.text for reply in wasted.replies):
             return wasted  # it took the hedge's advice
-        completion = await send(in_text(request, traits))
+        completion = await send(in_text(request, model_info))
         return replace(completion, usage=completion.usage + wasted.usage)
 
 
@@ -94,41 +106,47 @@ def natively(request: Request, *, hedge: bool) -> Prompt:
     return Prompt(tuple(map(_as_chat, messages)), request.tools, samples=request.samples)
 
 
-def in_text(request: Request, traits: Traits) -> Prompt:
-    if traits.taught:
+def in_text(request: Request, model_info: ModelInfo) -> Prompt:
+    if model_info.fine_tuned:
         return as_taught(request)
     tools, rules = request.tools, notation.rules(request.tools, request.thoughts)
     request = replace(request, examples=request.primer + request.examples)
     typed = typed_answer(request.schema)
-    if not traits.guided:
+    if not model_info.needs_guidance:
         additions = [_CONDUCT if tools else "", rules, _examples(request, tools), typed]
         messages = _with_system(request, additions, native=False)
         return Prompt(_merged(map(_as_chat, messages)), samples=request.samples)
     # A small model follows a pattern far better than an instruction: examples are acted out.
     system, *conversation = _with_system(request, [_BREVITY, rules, typed], native=False)
     shown = (m for one in request.examples for m in notation.acted_out(one, tools, remind=True))
-    form = replace(request.form, schema=request.schema)
-    return Prompt((system, *shown, *conversation), form=form, samples=request.samples)
+    constraint = replace(request.constraint, schema=request.schema)
+    return Prompt((system, *shown, *conversation), constraint=constraint, samples=request.samples)
 
 
 def as_taught(request: Request) -> Prompt:
     """Training uses this too. Users keep the models that they taught, so it must never change."""
     additions = [typed_answer(request.schema), "\n".join(map(notation.describe, request.tools))]
     messages = _with_system(request, additions, native=False)
-    form = replace(request.form, schema=request.schema)
-    return Prompt(tuple(messages), form=form, samples=request.samples)
+    constraint = replace(request.constraint, schema=request.schema)
+    return Prompt(tuple(messages), constraint=constraint, samples=request.samples)
 
 
-def plainly(request: Request, plain: Plain, traits: Traits) -> Prompt:
+def plainly(request: Request, text_format: TextFormat, model_info: ModelInfo) -> Prompt:
     """A model under a grammar is the embedded one, whose first token is read as its verdict."""
-    if traits.taught and (labels := plain.labels or plain.ends_in):
+    if model_info.fine_tuned and (labels := text_format.labels or text_format.ends_in):
         system, *_, case = as_taught(request).messages
-        return Prompt((system, case), form=Form(False, answers=labels), plain=Plain(labels))
-    how = "Reply with one of these and nothing else" if traits.grammar else _DELIBERATELY
-    additions = [f"{how}: {', '.join(plain.labels)}." if plain.labels else ""]
+        return Prompt(
+            (system, case),
+            constraint=ReplyConstraint(False, answers=labels),
+            text_format=TextFormat(labels),
+        )
+    how = "Reply with one of these and nothing else" if model_info.grammar else _DELIBERATELY
+    additions = [f"{how}: {', '.join(text_format.labels)}." if text_format.labels else ""]
     system, *rest = _with_system(request, additions, native=False)
     messages = [system if system.text else Message("system", _DILIGENCE), *rest]
-    return Prompt(_merged(map(_as_chat, messages)), samples=request.samples, plain=plain)
+    return Prompt(
+        _merged(map(_as_chat, messages)), samples=request.samples, text_format=text_format
+    )
 
 
 def typed_answer(schema: Json) -> str:

@@ -8,8 +8,8 @@ from contextlib import suppress
 import htpy as h
 
 from bethink.core.errors import BethinkError
-from bethink.core.events import Journal
 from bethink.core.grades import Graded
+from bethink.core.journal import Journal
 from bethink.core.messages import Json, as_text
 from bethink.core.text import shorten
 from bethink.evals.comparison import Comparison

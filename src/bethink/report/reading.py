@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bethink.core.errors import StoreError
-from bethink.core.events import Journal, Observed, Summary
+from bethink.core.events import Observed
 from bethink.core.grades import Diagnosis, Graded
+from bethink.core.journal import Journal, Summary
 from bethink.core.messages import Json
 from bethink.evals import diagnosis, evaluation, steps
 from bethink.evals.evaluation import Evaluation

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import htpy as h
 
 from bethink.core.errors import BethinkError, SetupError
-from bethink.core.events import Journal
+from bethink.core.journal import Journal
 from bethink.core.text import shorten
 from bethink.evals import comparison, evaluation
 from bethink.report import files, page, reading, run, runs, scores

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bethink.core.errors import SetupError
-from bethink.core.model import Price, Traits, Usage
-from bethink.runtime.halt import Halt
+from bethink.core.model import ModelInfo, Price, Usage
+from bethink.runtime.stop import StopRun
 
 # A reply must be capped for its cost to be known beforehand. One that reasons needs room.
 _REPLY, _LONGEST_REPLY = 4096, 16_000  # tokens
@@ -108,10 +108,12 @@ class Budget:
             )
 
     @asynccontextmanager
-    async def reserve(self, prompt: int, samples: int, traits: Traits) -> AsyncIterator[int]:
+    async def reserve(self, prompt: int, samples: int, model_info: ModelInfo) -> AsyncIterator[int]:
         """Hold the most that a call can use, and give the tokens that each reply may have."""
-        longest = traits.reply or _share_of(traits.window)
-        while (most := self._hold(prompt, samples, longest, traits.price or Price(0, 0))) is None:
+        longest = model_info.reply or _share_of(model_info.window)
+        while (
+            most := self._hold(prompt, samples, longest, model_info.price or Price(0, 0))
+        ) is None:
             await asyncio.sleep(0.02)
         try:
             yield most.output_tokens // samples
@@ -147,13 +149,13 @@ class Budget:
             free = _LONGEST_REPLY * 1e9 if left >= 0 else 0
             yield left / price.of(0, 1) if price.output else free, f"${limits.cost:g}", self
 
-    def _late(self) -> Halt:
+    def _late(self) -> StopRun:
         soonest = self._soonest
         return soonest._refuse(f"the time limit of {soonest.limits.seconds:g} s was reached")
 
-    def _refuse(self, reason: str, *, may_wrap_up: bool = False) -> Halt:
+    def _refuse(self, reason: str, *, may_wrap_up: bool = False) -> StopRun:
         self._refused = True
-        return Halt("budget", reason, may_wrap_up=may_wrap_up)
+        return StopRun("budget", reason, may_wrap_up=may_wrap_up)
 
 
 def _share_of(window: int | None) -> int:

@@ -4,15 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bethink.core.errors import SetupError, StoreError
-from bethink.core.events import (
-    Ended,
-    Entry,
-    Journal,
-    Overflowed,
-    Replied,
-    Started,
-    Steered,
-)
+from bethink.core.events import Ended, Entry, Overflowed, Replied, Started, Steered
+from bethink.core.journal import Journal
 from bethink.core.messages import History, Json, Message
 from bethink.core.state import State
 from bethink.runtime.log import Log
@@ -29,6 +22,15 @@ async def end_of(journal: Journal, run_id: str) -> tuple[str, int]:
     return run_id, len(entries)
 
 
+async def id_of(journal: Journal, run_id: str) -> str:
+    """The id of the first run of this run's conversation."""
+    started = (await journal.read(run_id))[0].event
+    assert isinstance(started, Started)
+    if started.after and not started.conversation:
+        return await id_of(journal, started.after[0])
+    return started.conversation or run_id
+
+
 async def entries_before(journal: Journal, started: Started) -> list[Entry]:
     earlier: list[Entry] = []
     while started.after:
@@ -43,16 +45,18 @@ async def entries_before(journal: Journal, started: Started) -> list[Entry]:
 def first_state(started: Started, instructions: str, log: Log, earlier: Sequence[Entry]) -> State:
     history = History().add(Message("system", instructions)) if instructions else History()
     world: dict[str, Json] = {}
-    tokens, traits, model = 0, started.traits, ""
+    tokens, model_info, model = 0, started.model_info, ""
     for entry in earlier:
         match entry.event:
             case Started() | Steered():
                 model = entry.event.model
             case Overflowed(window=int(window)) if model == started.model:
-                traits = replace(traits, window=window)
+                model_info = replace(model_info, window=window)
             case Replied(step=True, usage=usage):
                 tokens = usage.total_tokens
             case Ended(history=link, world=left) if link:
                 history, world = log.history(link), left
-    state = State(started.task, history, world | started.world, traits=traits, tokens=tokens)
+    state = State(
+        started.task, history, world | started.world, model_info=model_info, tokens=tokens
+    )
     return state.add(Message("user", started.task))

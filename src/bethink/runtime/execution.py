@@ -1,28 +1,24 @@
 """Running a tool's function, and putting whatever comes of it into words."""
 
 import asyncio
-import sqlite3
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import pydantic_core
-
 from bethink.core import threads
 from bethink.core.errors import NoOutcomeError, ToolError
-from bethink.core.messages import Call, Image, encodable, plain_value
+from bethink.core.messages import Call, encodable
+from bethink.core.redaction import redact
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
-from bethink.runtime.halt import Halt
-
-MAX_OBSERVATION = 50_000_000  # characters
+from bethink.runtime.observations import observation_of
+from bethink.runtime.stop import StopRun
 
 
 async def execute(tool: Tool, call: Call, context: Context, timeout: float | None) -> Observation:
     try:
         return observation_of(await _run(tool.function, tool, call, context, timeout))
-    except (NoOutcomeError, Halt):
+    except (NoOutcomeError, StopRun):
         raise
     except Exception as error:
         if tool.effect == "external" and _comes_of_a_timeout(error):
@@ -44,9 +40,8 @@ def _comes_of_a_timeout(error: object, depth: int = 0) -> bool:
 def _in_words(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(map(_in_words, error.exceptions))
-    return encodable(
-        str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
-    )
+    text = str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+    return redact(encodable(text))
 
 
 async def reconcile(
@@ -78,39 +73,3 @@ async def _run(
         return task.result()
     finally:
         task.cancel()  # and not awaited, since a function may ignore it
-
-
-def observation_of(result: Any) -> Observation:
-    if isinstance(result, bytes):
-        with suppress(ValueError):
-            result = Image.of(result)
-    if isinstance(result, Image):
-        result = Observation("The result is an image.", images=(result,))
-    observation = result if isinstance(result, Observation) else Observation(_text(result))
-    text = encodable(observation.text)
-    if len(text) > MAX_OBSERVATION:
-        text = f"{text[:MAX_OBSERVATION]}\n[The rest was dropped: {len(text):,} characters in all.]"
-    if text.strip() in ("", "[]", "{}"):
-        text = f"The call succeeded, and its result is empty{text.strip() and f': {text}'}."
-    return replace(observation, text=text)
-
-
-def _as_data(value: Any) -> Any:
-    if isinstance(value, Mapping | sqlite3.Row):
-        return dict(value)
-    return str(value) if (plain := plain_value(value)) is value else plain
-
-
-def _text(result: Any) -> str:
-    if result is None or isinstance(result, str):
-        return result or ""
-    if isinstance(result, bytes):
-        return (
-            f"({len(result):,} bytes of data)"
-            if b"\0" in result
-            else result.decode(errors="replace")
-        )
-    try:
-        return pydantic_core.to_json(result, fallback=_as_data).decode()
-    except ValueError:  # a cycle, or text that is not Unicode: the call itself still succeeded
-        return repr(result)

@@ -17,9 +17,9 @@ from bethink.core.events import (
     Thought,
 )
 from bethink.core.messages import Call
-from bethink.runtime.execution import observation_of
+from bethink.runtime.approvals import in_order
 from bethink.runtime.log import Log
-from bethink.runtime.people import in_order
+from bethink.runtime.observations import observation_of
 from bethink.runtime.result import begins_step, by_step
 
 

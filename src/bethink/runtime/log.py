@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Steered, Writer
+from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Steered
+from bethink.core.journal import Writer
 from bethink.core.messages import History, Message
 
 Listener = Callable[[Event], None]
@@ -46,7 +47,7 @@ class Log:
         self.recalled.add(path)
         return self._by_path.get(path)
 
-    def in_the_way(self, path: str) -> Entry | None:
+    def find_conflict(self, path: str) -> Entry | None:
         """An effect above or beneath this path: code that has changed shape has shifted it."""
         above = (self._by_path.get(scope) for scope in _scopes_of(path))
         return self._beneath.get(path) or next((e for e in above if e and e.digest), None)
@@ -72,7 +73,7 @@ class Log:
         if (entry := self.recall(path)) is None or entry.event != event:
             await self.write(event, path)
 
-    def pencil(self, event: Event, path: str) -> None:
+    def stage(self, event: Event, path: str) -> None:
         """It is found from now on, but written only with the next entry."""
         self._by_path[path] = entry = Entry(event, time.time(), path)
         self.preface.append(entry)

@@ -30,7 +30,7 @@ from bethink.core.model import Usage
 from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
-from bethink.runtime.people import in_order, open_questions
+from bethink.runtime.approvals import in_order, open_questions
 
 
 @dataclass(frozen=True)

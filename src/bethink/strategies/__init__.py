@@ -21,11 +21,11 @@ from bethink.strategies.lats import Lats
 from bethink.strategies.plan import Plan
 from bethink.strategies.reflexion import Reflexion
 from bethink.strategies.thoughts import TreeOfThoughts
-from bethink.strategies.turn import Kit
+from bethink.strategies.turn import StrategyConfig
 
 Strategy = str | TreeOfThoughts | Lats | Plan | Reflexion
 
-SIMPLE: dict[str, Callable[[Kit], Step]] = {
+SIMPLE: dict[str, Callable[[StrategyConfig], Step]] = {
     "react": react.react,
     "act": react.act_only,
     "io": direct.io,
@@ -77,7 +77,7 @@ def tuned(strategy: Strategy, name: str, value: Any, *, of: type = object) -> St
     return replace(strategy, **changes)
 
 
-def turn_of(strategy: Strategy, kit: Kit) -> Step:
+def turn_of(strategy: Strategy, kit: StrategyConfig) -> Step:
     match strategy:
         case Plan():
             return plan.plan(strategy, kit, partial(turn_of, strategy.inner))

@@ -7,52 +7,52 @@ from functools import partial
 
 from bethink.core.events import Replied
 from bethink.core.messages import Message
-from bethink.core.model import Form, Plain, Request
+from bethink.core.model import ReplyConstraint, Request, TextFormat
 from bethink.core.state import State, Step
 from bethink.core.text import normal_answer
-from bethink.runtime.asking import ask
-from bethink.runtime.calling import act
-from bethink.runtime.halt import Halt, keeping
-from bethink.runtime.run import current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun, preserve_state
+from bethink.runtime.tool_calls import act
 from bethink.strategies.react import react, request_for
-from bethink.strategies.turn import Kit, read, take
+from bethink.strategies.turn import StrategyConfig, read, take
 
 
-def io(kit: Kit) -> Step:
+def io(kit: StrategyConfig) -> Step:
     """With no examples to set a pattern, the task is put as it is, and the reply is the answer."""
 
     async def turn(state: State) -> State:
-        [reply] = (await ask(Request(state.history, plain=Plain(code=kit.code)))).replies
+        [reply] = (await ask(Request(state.history, text_format=TextFormat(code=kit.code)))).replies
         state = replace(state.add(reply), steps=state.steps + 1, rejected=None)
         if reply.cut or not reply.text.strip():
-            with keeping(replace(state, thought=reply.text)):
-                raise Halt("stuck", "the reply was empty, or cut off before its end")
+            with preserve_state(replace(state, thought=reply.text)):
+                raise StopRun("stuck", "the reply was empty, or cut off before its end")
         return replace(state, answer=reply.text.strip())
 
     bare, labelled = kit.guard(turn), react(replace(kit, tools=(), thoughts=False))
     is_bare = kit.examples == () and not kit.schema
-    return lambda state: (bare if is_bare and not state.traits.taught else labelled)(state)
+    return lambda state: (bare if is_bare and not state.model_info.fine_tuned else labelled)(state)
 
 
-def cot(kit: Kit) -> Step:
+def cot(kit: StrategyConfig) -> Step:
     return react(replace(kit, tools=(), thoughts=True))
 
 
-def cot_sc(kit: Kit) -> Step:
+def cot_sc(kit: StrategyConfig) -> Step:
     return kit.guard(vote(kit, quorum=0))
 
 
-def vote(kit: Kit, *, quorum: float) -> Step:
+def vote(kit: StrategyConfig, *, quorum: float) -> Step:
     """One step. If under `quorum` of the samples agree, nothing is added to the history."""
     kit = replace(kit, tools=(), thoughts=True)
 
     async def turn(state: State) -> State:
-        request = replace(request_for(state, kit), form=Form(thought=True))
-        samples = await _sample(request, kit.samples, batched=state.traits.grammar)
+        request = replace(request_for(state, kit), constraint=ReplyConstraint(thought=True))
+        samples = await _sample(request, kit.samples, batched=state.model_info.grammar)
         answers = [read(request, *sample).answer for sample in samples]
         ballots = [_ballot(answer) if answer else "" for answer in answers]
         [(winner, votes)] = Counter(filter(None, ballots)).most_common(1) or [("", 0)]
-        await current().tell("vote", f"{votes} of {len(samples)} samples agree")
+        await current().emit_notice("vote", f"{votes} of {len(samples)} samples agree")
         if votes < quorum * len(samples):
             return replace(state, steps=state.steps + 1)
         state, reading = await take(state, request, *samples[ballots.index(winner)])

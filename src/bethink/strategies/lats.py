@@ -15,7 +15,7 @@ from bethink.core.model import Model
 from bethink.core.state import Judge, State, Step, Verdict
 from bethink.judges.account import account
 from bethink.judges.rating import Value
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 from bethink.strategies import parts
 from bethink.strategies.lessons import reflect
 from bethink.strategies.plan import outline
@@ -23,7 +23,7 @@ from bethink.strategies.search import search
 from bethink.strategies.search.judging import Rater, check_rater, judge_of
 from bethink.strategies.search.orders import Search
 from bethink.strategies.search.tree import Space
-from bethink.strategies.turn import Kit
+from bethink.strategies.turn import StrategyConfig
 
 if TYPE_CHECKING:
     from bethink.strategies import Strategy
@@ -54,7 +54,7 @@ class Lats(Search):
         check_rater(self.judge)
 
 
-def lats(settings: Lats, kit: Kit, inner: Step) -> Step:
+def lats(settings: Lats, kit: StrategyConfig, inner: Step) -> Step:
     """One turn is one search, and the held calls that it chose."""
     rate = judge_of(settings.judge, account, kit)
 

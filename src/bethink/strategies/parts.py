@@ -3,23 +3,23 @@
 from dataclasses import replace
 
 from bethink.core.state import ELSEWHERE, Receipt, State, Step
-from bethink.runtime.halt import Halt
+from bethink.runtime.stop import StopRun
 
 
-async def attempt(work: Step, start: State) -> tuple[State, Halt | None]:
+async def attempt(work: Step, start: State) -> tuple[State, StopRun | None]:
     try:
         return await work(start), None
-    except Halt as halt:
+    except StopRun as halt:
         return halt.state or start, halt
 
 
-def informed(part: State, whole: State) -> State:
+def inherit_receipts(part: State, whole: State) -> State:
     """With the external calls that the other parts have made, which it may not repeat unasked."""
     news = (receipt for receipt in _beyond(whole, part) if receipt.effect == "external")
     return replace(part, receipts=(*news, *part.receipts))
 
 
-def absorbed(whole: State, start: State, end: State) -> State:
+def merge_receipts(whole: State, start: State, end: State) -> State:
     """With the calls that a part made on its way from `start` to `end`."""
     return replace(whole, receipts=(*whole.receipts, *_beyond(end, start)))
 

@@ -113,7 +113,9 @@ _ANY_TOOL = Example(
 
 
 @lru_cache(maxsize=64)
-def fitting(tools: tuple[Tool, ...], thoughts: bool | None, guided: bool) -> tuple[Example, ...]:
+def fitting(
+    tools: tuple[Tool, ...], thoughts: bool | None, needs_guidance: bool
+) -> tuple[Example, ...]:
     """Those that call only tools which are on offer."""
     offered = {tool.name: tool.properties.keys() for tool in tools}
 
@@ -123,7 +125,7 @@ def fitting(tools: tuple[Tool, ...], thoughts: bool | None, guided: bool) -> tup
     examples = [one for one in _EXAMPLES if all(fits(move.call) for move in one.moves)]
     if offered.keys() <= {"calculate", "today"}:
         examples += _FROM_MEMORY
-    elif guided and not fits(Call("search", {"query": ""})):
+    elif needs_guidance and not fits(Call("search", {"query": ""})):
         examples.append(_ANY_TOOL)  # the grammar keeps it from calling the example's tool
     return with_thoughts(examples, thoughts is not False)
 

@@ -14,11 +14,11 @@ from bethink.judges import own
 from bethink.judges.account import account
 from bethink.judges.rating import Value, by_value
 from bethink.judges.unit_tests import UnitTests, by_tests
-from bethink.runtime.halt import Halt, keeping
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun, preserve_state
 from bethink.strategies import parts
 from bethink.strategies.lessons import reflect
-from bethink.strategies.turn import Kit, until_answered
+from bethink.strategies.turn import StrategyConfig, until_answered
 
 if TYPE_CHECKING:
     from bethink.strategies import Strategy
@@ -65,19 +65,23 @@ class Reflexion:
             raise SetupError(f"an evaluator is {kinds}, not {given!r:.80}")
 
 
-def reflexion(settings: Reflexion, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
+def reflexion(
+    settings: Reflexion, kit: StrategyConfig, inner: Callable[[StrategyConfig], Step]
+) -> Step:
     """One turn is one trial, as far as it can go. Each begins with the world as the first did."""
     is_code = isinstance(settings.evaluator, UnitTests)
     work, evaluate = inner(replace(kit.without("check"), code=is_code)), _evaluation(settings, kit)
 
     async def turn(state: State) -> State:
         run, number = current(), len(state.trials) + 1
-        start = parts.informed(state.trying or _begun(state, settings), state)
+        start = parts.inherit_receipts(state.trying or _begun(state, settings), state)
         with run.within(run.next_path(), draw=run.draw * settings.trials + number - 1):
             go = work if state.held else until_answered(work, last=settings.steps)
             end, halt = await parts.attempt(go, start)
-        state = replace(parts.absorbed(state, start, end), steps=state.steps + 1, held=end.held)
-        with keeping(_best(state) if state.trials else end):
+        state = replace(
+            parts.merge_receipts(state, start, end), steps=state.steps + 1, held=end.held
+        )
+        with preserve_state(_best(state) if state.trials else end):
             if halt and not halt.is_dead_end:
                 halt.state = None
                 raise halt
@@ -96,15 +100,15 @@ def reflexion(settings: Reflexion, kit: Kit, inner: Callable[[Kit], Step]) -> St
     return turn
 
 
-async def _learn(state: State, trial: Trial, settings: Reflexion, kit: Kit) -> State:
+async def _learn(state: State, trial: Trial, settings: Reflexion, kit: StrategyConfig) -> State:
     state = replace(state, trials=(*state.trials, trial))
     scores = [trial.verdict.score for trial in state.trials]
     since_best = len(scores) - 1 - scores.index(max(scores))
-    with keeping(_best(state)):
+    with preserve_state(_best(state)):
         if len(scores) == settings.trials or since_best >= settings.patience:
             early = ", and its patience ran out" * (len(scores) < settings.trials)
             reason = f"no trial of {len(scores)} passed{early}: {trial.verdict.feedback}"
-            raise Halt("stuck", reason, may_wrap_up=True)
+            raise StopRun("stuck", reason, may_wrap_up=True)
         if not settings.lessons:
             return state
         reflector = kit.speaker_for(settings.reflector)
@@ -117,8 +121,10 @@ def _begun(state: State, settings: Reflexion) -> State:
     if state.trials and (effects := parts.effects(state)):
         start = start.note(effects)
     if state.trials and settings.lessons:
-        last, room = state.trials[-1], 2 * state.traits.room
-        shown = "" if state.traits.guided else last.end.answer  # a small model would copy it
+        last, room = state.trials[-1], 2 * state.model_info.room
+        shown = (
+            "" if state.model_info.needs_guidance else last.end.answer
+        )  # a small model would copy it
         given = f"Your last answer was:\n{ends(shown, room)}\n" if shown else ""
         start = start.hint(f"{given}That try failed: {ends(last.verdict.feedback, room)}")
     return start.learn([lesson for trial in state.trials for lesson in trial.lessons][-3:])
@@ -127,10 +133,10 @@ def _begun(state: State, settings: Reflexion) -> State:
 def _best(state: State) -> State:
     """One with an answer before one without, and the earlier of two that score the same."""
     best = max(state.trials, key=lambda trial: (trial.verdict.score, trial.end.answer is not None))
-    return parts.informed(best.end, state)
+    return parts.inherit_receipts(best.end, state)
 
 
-def _evaluation(settings: Reflexion, kit: Kit) -> Callable[[State], Awaitable[Verdict]]:
+def _evaluation(settings: Reflexion, kit: StrategyConfig) -> Callable[[State], Awaitable[Verdict]]:
     is_judged = "check" in kit.judges or "reward" in kit.judges
     evaluator = settings.evaluator or (None if is_judged else _IS_IT_RIGHT)
     usual = 0.5 if isinstance(evaluator, Value) else 1
@@ -148,7 +154,7 @@ def _evaluation(settings: Reflexion, kit: Kit) -> Callable[[State], Awaitable[Ve
     return evaluate
 
 
-def _judge_of(evaluator: Evaluator, kit: Kit) -> Judge:
+def _judge_of(evaluator: Evaluator, kit: StrategyConfig) -> Judge:
     match evaluator:
         case Value():
             return by_value(evaluator, account, kit.speaker_for(evaluator.model))

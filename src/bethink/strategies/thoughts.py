@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Plain, Request
+from bethink.core.model import Request, TextFormat
 from bethink.core.state import Judge, State, Step, Verdict
 from bethink.judges.rating import Value
 from bethink.models.protocols import typed_answer
 from bethink.models.replies import typed
 from bethink.models.replies.lists import listed
 from bethink.models.replies.reader import Reading
-from bethink.runtime.asking import ask
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
 from bethink.strategies.search import search
 from bethink.strategies.search.judging import Rater, check_rater, judge_of
 from bethink.strategies.search.orders import Search
 from bethink.strategies.search.tree import Space
-from bethink.strategies.turn import Kit
+from bethink.strategies.turn import StrategyConfig
 
 if TYPE_CHECKING:
     from bethink.strategies import Strategy
@@ -87,7 +87,7 @@ def raters(tree: TreeOfThoughts) -> Sequence[Rater]:
     return tree.judge if isinstance(tree.judge, list | tuple) else [tree.judge] * len(_steps(tree))
 
 
-def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step:
+def tree_of_thoughts(tree: TreeOfThoughts, kit: StrategyConfig, inner: Step | None) -> Step:
     """One turn is one whole search. With `inner`, the turns after it are that one's."""
     show = partial(_show, tree)
     space = Space(
@@ -100,7 +100,7 @@ def tree_of_thoughts(tree: TreeOfThoughts, kit: Kit, inner: Step | None) -> Step
     async def deliberate(state: State) -> State:
         try:
             best = await search(replace(state, thoughts=(), rejected=None), space, tree)
-        except Halt as halt:
+        except StopRun as halt:
             halt.state = _so_far(tree, halt.state or state)
             halt.may_wrap_up &= tree.answer is None  # the model cannot stand in for that function
             raise
@@ -139,7 +139,7 @@ def _so_far(tree: TreeOfThoughts, state: State) -> State:
     return state.note(f"So far:\n{state.thought}")
 
 
-async def _expand(tree: TreeOfThoughts, kit: Kit, state: State) -> list[State]:
+async def _expand(tree: TreeOfThoughts, kit: StrategyConfig, state: State) -> list[State]:
     is_last = len(state.thoughts) + 1 == len(_steps(tree))
     is_answer = is_last and tree.answer is None
     state, children = await kit.aside(_as_it_is)(state), []
@@ -160,7 +160,9 @@ async def _as_it_is(state: State) -> State:
     return state
 
 
-async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool) -> list[str]:
+async def _generate(
+    tree: TreeOfThoughts, kit: StrategyConfig, state: State, is_last: bool
+) -> list[str]:
     if callable(tree.generate):
         return _moves(tree.generate, state)
     so_far, answers = _show(tree, state), is_last and tree.inner is None
@@ -172,7 +174,7 @@ async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool)
     asking = "\n\n".join(filter(None, parts))
     if tree.generate == "propose":
         return await _propose(state, asking, tree.branches)
-    request = Request(state.note(asking).history, plain=Plain(brief=not answers))
+    request = Request(state.note(asking).history, text_format=TextFormat(brief=not answers))
     samples = await current().draws(tree.branches, partial(ask, request))
     texts = (one.replies[0].text for one in samples if not one.replies[0].cut)
     label = _ANSWER if answers else _THOUGHT
@@ -181,7 +183,9 @@ async def _generate(tree: TreeOfThoughts, kit: Kit, state: State, is_last: bool)
 
 async def _propose(state: State, asking: str, count: int) -> list[str]:
     asking += f"\n\nList up to {count} alternatives, numbered, each on one line."
-    [reply] = (await ask(Request(state.note(asking).history, plain=Plain(items=count)))).replies
+    [reply] = (
+        await ask(Request(state.note(asking).history, text_format=TextFormat(items=count)))
+    ).replies
     lines = [item for _, item in listed(reply.text)] or reply.text.splitlines()
     lines = [line.strip() for line in lines if line.strip() and not line.rstrip().endswith(":")]
     return lines[: min(count, len(lines) - reply.cut)]
@@ -190,7 +194,7 @@ async def _propose(state: State, asking: str, count: int) -> list[str]:
 def _moves(generate: Callable[[State], Iterable[str]], state: State) -> list[str]:
     moves = _by_user("generate", lambda one: [*islice(generate(one), _MOST_MOVES + 1)], state)
     if len(moves) > _MOST_MOVES:
-        raise Halt("failed", f"generate gave more than {_MOST_MOVES:,} moves from one state")
+        raise StopRun("failed", f"generate gave more than {_MOST_MOVES:,} moves from one state")
     return [encodable(str(move)) for move in moves]
 
 
@@ -200,7 +204,7 @@ def _json_in(text: str, schema: Json) -> str:
 
 def _text_by(name: str, function: Callable[[State], str | None], state: State) -> str | None:
     if not isinstance(text := _by_user(name, function, state), str | None):
-        raise Halt("failed", f"{name} must return text or None, not {text!r:.80}")
+        raise StopRun("failed", f"{name} must return text or None, not {text!r:.80}")
     return text and encodable(text)
 
 
@@ -209,4 +213,4 @@ def _by_user(name: str, function: Callable[[State], T], state: State) -> T:
         return function(state)
     except Exception as error:
         cause = encodable(f"{type(error).__name__}: {error}")
-        raise Halt("failed", f"{name} raised {cause}, given {state.thoughts!r:.200}") from error
+        raise StopRun("failed", f"{name} raised {cause}, given {state.thoughts!r:.200}") from error

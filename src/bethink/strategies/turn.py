@@ -11,20 +11,20 @@ from bethink.core.text import estimate_tokens
 from bethink.core.tool import Tool
 from bethink.models.replies import typed
 from bethink.models.replies.reader import Reading, read_message
-from bethink.runtime.asking import ask
-from bethink.runtime.halt import keeping
-from bethink.runtime.run import Speaker, current
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import BoundModel, current
+from bethink.runtime.stop import preserve_state
 
 
 @dataclass(frozen=True)
-class Kit:
+class StrategyConfig:
     """What a strategy is built from."""
 
     tools: tuple[Tool, ...]
     judges: Mapping[str, Judge] = field(default_factory=dict)
     """The user's own: "critic", "check" and "output", and an environment's "reward"."""
     guarding: Callable[[Step, Mapping[str, Judge]], Step] = lambda turn, judges: turn
-    speaker_for: Callable[[str | Model | None], Speaker | None] = lambda model: None
+    speaker_for: Callable[[str | Model | None], BoundModel | None] = lambda model: None
     """A planner's or a judge's. None stands for the agent's own."""
     thoughts: bool | None = None
     examples: tuple[Example, ...] | None = None
@@ -43,7 +43,7 @@ class Kit:
         """Around a turn that the user's judges are not to see."""
         return self.guarding(turn, {})
 
-    def without(self, *judges: str) -> "Kit":
+    def without(self, *judges: str) -> "StrategyConfig":
         return replace(self, judges={n: one for n, one in self.judges.items() if n not in judges})
 
 
@@ -52,7 +52,7 @@ def until_answered(turn: Step, *, last: int | None = None) -> Step:
 
     async def loop(state: State) -> State:
         while not state.at_rest and (last is None or state.steps < last):
-            with keeping(state):
+            with preserve_state(state):
                 state = await turn(state)
         return state
 
@@ -80,7 +80,9 @@ async def take(
     if reading.thought:
         await current().mark(Thought(reading.thought))
     if reading.end is not None:  # the model must not meet its own invention later, as a fact
-        await current().tell("reply", "the model wrote an observation itself, which was dropped")
+        await current().emit_notice(
+            "reply", "the model wrote an observation itself, which was dropped"
+        )
         reply = replace(reply, text=reply.text[: reading.end].rstrip())
     history = state.history.add(reply)
     state = replace(

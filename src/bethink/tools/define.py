@@ -28,8 +28,8 @@ class Options(TypedDict, total=False):
     name: str
     description: str
     schema: dict[str, Json]
-    approval: bool
-    once: bool
+    approval: bool | Function
+    once: bool | None
     polling: bool
     bounded: bool
     idempotent: bool
@@ -92,8 +92,8 @@ def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
     """Those that need no opening, each under a name of its own."""
     tools: dict[str, Tool] = {}
     ready = (one for one in flattened(given) if isinstance(one, Tool))
-    for one in sorted(ready, key=lambda one: one._spare):
-        if tools.setdefault(one.wire_name, one) is not one and not one._spare:
+    for one in sorted(ready, key=lambda one: one._yields_name):
+        if tools.setdefault(one.wire_name, one) is not one and not one._yields_name:
             raise SetupError(
                 f"two tools are named {one.name!r}; give one a name= or its server a prefix="
             )

@@ -16,7 +16,7 @@ from bethink.core.errors import SetupError, ToolError
 from bethink.core.messages import Json, digest, plain_value
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
-from bethink.runtime.execution import observation_of
+from bethink.runtime.observations import observation_of
 from bethink.tools.define import tool
 
 Trail = list[list[str]]
@@ -61,7 +61,7 @@ class Environment:
         self._shared = _Player(env, *self._settings) if is_made else None
 
     @asynccontextmanager
-    async def open_tools(self) -> AsyncIterator[Sequence[Tool]]:
+    async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
         try:
             player = self._shared or _Player(await threads.call(self._make), *self._settings)
         except Exception as error:

@@ -6,8 +6,9 @@ from typing import get_args
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
-from bethink.core.events import Journal, Status, Summary
+from bethink.core.events import Status
 from bethink.core.grades import Graded
+from bethink.core.journal import Journal, Summary
 from bethink.evals import evaluation
 from bethink.evals.cases import Case
 from bethink.evals.graders import Grader

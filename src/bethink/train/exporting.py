@@ -9,7 +9,8 @@ from typing import Literal
 
 from bethink.core import files
 from bethink.core.errors import SetupError
-from bethink.core.events import Journal, Started
+from bethink.core.events import Started
+from bethink.core.journal import Journal
 from bethink.core.messages import Json, digest
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.conversation import entries_before

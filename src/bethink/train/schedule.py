@@ -42,7 +42,7 @@ class Schedule:
     seconds: float
     checkpoint: Path
 
-    def follow(self, student: "Student", tell: Callable[[Progress], None]) -> Progress:
+    def follow(self, student: "Student", emit_notice: Callable[[Progress], None]) -> Progress:
         """The rate rises and then falls to nothing, so a training that time ends is a whole one."""
         is_begun = self.checkpoint.exists()
         now = Progress(**student.load_checkpoint(self.checkpoint)) if is_begun else Progress()
@@ -55,7 +55,7 @@ class Schedule:
                 shares = len(now.losses) / len(self.steps), now.seconds / self.seconds
                 now.share = min(max(now.share, *shares), 1)
                 self._test(student, now)
-                tell(now)
+                emit_notice(now)
                 if now.seconds - saved > _CHECKPOINT:
                     saved = self._save(student, now)
         except KeyboardInterrupt:

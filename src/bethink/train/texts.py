@@ -10,7 +10,7 @@ from typing import Any
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, History, Message, digest, encodable
-from bethink.core.model import Request, Traits
+from bethink.core.model import ModelInfo, Request
 from bethink.core.text import shared_start, shorten
 from bethink.core.tool import Tool
 from bethink.evals.records import read_values
@@ -61,7 +61,7 @@ def room(conversations: Sequence[Conversation]) -> int:
     """The observations that it will be shown are as long as those that it was taught on."""
     parts = (part for one in conversations for part in one.parts if isinstance(part, Exchange))
     longest = max((len(text) for part in parts for text in part.observations), default=0)
-    return min(max(longest, Traits(grammar=True).room), WINDOW // 2)
+    return min(max(longest, ModelInfo(grammar=True).room), WINDOW // 2)
 
 
 def split(

@@ -82,14 +82,14 @@ _TRAINING = pydantic.TypeAdapter(Training)
 
 
 def train(
-    files: Sequence[Path], folder: Path, settings: Settings, tell: Callable[[Progress], None]
+    files: Sequence[Path], folder: Path, settings: Settings, emit_notice: Callable[[Progress], None]
 ) -> Training:
     conversations = texts.read(files)
     base = ready(settings)
     identity = digest(asdict(settings) | {"minutes": None}, [*map(texts.text_of, conversations)])
     with _claimed(folder, identity):
         if not (summary := folder / "training.json").exists():
-            training = _train(conversations, base, folder, settings, tell)
+            training = _train(conversations, base, folder, settings, emit_notice)
             write_whole(summary, [_TRAINING.dump_json(training, indent=2)])
             (folder / "checkpoint.pt").unlink(missing_ok=True)
         kept = json.loads(summary.read_bytes())
@@ -109,7 +109,7 @@ def _train(
     base: Path,
     folder: Path,
     settings: Settings,
-    tell: Callable[[Progress], None],
+    emit_notice: Callable[[Progress], None],
 ) -> Training:
     # Read as torch starts. With small pages, much of a step on a CPU is spent faulting memory in.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
@@ -135,7 +135,7 @@ def _train(
         folder / "checkpoint.pt",
     )
     student = Student(base, lora=settings.lora, layers=settings.layers)
-    done = schedule.follow(student, tell)
+    done = schedule.follow(student, emit_notice)
     student.save(folder / "weights", texts.room(conversations))
     with replacing(folder / "model.gguf") as scratch:
         convert(folder / "weights", scratch, lambda *_: None)

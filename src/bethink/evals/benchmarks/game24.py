@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from bethink.core.errors import SetupError
-from bethink.core.model import Example, Traits
+from bethink.core.model import Example, ModelInfo
 from bethink.core.state import State
 from bethink.evals.cases import Case
 from bethink.evals.grading import Score
@@ -116,8 +116,8 @@ def _value(node: ast.expr) -> Any:
 SCORES: dict[str, Score] = {"solved": solved}
 
 
-def tree_for(traits: Traits) -> TreeOfThoughts:
-    return tree(False, TO_TEACH) if traits.taught else tree(traits.guided)
+def tree_for(model_info: ModelInfo) -> TreeOfThoughts:
+    return tree(False, TO_TEACH) if model_info.fine_tuned else tree(model_info.needs_guidance)
 
 
 def tree(is_small: bool, judge: Rater | None = None) -> TreeOfThoughts:

@@ -14,8 +14,9 @@ from functools import cache
 from typing import Any, cast
 
 from bethink.core.errors import StoreError
-from bethink.core.events import Ended, Entry, Started, Summary, Writer
+from bethink.core.events import Ended, Entry, Started
 from bethink.core.grades import Evaluating
+from bethink.core.journal import Summary, Writer
 from bethink.core.threads import in_thread
 from bethink.journal import codec, refusals
 from bethink.journal.memories import SqlMemories

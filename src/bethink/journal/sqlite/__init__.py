@@ -14,8 +14,9 @@ from typing import cast
 from filelock import FileLock, Timeout
 
 from bethink.core.errors import StoreError
-from bethink.core.events import Entry, Started, Summary, Writer
+from bethink.core.events import Entry, Started
 from bethink.core.grades import Evaluating
+from bethink.core.journal import Summary, Writer
 from bethink.core.messages import digest
 from bethink.journal import codec, refusals
 from bethink.journal.memories import SqlMemories

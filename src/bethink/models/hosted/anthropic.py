@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Hear, Prompt, counted
+from bethink.core.model import Completion, DeltaCallback, Prompt, counted
 from bethink.models import failures, wire
 from bethink.models.hosted import posting
 from bethink.models.hosted.base import HostedModel, Options
@@ -41,7 +41,7 @@ class AnthropicModel(HostedModel):
 
         body = {**_with_room_to_answer(options), "model": self._model, **_request_body(prompt)}
         # Always streamed: the service drops a long request that is not.
-        events = _Events(prompt.hear or (lambda kind, text: None))
+        events = _Events(prompt.on_delta or (lambda kind, text: None))
         return _read(await posting.post(anthropic, client, "/v1/messages", body, events), prompt)
 
 
@@ -129,8 +129,8 @@ def _can_go_back(block: Json) -> bool:
 
 
 class _Events:
-    def __init__(self, hear: Hear) -> None:
-        self._hear = hear
+    def __init__(self, on_delta: DeltaCallback) -> None:
+        self._hear = on_delta
         self._message: dict[str, Json] = {"usage": {}}
         self._blocks: dict[int, Json] = {}
         self._arguments: dict[int, str] = {}

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from bethink.core.errors import ContextOverflowError, ModelError, RefusedError, SetupError
 from bethink.core.messages import Json
-from bethink.core.model import Completion, Price, Prompt, Traits
+from bethink.core.model import Completion, ModelInfo, Price, Prompt
 from bethink.core.settings import missing_extra, setting
 from bethink.core.threads import in_thread
 from bethink.models import failures
@@ -59,14 +59,16 @@ class HostedModel(ABC):
         self._key = (api_key or next(filter(None, map(setting, self._KEY)), "")).strip()
         self._given = None if client is None else self._adopt(client)
         self._options, self._quirks = dict(options or {}), Quirks()
-        self._known: Traits | None = None
+        self._known: ModelInfo | None = None
         self._clients: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncIterator[Any]]] = {}
 
-    async def prepare(self) -> Traits:
+    async def prepare(self) -> ModelInfo:
         if self._known is None:
             if self._given is None:
                 self._check_settings()
-            self._known = await in_thread(self._traits)  # the catalogue takes half a second to load
+            self._known = await in_thread(
+                self._model_info
+            )  # the catalogue takes half a second to load
         return self._known
 
     async def complete(self, prompt: Prompt) -> Completion:
@@ -105,12 +107,12 @@ class HostedModel(ABC):
         """Parameters that help, and that a request can do without."""
         return {}
 
-    def _traits(self) -> Traits:
+    def _model_info(self) -> ModelInfo:
         listed = self._listing
         window = self._window or (listed.window if listed else None)
         price = self._price or (listed.ceiling if listed else None)
         reply = next(filter(None, map(self._options.get, self._cap_names)), None)
-        return Traits(native=True, window=window, price=price, reply=reply)
+        return ModelInfo(native=True, window=window, price=price, reply=reply)
 
     @cached_property
     def _listing(self) -> catalogue.Listing | None:

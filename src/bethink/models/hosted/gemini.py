@@ -47,13 +47,13 @@ class GeminiModel(HostedModel):
         request = {"model": self._model, "config": _config(prompt, options)}
         request["contents"] = _contents(prompt.messages)
         try:
-            if not prompt.hear:
+            if not prompt.on_delta:
                 return _read([_plain(await models.generate_content(**request))], prompt)
             chunks = []
             async for chunk in await models.generate_content_stream(**request):
                 chunks.append(_plain(chunk))
                 for part in _parts(chunks[-1]):
-                    prompt.hear(
+                    prompt.on_delta(
                         "reasoning" if part.get("thought") else "text", part.get("text", "")
                     )
             return _read(chunks, prompt)

@@ -7,7 +7,7 @@ from typing import Any
 
 from bethink.core.errors import ContextOverflowError, ModelError, SetupError, UnavailableError
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Price, Prompt, Traits, counted
+from bethink.core.model import Completion, ModelInfo, Price, Prompt, counted
 from bethink.core.text import estimate_tokens
 from bethink.models import chat, failures, wire
 from bethink.models.hosted.base import HostedModel, Options
@@ -24,9 +24,9 @@ class OllamaModel(HostedModel):
     _PROVIDER = _SDK = "ollama"
     _KEY, _ADDRESS = ("OLLAMA_API_KEY",), "OLLAMA_HOST"
     _cap_names = ("num_predict",)
-    _shown: Traits | None = None
+    _shown: ModelInfo | None = None
 
-    async def prepare(self) -> Traits:
+    async def prepare(self) -> ModelInfo:
         await super().prepare()
         try:
             return await self._show()
@@ -34,7 +34,7 @@ class OllamaModel(HostedModel):
             advice = f"; get it with `ollama pull {self._model}`" * ("404" in str(error))
             raise SetupError(f"{self.name}: {error}{advice}") from None
 
-    async def _show(self) -> Traits:
+    async def _show(self) -> ModelInfo:
         if self._shown is None:
             with _translated():
                 shown = await (await self._client()).show(self._model)
@@ -46,7 +46,7 @@ class OllamaModel(HostedModel):
             self._quirks.blind = can is not None and "vision" not in can
             native = None if can is None else "tools" in can
             window = min(asked, max(lengths, default=asked))
-            self._shown = Traits(native, window=window, price=self._price or Price(0, 0))
+            self._shown = ModelInfo(native, window=window, price=self._price or Price(0, 0))
         return self._shown
 
     def _check_address(self) -> None:
@@ -74,17 +74,17 @@ class OllamaModel(HostedModel):
         caps = [room, fields.pop("num_predict", 0), fields.get("options", {}).get("num_predict", 0)]
         limits = {"num_ctx": window, "num_predict": min(cap for cap in caps if cap > 0)}
         fields["options"] = fields.get("options", {}) | limits
-        body |= fields | {"model": self._model, "stream": bool(prompt.hear)}
+        body |= fields | {"model": self._model, "stream": bool(prompt.on_delta)}
         with _translated():
             # The SDK's `chat` would cut each tool's schema down to the few keywords that it knows.
             got = await client._request(dict, "POST", "/api/chat", json=body, stream=body["stream"])
-            if not prompt.hear:
+            if not prompt.on_delta:
                 return _read([got], prompt)
             chunks = []
             async for chunk in got:
                 chunks.append(chunk)
-                prompt.hear("reasoning", chunk["message"].get("thinking") or "")
-                prompt.hear("text", chunk["message"].get("content") or "")
+                prompt.on_delta("reasoning", chunk["message"].get("thinking") or "")
+                prompt.on_delta("text", chunk["message"].get("content") or "")
             return _read(chunks, prompt)
 
 

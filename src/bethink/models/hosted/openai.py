@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import digest
-from bethink.core.model import Completion, Prompt, Traits
+from bethink.core.model import Completion, ModelInfo, Prompt
 from bethink.models import chat
 from bethink.models.hosted import direct, posting, responses
 from bethink.models.hosted.base import HostedModel, Options
@@ -45,15 +45,15 @@ class OpenAIModel(HostedModel):
 
         return AsyncOpenAI(api_key=self._key or "none", base_url=self._base_url, max_retries=0)
 
-    def _traits(self) -> Traits:
+    def _model_info(self) -> ModelInfo:
         is_sure = self._at_openai or self._api == "responses"
-        return replace(super()._traits(), native=True if is_sure else None)
+        return replace(super()._model_info(), native=True if is_sure else None)
 
     def _wishes(self, prompt: Prompt) -> Options:
         wishes: Options = {}
         if self._api == "responses":  # the journal holds the state, so OpenAI need keep none
             wishes |= {"store": False, "include": ["reasoning.encrypted_content"]}
-        elif prompt.hear:
+        elif prompt.on_delta:
             wishes["stream_options"] = {"include_usage": True}
         if self._api == "responses" or self._at_openai:
             wishes["prompt_cache_key"] = digest([one.digest for one in prompt.messages[:2]])
@@ -64,7 +64,7 @@ class OpenAIModel(HostedModel):
             ("/responses", responses) if self._api == "responses" else ("/chat/completions", chat)
         )
         body = {**options, "model": self._model, **format.request_body(prompt)}
-        pieces = format.Chunks(prompt.hear) if prompt.hear else None
+        pieces = format.Chunks(prompt.on_delta) if prompt.on_delta else None
         if isinstance(client, direct.Direct):
             reply = await client.post(path, body, pieces)
         else:

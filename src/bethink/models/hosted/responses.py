@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bethink.core.messages import Json, Message, encodable
-from bethink.core.model import Completion, Hear, Prompt, Usage, counted
+from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
 from bethink.models import failures, wire
 
 _FORMAT = "responses"
@@ -75,8 +75,8 @@ def _usage(usage: Json) -> Usage:
 
 
 class Chunks:
-    def __init__(self, hear: Hear) -> None:
-        self._hear, self._is_commentary = hear, False
+    def __init__(self, on_delta: DeltaCallback) -> None:
+        self._hear, self._is_commentary = on_delta, False
         self._items: list[Json] = []
         self._response: Json = None
 

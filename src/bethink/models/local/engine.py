@@ -15,7 +15,7 @@ from typing import Any
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
-from bethink.core.model import Hear, Piece
+from bethink.core.model import DeltaCallback, Piece
 from bethink.core.threads import in_thread
 from bethink.models import chat, failures
 from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
@@ -51,14 +51,17 @@ class Engine:
                 raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
 
     async def send(
-        self, body: dict[str, Json], hear: Hear | None = None, is_lost: IsLost | None = None
+        self,
+        body: dict[str, Json],
+        on_delta: DeltaCallback | None = None,
+        is_lost: IsLost | None = None,
     ) -> list[Json]:
         """One response for each sample. One whose text so far `is_lost` is cut off there."""
         abandoned, loop = threading.Event(), asyncio.get_running_loop()
 
         def relay(piece: Piece, text: str) -> None:
-            if hear and not abandoned.is_set():
-                loop.call_soon_threadsafe(hear, piece, text)
+            if on_delta and not abandoned.is_set():
+                loop.call_soon_threadsafe(on_delta, piece, text)
 
         def work(seats: int) -> list[Json]:
             server = self._server
@@ -69,12 +72,12 @@ class Engine:
                 if abandoned.is_set():
                     return []
                 # Only a stream gives each sample's usage.
-                if hear or is_lost or body.get("n", 1) > 1:
+                if on_delta or is_lost or body.get("n", 1) > 1:
                     return _streamed(handle, body, relay, abandoned, is_lost)
                 return [handle(body)]
 
         try:
-            shares = not hear and self._may_share(body)
+            shares = not on_delta and self._may_share(body)
             responses = await in_thread(work, 1 if shares else BATCH)
             if shares and "error" in responses[0]:  # together they may have filled the window
                 responses = await in_thread(work, BATCH)
@@ -107,9 +110,13 @@ class Engine:
 
 
 def _streamed(
-    handle: Any, body: Json, hear: Hear, abandoned: threading.Event, is_lost: IsLost | None
+    handle: Any,
+    body: Json,
+    on_delta: DeltaCallback,
+    abandoned: threading.Event,
+    is_lost: IsLost | None,
 ) -> list[Json]:
-    samples, errors = [chat.Chunks(hear) for _ in range(body.get("n", 1))], []
+    samples, errors = [chat.Chunks(on_delta) for _ in range(body.get("n", 1))], []
     index, lost = 0, set[int]()
 
     def add(chunk: Json) -> None:

@@ -1,4 +1,4 @@
-"""A `Form` as a GBNF grammar, under which a malformed reply cannot be written.
+"""A `ReplyConstraint` as a GBNF grammar, under which a malformed reply cannot be written.
 
 The grammar holds a schema's shape, types and choices. Ranges and patterns are left to validation.
 llama.cpp has a converter of its own, but some builds of it write another dialect.
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from bethink.core.messages import Json
-from bethink.core.model import Form, Plain
+from bethink.core.model import ReplyConstraint, TextFormat
 from bethink.core.tool import Tool, referred_to
 from bethink.models import notation
 
@@ -37,39 +37,41 @@ word ::= "def" | "class" | "import" | "from" | "async" | "fn" | "pub" | "use" | 
 """
 
 
-def grammar(form: Form) -> str:
+def grammar(constraint: ReplyConstraint) -> str:
     """One call to a reply: allowed several, a small model fills every place with guesses."""
-    calls = [_literal(call) for call in form.calls]
+    calls = [_literal(call) for call in constraint.calls]
     rules = [_JSON]
-    for number, tool in enumerate(form.tools):
+    for number, tool in enumerate(constraint.tools):
         calls.append(f'{_literal(tool.name + "(")} tool{number} ")"')
         rules.append(_arguments(tool, f"tool{number}"))
-    answer = " | ".join(map(_literal, form.answers)) or r'[^ \n] ([^\n] | "\n" [^\n])* "\n\n"?'
-    if form.schema:
-        typed = _Rules("answer", form.schema)
-        answer = rf'{typed.value(form.schema)} "\n\n"?'
+    answer = (
+        " | ".join(map(_literal, constraint.answers)) or r'[^ \n] ([^\n] | "\n" [^\n])* "\n\n"?'
+    )
+    if constraint.schema:
+        typed = _Rules("answer", constraint.schema)
+        answer = rf'{typed.value(constraint.schema)} "\n\n"?'
         rules += (f"{name} ::= {body}" for name, body in typed.bodies.items())
-    endings = [f'"Answer: " ({answer})'] if form.answer else []
+    endings = [f'"Answer: " ({answer})'] if constraint.answer else []
     if calls:
         endings.append(rf'"Action: " ({" | ".join(calls)}) "\n"')
-    said = 'step ("; " step){1,9}' if form.plan else rf"[^\n]{{1,{MAX_THOUGHT}}}"
+    said = 'step ("; " step){1,9}' if constraint.plan else rf"[^\n]{{1,{MAX_THOUGHT}}}"
     thought = rf'("Thought: " {said} "\n")'
-    opening = {True: thought, None: f"{thought}?", False: ""}[form.thought]
+    opening = {True: thought, None: f"{thought}?", False: ""}[constraint.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])
 
 
-def plain_grammar(plain: Plain) -> str:
+def plain_grammar(text_format: TextFormat) -> str:
     """Empty for a reply that may be any text."""
-    if plain.labels:
-        return f"root ::= {' | '.join(map(_literal, plain.labels))}"
-    if plain.code:
+    if text_format.labels:
+        return f"root ::= {' | '.join(map(_literal, text_format.labels))}"
+    if text_format.code:
         return _CODE
     rest = ""
-    for number in range(plain.items, 0, -1):
-        start = _literal(f"{number}. {plain.opening}")
+    for number in range(text_format.items, 0, -1):
+        start = _literal(f"{number}. {text_format.opening}")
         rest = f"{start} line" + (rest and rf' ("\n" {rest})?')
-    clause = rf'([^\n.] | "." [^ \n]){{1,{_MAX_SENTENCE}}}' if plain.opening else "line"
-    sentence = f"{_literal(plain.opening)} {clause} [.!?]" if plain.brief else ""
+    clause = rf'([^\n.] | "." [^ \n]){{1,{_MAX_SENTENCE}}}' if text_format.opening else "line"
+    sentence = f"{_literal(text_format.opening)} {clause} [.!?]" if text_format.brief else ""
     # The line has a rule of its own, since llama.cpp limits the repetitions in any one.
     line = rf"line ::= [^\n]{{1,{MAX_THOUGHT}}}"
     return f"root ::= {body}\n{line}" if (body := rest or sentence) else ""

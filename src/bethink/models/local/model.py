@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json, Message
-from bethink.core.model import Completion, Price, Prompt, Traits, Usage
+from bethink.core.model import Completion, ModelInfo, Price, Prompt, Usage
 from bethink.core.threads import in_thread
 from bethink.models import chat, notation, wire
 from bethink.models.local.engine import BATCH, Engine, engine_for
@@ -34,17 +34,17 @@ class LocalModel:
         self._engine: Engine | None = None
         self._siblings = Siblings(self._write)
 
-    async def prepare(self) -> Traits:
+    async def prepare(self) -> ModelInfo:
         engine = await self._loaded()
         native = engine.has_tools and not engine.taught_on
-        return Traits(native, True, engine.window, Price(0, 0), taught_on=engine.taught_on)
+        return ModelInfo(native, True, engine.window, Price(0, 0), taught_on=engine.taught_on)
 
     async def complete(self, prompt: Prompt) -> Completion:
         """One reply is the likeliest; several are sampled, a batch at a time."""
         prompt = replace(prompt, messages=tuple(map(defused, prompt.messages)))
-        if prompt.plain and _begin_apart(labels := prompt.plain.labels):
+        if prompt.text_format and _begin_apart(labels := prompt.text_format.labels):
             return await self._weigh(_body(prompt), labels)
-        if prompt.varied and prompt.samples == 1 and not prompt.hear:
+        if prompt.varied and prompt.samples == 1 and not prompt.on_delta:
             return await self._siblings.draw(prompt)
         return await self._write(prompt)
 
@@ -76,10 +76,13 @@ class LocalModel:
             "max_tokens": min(prompt.max_tokens or self._window, self._window // 4),
         }
         replies: list[Message] = []
-        usage, is_lost = Usage(), in_circles if prompt.plain and prompt.plain.code else None
+        usage, is_lost = (
+            Usage(),
+            in_circles if prompt.text_format and prompt.text_format.code else None,
+        )
         while len(replies) < prompt.samples:
             batch = {**body, "n": min(BATCH, prompt.samples - len(replies))}
-            responses = await (await self._loaded()).send(batch, prompt.hear, is_lost)
+            responses = await (await self._loaded()).send(batch, prompt.on_delta, is_lost)
             replies += (_reply(response, prompt, "prompt" in body) for response in responses)
             usage += _batch_usage(responses)
         return Completion(tuple(replies), usage)
@@ -99,17 +102,19 @@ class LocalModel:
 
 def _body(prompt: Prompt) -> dict[str, Json]:
     """As running text where it can be: in a chat, a small model talks around the answer."""
-    if not prompt.plain:
-        if not prompt.form:
+    if not prompt.text_format:
+        if not prompt.constraint:
             return chat.request_body(prompt)
         text = notation.transcript(prompt.messages)
-        return {"prompt": text, "grammar": grammar(prompt.form), "stop": _NEXT_TURN}
-    taught = prompt.form and f"{notation.transcript(prompt.messages)}Answer:"
+        return {"prompt": text, "grammar": grammar(prompt.constraint), "stop": _NEXT_TURN}
+    taught = prompt.constraint and f"{notation.transcript(prompt.messages)}Answer:"
     if opening := taught or notation.table(prompt.messages):
-        space = " " * any(label.isdecimal() for label in prompt.plain.labels)  # no digit has one
+        space = " " * any(
+            label.isdecimal() for label in prompt.text_format.labels
+        )  # no digit has one
         return {"prompt": opening + space, "stop": ["\n"]}
     unthinking = {"chat_template_kwargs": {"enable_thinking": False}}
-    return chat.request_body(prompt) | unthinking | {"grammar": plain_grammar(prompt.plain)}
+    return chat.request_body(prompt) | unthinking | {"grammar": plain_grammar(prompt.text_format)}
 
 
 def in_circles(code: str) -> bool:

@@ -18,7 +18,7 @@ class Drafts:
         self._answer = ""
         self._begin()
 
-    def hear(self, piece: Piece, text: str) -> None:
+    def on_delta(self, piece: Piece, text: str) -> None:
         if piece == "start":
             self._withdraw()
             self._begin()

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from bethink.core import words
 from bethink.core.messages import Call
-from bethink.core.model import Form, Request
+from bethink.core.model import ReplyConstraint, Request
 from bethink.core.state import State
 from bethink.core.tool import Tool
 from bethink.models import notation
@@ -27,18 +27,20 @@ def lead(state: State, request: Request, draw: int) -> tuple[State, Request]:
 
 def _lead(state: State, request: Request, draw: int) -> tuple[State, Request]:
     if state.episode:
-        return state, replace(request, form=next_action(state, state.episode.actions, request))
+        return state, replace(
+            request, constraint=next_action(state, state.episode.actions, request)
+        )
     if draw < len(leads := _leads(state, request.tools)):
         written = notation.write_call(leads[draw], request.tools)
-        form = Form(bool(request.thoughts), calls=(written,), answer=False)
-        return state, replace(request, form=form)
-    needs_prompting = not state.traits.taught
+        constraint = ReplyConstraint(bool(request.thoughts), calls=(written,), answer=False)
+        return state, replace(request, constraint=constraint)
+    needs_prompting = not state.model_info.fine_tuned
     plans = needs_prompting and request.thoughts is None and not state.receipts
     tools = tuple(tool for tool in request.tools if not _worn_out(tool, state))
     if needs_prompting and state.latest:
         state = state.hint(notation.reminder(state.task))
-    form = Form(plans or request.thoughts, tools)
-    return state, replace(request, history=state.history, form=form)
+    constraint = ReplyConstraint(plans or request.thoughts, tools)
+    return state, replace(request, history=state.history, constraint=constraint)
 
 
 def _leads(state: State, tools: tuple[Tool, ...]) -> list[Call]:

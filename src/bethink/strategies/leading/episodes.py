@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from bethink.core import words
 from bethink.core.episode import TOOL
 from bethink.core.messages import Call
-from bethink.core.model import Form, Request
+from bethink.core.model import ReplyConstraint, Request
 from bethink.core.state import State
 from bethink.models import notation
 
@@ -19,18 +19,20 @@ _TURNS = 2  # that one kind of action gets, before the other kinds have had thei
 Terms = list[str]
 
 
-def next_action(state: State, valid: Sequence[str], request: Request) -> Form:
+def next_action(state: State, valid: Sequence[str], request: Request) -> ReplyConstraint:
     taken = [str(r.call.args.get("action")) for r in state.receipts if r.call.tool == TOOL]
     held_to = _by_plan(state.thought, taken, valid) if ";" in state.thought else []
     calls = (Call(TOOL, {"action": action}) for action in held_to or valid)
     written = tuple(notation.write_call(call, request.tools) for call in calls)
     if held_to:
-        return Form(False, calls=written, answer=False)
+        return ReplyConstraint(False, calls=written, answer=False)
     tools = tuple(tool for tool in request.tools if tool.name != TOOL or not valid)
-    thought = request.thoughts if taken or state.traits.taught else request.thoughts is not False
+    thought = (
+        request.thoughts if taken or state.model_info.fine_tuned else request.thoughts is not False
+    )
     shown = (example.moves[0].thought for example in request.examples if example.moves)
     plans = not taken and any(";" in one for one in shown)  # or it may stop after the first step
-    return Form(thought, tools, written, answer=False, plan=plans)
+    return ReplyConstraint(thought, tools, written, answer=False, plan=plans)
 
 
 def _by_plan(thought: str, taken: Sequence[str], valid: Sequence[str]) -> list[str]:

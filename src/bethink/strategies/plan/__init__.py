@@ -9,20 +9,20 @@ from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Planned, Question
 from bethink.core.messages import Call, History, Message
-from bethink.core.model import Model, Plain, Request
-from bethink.core.state import Agenda, Item, State, Step
+from bethink.core.model import Model, Request, TextFormat
+from bethink.core.state import Item, PlanState, State, Step
 from bethink.core.text import shorten
 from bethink.models import notation
 from bethink.models.replies.lists import listed
-from bethink.runtime import people
-from bethink.runtime.asking import ask
-from bethink.runtime.halt import Halt, keeping
-from bethink.runtime.run import current
+from bethink.runtime import approvals
+from bethink.runtime.model_calls import ask
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun, preserve_state
 from bethink.strategies import parts
 from bethink.strategies.plan import outline
 from bethink.strategies.plan.items import carry_on, reported
 from bethink.strategies.react import react
-from bethink.strategies.turn import Kit
+from bethink.strategies.turn import StrategyConfig
 
 if TYPE_CHECKING:
     from bethink.strategies import Strategy
@@ -70,7 +70,7 @@ class Plan:
             raise SetupError(f"replans must be a whole number from 0, not {self.replans!r}")
 
 
-def plan(settings: Plan, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
+def plan(settings: Plan, kit: StrategyConfig, inner: Callable[[StrategyConfig], Step]) -> Step:
     """One turn writes the plan, has it reviewed, takes its items further, or answers."""
     write = kit.aside(partial(_write, settings, kit))
     work = inner(replace(kit.without("check", "output", "reward"), schema=None))
@@ -86,8 +86,8 @@ def plan(settings: Plan, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
         if not state.held and (broken := next((i for i in agenda.items if i.broke), None)):
             if agenda.replans == settings.replans:
                 reason = f"the plan broke at {shorten(broken.text, 100)!r}: {broken.outcome}"
-                with keeping(reported(state, agenda)):
-                    raise Halt("stuck", shorten(reason, 600), may_wrap_up=True)
+                with preserve_state(reported(state, agenda)):
+                    raise StopRun("stuck", shorten(reason, 600), may_wrap_up=True)
             return await write(replace(state, plan=replace(agenda, replans=agenda.replans + 1)))
         if any(item.outcome is None for item in agenda.items):
             return await carry_on(state, work, kit.tools)
@@ -96,14 +96,14 @@ def plan(settings: Plan, kit: Kit, inner: Callable[[Kit], Step]) -> Step:
     return turn
 
 
-async def _write(settings: Plan, kit: Kit, state: State) -> State:
+async def _write(settings: Plan, kit: StrategyConfig, state: State) -> State:
     """What has been done stays, and the rest is written anew."""
-    agenda = state.plan or Agenda(())
+    agenda = state.plan or PlanState(())
     ended = _ended(agenda.items)
-    is_small = state.traits.guided and settings.planner is None
+    is_small = state.model_info.needs_guidance and settings.planner is None
     request = _split(state) if is_small else _briefed(state, kit)
     if agenda.items:
-        account = outline.written(replace(agenda, items=ended), state.traits.room // 2)
+        account = outline.written(replace(agenda, items=ended), state.model_info.room // 2)
         told = [
             f"Items so far:\n{account}" if ended else "",
             parts.effects(state),
@@ -117,7 +117,7 @@ async def _write(settings: Plan, kit: Kit, state: State) -> State:
         shorter = request.history.add(Message("note", "Keep the plan short."))
         [reply] = (await ask(replace(request, history=shorter), speaker=planner)).replies
     if reply.cut:
-        raise Halt("stuck", "the plan was cut off before its end, twice")
+        raise StopRun("stuck", "the plan was cut off before its end, twice")
     state = replace(state, steps=state.steps + 1, rejected=None)
     agenda = replace(agenda, items=ended, agreed=not settings.review)
     return await _adopted(state, agenda, reply.text)
@@ -132,25 +132,25 @@ def _ended(items: Sequence[Item]) -> tuple[Item, ...]:
     )
 
 
-async def _adopted(state: State, agenda: Agenda, text: str) -> State:
+async def _adopted(state: State, agenda: PlanState, text: str) -> State:
     done = _ended(agenda.items)
     items = outline.read(text, done)
     if done and len(items) == len(done):
         reason = f"the planner saw no way on: {shorten(text, 400)}"
-        with keeping(reported(state, agenda)):
-            raise Halt("stuck", reason, may_wrap_up=True)
+        with preserve_state(reported(state, agenda)):
+            raise StopRun("stuck", reason, may_wrap_up=True)
     if not items:
-        await current().tell("plan", "no list was written, so the task is done as one item")
+        await current().emit_notice("plan", "no list was written, so the task is done as one item")
         items = (Item(state.task),)
     agenda = replace(agenda, items=items)
     await current().mark(Planned(outline.written(agenda)))
     return replace(state, plan=agenda)
 
 
-def _briefed(state: State, kit: Kit) -> Request:
+def _briefed(state: State, kit: StrategyConfig) -> Request:
     tools = "\n".join(map(notation.describe, kit.tools)) or "none"
     brief = f"{_BRIEF}\n\nThe tools:\n{tools}\n\n{outline.FORMAT}"
-    return Request(state.note(brief).history, plain=Plain(items=_MOST_ITEMS))
+    return Request(state.note(brief).history, text_format=TextFormat(items=_MOST_ITEMS))
 
 
 def _split(state: State) -> Request:
@@ -158,10 +158,10 @@ def _split(state: State) -> Request:
     for question, split in _SPLITS.items():
         history = history.add(Message("user", question), Message("assistant", split))
     asked = (message for message in state.history if message.role in ("user", "note"))
-    return Request(history.add(*asked), plain=Plain(items=_MOST_SPLITS))
+    return Request(history.add(*asked), text_format=TextFormat(items=_MOST_SPLITS))
 
 
-async def _review(state: State, agenda: Agenda, write: Step) -> State:
+async def _review(state: State, agenda: PlanState, write: Step) -> State:
     """A person is asked about the plan that a search chooses, and not about each that it tries."""
     run, text = current(), outline.written(agenda)
     to_do = text.split("\n")[len(_ended(agenda.items)) :]
@@ -170,11 +170,11 @@ async def _review(state: State, agenda: Agenda, write: Step) -> State:
         return replace(state, held=(call,))
     question = Question("plan", f"Is this plan right?\n{text}", call)
     with run.within(run.next_path()) as scope:
-        decision = await people.decide(scope, question)
+        decision = await approvals.decide(scope, question)
     state = replace(state, held=())
     if decision.kind == "deny":
         if not decision.text:
-            raise Halt("failed", "a person refused the plan")
+            raise StopRun("failed", "a person refused the plan")
         return await write(state.note(f"A person refused this plan:\n{text}\nWhy: {decision.text}"))
     if decision.text:
         state = state.note(f"A person approved the plan, and says: {decision.text}")

@@ -13,13 +13,13 @@ from itertools import product
 
 from bethink.core.events import Planned
 from bethink.core.messages import Call, Message
-from bethink.core.state import ELSEWHERE, Agenda, Item, State, Step
+from bethink.core.state import ELSEWHERE, Item, PlanState, State, Step
 from bethink.core.text import ends
 from bethink.core.tool import Tool
 from bethink.models import notation
-from bethink.runtime.calling import changes_in
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
+from bethink.runtime.tool_calls import changes_in
 from bethink.strategies import parts
 from bethink.strategies.plan import outline
 from bethink.strategies.turn import until_answered
@@ -40,11 +40,13 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
     held = {place: i.work.held for place, i in enumerate(items) if i.work and i.work.held}
     places = [*held][:1] if state.held else _unlike(held, tools) or _ready(items)
     places = places[:1] if state.episode else places  # two plays of one episode cannot be merged
-    starts = [parts.informed(items[p].work or _begun(state, items, p), state) for p in places]
+    starts = [
+        parts.inherit_receipts(items[p].work or _begun(state, items, p), state) for p in places
+    ]
     work = turn if held else until_answered(turn, last=_PATIENCE)
     # The embedded model would read each conversation again whenever it turned from another.
-    at_once = Semaphore(1 if state.traits.grammar else len(places))
-    with run.within(run.next_path(), holding=run.holding or not held, hear=None) as scope:
+    at_once = Semaphore(1 if state.model_info.grammar else len(places))
+    with run.within(run.next_path(), holding=run.holding or not held, on_delta=None) as scope:
         attempts = await scope.gather(partial(_attempt, work, start, at_once) for start in starts)
 
     for place, start, (end, halt) in zip(places, starts, attempts, strict=True):
@@ -63,9 +65,11 @@ async def carry_on(state: State, turn: Step, tools: Sequence[Tool]) -> State:
     return state
 
 
-def reported(state: State, plan: Agenda) -> State:
+def reported(state: State, plan: PlanState) -> State:
     findings = _findings(plan.items, range(len(plan.items)), state)
-    closing = notation.reminder(state.task) if state.traits.guided else "Now answer the task."
+    closing = (
+        notation.reminder(state.task) if state.model_info.needs_guidance else "Now answer the task."
+    )
     state = state.note(
         f"The task was split into parts, with these outcomes:\n{findings}\n{closing}"
     )
@@ -92,7 +96,7 @@ def _begun(state: State, items: Sequence[Item], place: int) -> State:
     """A small model is given its item alone: it would answer the whole task if it saw that."""
     item, through_task = items[place], state.history.through_task()
     task = outline.filled_in(item, items)
-    if not state.traits.guided:
+    if not state.model_info.needs_guidance:
         since = list(state.history)[len(list(through_task)) :]
         known = _findings(items, item.needs, state)
         brief = [
@@ -108,7 +112,7 @@ def _begun(state: State, items: Sequence[Item], place: int) -> State:
         task,
         history,
         state.world,
-        traits=state.traits,
+        model_info=state.model_info,
         steered=state.steered,
         lessons=state.lessons,
     )
@@ -116,7 +120,11 @@ def _begun(state: State, items: Sequence[Item], place: int) -> State:
 
 def _findings(items: Sequence[Item], needed: Sequence[int], state: State) -> str:
     """Those that are needed share a quarter of the window, and the rest have a line each."""
-    room = 2 * state.traits.room if state.traits.guided else state.traits.window or _ROOM
+    room = (
+        2 * state.model_info.room
+        if state.model_info.needs_guidance
+        else state.model_info.window or _ROOM
+    )
     share = max(room // max(len(needed), 1), _LINE)
     return "\n".join(
         f"{place + 1}. {outline.filled_in(item, items)} → "
@@ -129,17 +137,17 @@ def _findings(items: Sequence[Item], needed: Sequence[int], state: State) -> str
 def _absorbed(whole: State, start: State, end: State) -> State:
     changes, removed = changes_in(start.world, end.world)
     world = {key: value for key, value in {**whole.world, **changes}.items() if key not in removed}
-    whole = replace(parts.absorbed(whole, start, end), world=world)
+    whole = replace(parts.merge_receipts(whole, start, end), world=world)
     is_steered = end.steered > whole.steered
-    return replace(whole, steered=end.steered, traits=end.traits) if is_steered else whole
+    return replace(whole, steered=end.steered, model_info=end.model_info) if is_steered else whole
 
 
-async def _attempt(work: Step, start: State, at_once: Semaphore) -> tuple[State, Halt | None]:
+async def _attempt(work: Step, start: State, at_once: Semaphore) -> tuple[State, StopRun | None]:
     async with at_once:
         return await parts.attempt(work, start)
 
 
-def _after(item: Item, end: State, halt: Halt | None) -> Item:
+def _after(item: Item, end: State, halt: StopRun | None) -> Item:
     def broken(why: str) -> Item:
         return replace(item, work=None, outcome=why, broke=True)
 

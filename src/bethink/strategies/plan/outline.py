@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from bethink.core.state import Agenda, Item
+from bethink.core.state import Item, PlanState
 from bethink.core.text import shorten
 from bethink.models.replies.lists import listed
 
@@ -49,7 +49,7 @@ def filled_in(item: Item, items: Sequence[Item]) -> str:
     return _REFERENCE.sub(lambda m: shorten(outcomes.get(m[1]) or m[0], 200), item.text)
 
 
-def written(plan: Agenda, room: int = 300) -> str:
+def written(plan: PlanState, room: int = 300) -> str:
     lines = []
     for number, item in enumerate(plan.items, 1):
         needs = ", ".join(str(place + 1) for place in item.needs) or "none"

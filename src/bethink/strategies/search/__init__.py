@@ -1,8 +1,8 @@
 """Searching a tree of states, whatever they hold."""
 
 from bethink.core.state import State
-from bethink.runtime.halt import Halt
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
+from bethink.runtime.stop import StopRun
 from bethink.strategies.search.hindsight import look_back
 from bethink.strategies.search.orders import ORDERS, Search
 from bethink.strategies.search.tree import Space, Tree
@@ -10,7 +10,7 @@ from bethink.strategies.search.tree import Space, Tree
 
 async def search(start: State, space: Space, settings: Search) -> State:
     """The best state found. A halt keeps the best so far."""
-    with current().within(current().next_path(), holding=True, hear=None):
+    with current().within(current().next_path(), holding=True, on_delta=None):
         tree = Tree(start, space, settings.expansions, settings.merge)
         await tree.mark([tree.root], "open")
         try:
@@ -19,8 +19,8 @@ async def search(start: State, space: Space, settings: Search) -> State:
             if choice is None:
                 await tree.mark([tree.root], "pruned")
                 await look_back(tree)
-                raise Halt("stuck", "the search found nothing good enough", may_wrap_up=True)
-        except Halt as halt:
+                raise StopRun("stuck", "the search found nothing good enough", may_wrap_up=True)
+        except StopRun as halt:
             best = tree.best_end(0) or tree.furthest() or tree.root
             halt.state = best.parent.state if best.state.held and best.parent else best.state
             raise

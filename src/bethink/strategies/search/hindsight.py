@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bethink.core.events import Rating, Searched
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 from bethink.strategies.search.tree import Branch, Tree
 
 

@@ -6,7 +6,7 @@ from bethink.core.errors import SetupError
 from bethink.core.state import Judge, State
 from bethink.judges import own
 from bethink.judges.rating import Describe, Value, Vote, by_value, by_vote
-from bethink.strategies.turn import Kit
+from bethink.strategies.turn import StrategyConfig
 
 Rater = Value | Vote | Callable[[State], float | Awaitable[float]]
 
@@ -16,7 +16,7 @@ def check_rater(rater: object) -> None:
         raise SetupError(f"a judge is a Value(), a Vote() or a function, not {rater!r:.80}")
 
 
-def judge_of(rater: Rater, describe: Describe, kit: Kit) -> Judge:
+def judge_of(rater: Rater, describe: Describe, kit: StrategyConfig) -> Judge:
     match rater:
         case Value():
             return by_value(rater, describe, kit.speaker_for(rater.model))

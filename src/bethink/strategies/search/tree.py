@@ -7,7 +7,7 @@ from functools import partial
 from bethink.core.events import Fate, Node
 from bethink.core.state import Judge, Opinion, State
 from bethink.core.text import shorten
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 
 _LABEL = 300  # characters
 

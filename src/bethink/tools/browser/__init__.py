@@ -45,7 +45,7 @@ class Browser:
         self._approval = approval
 
     @asynccontextmanager
-    async def open_tools(self) -> AsyncIterator[Sequence[Tool]]:
+    async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
         """Chromium starts at the first call. What would stop it from starting is found now."""
         await chromium.check_installed()
         if self._profile:

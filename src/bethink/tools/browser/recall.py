@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from bethink.core.events import Called, Observed
 from bethink.core.tool import Context
-from bethink.runtime.run import current
+from bethink.runtime.scope import current
 from bethink.tools.browser import view
 
 

@@ -96,7 +96,7 @@ class MCP:
         return f"MCP({str(self._address)!r})"
 
     @asynccontextmanager
-    async def open_tools(self) -> AsyncIterator[Sequence[Tool]]:
+    async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
         """Connect, for as long as the block lasts. An agent does this once for each run."""
         from bethink.tools.mcp.connection import Connection
 

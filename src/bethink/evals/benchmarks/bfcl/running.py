@@ -8,20 +8,20 @@ from bethink.agent import Agent
 from bethink.core.errors import SetupError
 from bethink.core.state import State, Step
 from bethink.core.tool import Context, Tool
-from bethink.driver import Driver
 from bethink.evals.benchmarks.bfcl.cases import Case
 from bethink.evals.benchmarks.bfcl.grading import is_right
 from bethink.evals.grading import Suite
 from bethink.evals.tailoring import tailored, with_kit
+from bethink.runner import Runner
 from bethink.runtime.result import Result
-from bethink.runtime.run import Speaker
+from bethink.runtime.scope import BoundModel
 from bethink.strategies import turn_of
 from bethink.tools.define import gather_tools, tool
 
 
 def suite(agent: Agent, cases: Sequence[Case]) -> Suite:
     """The agent lends its model, protocol, prompt, limits and store, but no tool and no judge."""
-    if agent._driver.strategy not in ("react", "act"):
+    if agent._runner.strategy not in ("react", "act"):
         raise SetupError("bfcl grades the calls in one reply: the strategy must be react or act")
     return Suite(
         "bfcl", cases, {"accuracy": _is_correct}, {"well_formed": _is_well_formed}, _agent_for
@@ -38,10 +38,10 @@ def _is_well_formed(result: Result, case: Any) -> bool:
     return not any(seen.error for step in result.steps for seen in step.observations)
 
 
-class _OneReply(Driver):
+class _OneReply(Runner):
     """Ends a run at its first reply. A step limit would not do: it spends a call on wrapping up."""
 
-    def _strategy(self, speakers: list[Speaker]) -> Step:
+    def _strategy(self, speakers: list[BoundModel]) -> Step:
         return turn_of(self.strategy, replace(self.kit, guarding=_answering_with_the_calls))
 
 
@@ -57,7 +57,7 @@ def _answering_with_the_calls(turn: Step, _: object) -> Step:
 
 def _agent_for(lender: Agent, case: Case) -> Agent:
     agent = with_kit(lender, tools=gather_tools(map(_stand_in, case.functions)))
-    guards = replace(lender._driver.guards, grounding="off")
+    guards = replace(lender._runner.guards, grounding="off")
     return tailored(agent, _OneReply, toolsets=(), guards=guards)
 
 

@@ -1,0 +1,117 @@
+"""Questions for a person. The run stops at one, and a later resume finds the decision."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+
+import pydantic_core
+
+from bethink.core.errors import DecisionError
+from bethink.core.events import Called, Decision, Entry, Guarded, Observed, Paused, Question
+from bethink.core.messages import Call, Json, encodable
+from bethink.core.tool import Context, Tool
+from bethink.runtime.log import Log
+from bethink.runtime.scope import RunScope
+from bethink.runtime.stop import StopRun
+
+_NUMBER = re.compile(r"(?<![^/])\d+")
+_ANSWERS = {
+    "approval": ("approve", "deny"),
+    "escalation": ("approve", "deny"),
+    "plan": ("approve", "deny"),
+    "in_doubt": ("happened", "not_happened"),
+}
+
+
+async def decide(run: RunScope, question: Question) -> Decision:
+    """`run` is a scope of the question's own."""
+    path = f"{run.path}/question"
+    if decision := decision_on(run, path):
+        return decision
+    await run.log.mark(question, path)
+    raise StopRun("in_doubt" if question.kind == "in_doubt" else "waiting", question.text)
+
+
+def decision_on(run: RunScope, path: str) -> Decision | None:
+    entry = run.log.recall(f"{path}=")
+    return entry.event if entry and isinstance(entry.event, Decision) else None
+
+
+def doubt_about(call: Call) -> Question:
+    return Question("in_doubt", f"{call} was started, and whether it took effect is unknown", call)
+
+
+def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
+    """By path. An external call that was begun and never ended is a question too."""
+    by_scope: dict[str, tuple[str, Question]] = {}
+    for entry in entries:
+        scope = entry.path.rpartition("/")[0]
+        match entry.event:
+            case Question() as question:
+                by_scope[scope] = entry.path, question
+            case Called(call, "external"):
+                by_scope[scope] = entry.path, doubt_about(call)
+            case Decision() | Paused():
+                by_scope.pop(scope, None)
+            case Observed():
+                by_scope.pop(entry.path, None)
+    found = (by_scope[scope] for scope in sorted(by_scope, key=in_order))
+    return {path: replace(question, id=path) for path, question in found}
+
+
+async def mark_orphaned_calls(log: Log) -> None:
+    """A driver that was replaced may wake, and make a call whose intent it had written."""
+    for path, question in open_questions(log.entries).items():
+        if question.kind == "in_doubt" and path.rpartition("/")[2].startswith("try"):
+            lapse = Guarded("takeover", f"another worker may still be making {question.call}")
+            await log.mark(lapse, f"{path}/timeout")
+
+
+def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
+    """In pencil: if the code has changed, and never reaches the question, that stays open."""
+    path, decision = checked(decision, log.entries, tools, about)
+    log.stage(decision, f"{path}=")
+
+
+def checked(
+    decision: Decision, entries: Iterable[Entry], tools: Iterable[Tool], about: str | None
+) -> tuple[str, Decision]:
+    """With the path of the first open question, which is the one that the result showed."""
+    if not isinstance(decision, Decision):
+        raise DecisionError(f"expected a Decision, such as Decision.approve(), not {decision!r}")
+    if not (questions := open_questions(entries)):
+        raise DecisionError("the run has no open question, so there is nothing to decide")
+    path, question = next(iter(questions.items()))
+    if about and about != path:
+        raise DecisionError(f"that question is not the open one, which is: {question.text}")
+    if decision.kind not in _ANSWERS[question.kind]:
+        wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
+        raise DecisionError(f"the decision must be {wanted}: {question.text}")
+    if question.kind == "plan" and decision.args is not None:
+        plan = decision.args.get("plan")
+        if len(decision.args) > 1 or not isinstance(plan, str) or not plan.strip():
+            raise DecisionError('an edit of a plan is {"plan": "1. ...\\n2. ..."}')
+        decision = replace(decision, args={"plan": encodable(plan)})
+    elif decision.args is not None:
+        decision = replace(decision, args=_checked_edit(question.call, decision.args, tools))
+    return path, replace(decision, text=encodable(decision.text))
+
+
+def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool]) -> Json:
+    """As JSON, which is how a resume will find it."""
+    tool = next((tool for tool in tools if call and tool.name == call.tool), None)
+    if call is None or tool is None:
+        raise DecisionError("only a call of one of this agent's own tools can be edited")
+    try:
+        args = pydantic_core.to_jsonable_python(args)
+        tool.bind({**call.args, **args}, Context())
+    except (TypeError, ValueError) as error:
+        raise DecisionError(f"the edit does not fit {tool.name}: {error}") from None
+    return args
+
+
+@lru_cache(maxsize=4096)
+def in_order(path: str) -> tuple[str, ...]:
+    """A sort key that puts /2 before /10, and what is marked after /2 between it and /3."""
+    return tuple(_NUMBER.sub(lambda number: number[0].zfill(9), path).split("/"))

@@ -1,0 +1,149 @@
+"""Asking a model: journaled, within the budget, and again when its server is busy."""
+
+import asyncio
+import json
+import random
+import time
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
+
+from bethink.core.errors import AdaptedError, ContextOverflowError, ModelError, UnavailableError
+from bethink.core.events import Event, Overflowed, Replied
+from bethink.core.messages import History, Message
+from bethink.core.model import Completion, DeltaCallback, Prompt, Request
+from bethink.core.text import shared_start
+from bethink.runtime import tracing
+from bethink.runtime.budget import Budget
+from bethink.runtime.scope import BoundModel, RunScope, current, describe
+from bethink.runtime.stop import StopRun
+
+_FIRST_WAIT = 0.5  # seconds
+_LONGEST_WAIT = 120
+_FRAME = 16  # tokens that a chat template may put around a message or a tool
+_PREAMBLE = 300  # and before the tools
+_IMAGE = 5000  # tokens; an allowance, since each model counts them its own way
+
+
+async def ask(request: Request, *, step: bool = True, speaker: BoundModel | None = None) -> Replied:
+    """Raises ContextOverflowError, at the same point each time that the run is replayed."""
+
+    async def perform(run: RunScope) -> Replied | Overflowed:
+        asked, started = speaker or run.speaker, time.monotonic()
+        on_delta = (
+            run.on_delta if step and request.samples == 1 and not request.text_format else None
+        )
+        send = partial(_send, run, asked, request.history, on_delta)
+        try:
+            with run.budget.step() if step else nullcontext():
+                async with run.budget.in_time():
+                    got = await asked.put(request, asked.model_info, send, run.emit_notice)
+        except ContextOverflowError as error:
+            return Overflowed(str(error), error.window)
+        except ModelError as error:
+            raise StopRun("failed", f"{asked.model.name}: {error}") from error
+        prompt, seconds = run.log.link(request.history), time.monotonic() - started
+        return Replied(
+            prompt, got.replies, got.usage, round(seconds, 3), got.native, step, got.odds
+        )
+
+    outcome = await current().once(request.digest, perform, partial(_difference, request))
+    if isinstance(outcome, Overflowed):
+        raise ContextOverflowError(outcome.message, outcome.window)
+    return outcome
+
+
+async def _send(
+    run: RunScope,
+    speaker: BoundModel,
+    history: History,
+    on_delta: DeltaCallback | None,
+    prompt: Prompt,
+) -> Completion:
+    """The only layer that retries: clients are made with their own retries off."""
+    about, attempt = tracing.of_model(speaker.model.name, run.id), 0
+    if on_delta or run.draw:
+        prompt = replace(prompt, on_delta=on_delta, varied=run.draw > 0)
+    while True:
+        if run.budget.admit:
+            await run.budget.admit("model")
+        if on_delta:
+            on_delta("start", "")
+        try:
+            with tracing.span("chat", str(about["gen_ai.request.model"]), dict(about)) as span:
+                async with run.gate.passed():
+                    completion = await _send_once(run, speaker, history, prompt)
+                span |= tracing.of_usage(completion.usage)
+            return completion
+        except AdaptedError as error:
+            await run.emit_notice("parameter", str(error))
+        except UnavailableError as error:
+            wait, attempt = error.retry_after, attempt + 1
+            if wait is None:
+                wait = min(_FIRST_WAIT * 2 ** (attempt - 1), 30) * random.uniform(0.75, 1)
+            if wait > _LONGEST_WAIT:
+                raise ModelError(f"{error} (it asks for a wait of {wait:.0f} s)") from error
+            if attempt > run.retries:
+                raise ModelError(f"{error} (tries: {attempt})") from error
+            await run.emit_notice(
+                "retry", f"{error}; retry {attempt} of {run.retries} in {wait:.1f} s"
+            )
+            await asyncio.sleep(wait)
+
+
+async def _send_once(
+    run: RunScope, speaker: BoundModel, history: History, prompt: Prompt
+) -> Completion:
+    if not run.budget.counts_tokens:
+        return _paid_for(await speaker.model.complete(prompt), speaker, run.budget)
+    most = _most_tokens(run, history, prompt)
+    async with run.budget.reserve(most, prompt.samples, speaker.model_info) as longest:
+        completion = await speaker.model.complete(replace(prompt, max_tokens=longest))
+        if not completion.usage.total_tokens:  # a server that counts nothing must not run free
+            written = sum(map(_size, completion.replies))
+            guess = replace(completion.usage, input_tokens=most, output_tokens=written)
+            completion = replace(completion, usage=guess)
+        return _paid_for(completion, speaker, run.budget)
+
+
+def _paid_for(completion: Completion, speaker: BoundModel, budget: Budget) -> Completion:
+    usage, price = completion.usage, speaker.model_info.price
+    if price and usage.cost is None:
+        usage = replace(usage, cost=price.of(usage.input_tokens, usage.output_tokens))
+    if not usage.model_calls:
+        usage = replace(usage, model_calls=1)
+    budget.spend(usage)
+    return completion if usage is completion.usage else replace(completion, usage=usage)
+
+
+def _most_tokens(run: RunScope, history: History, prompt: Prompt) -> int:
+    """What the server counted for the start of this prompt, and a token a byte for the rest."""
+    added = 0
+    while history.last and history.parent is not None:
+        if counted := run.log.prompt_tokens.get(history.digest):
+            return counted + added
+        added, history = added + _size(history.last), history.parent
+    tools = (json.dumps([t.name, t.description, t.parameters]) for t in prompt.tools)
+    offer = sum(len(tool) + _FRAME for tool in tools)
+    return sum(map(_size, prompt.messages)) + (offer and offer + _PREAMBLE)
+
+
+def _size(message: Message) -> int:
+    parts = [message.text, *(f"{call.id}{call.name}{call.arguments}" for call in message.calls)]
+    opaque = len(json.dumps(message.native)) if message.native else 0
+    return (
+        sum(len(part.encode()) + _FRAME for part in parts) + opaque + _IMAGE * len(message.images)
+    )
+
+
+def _difference(request: Request, recorded: Event | None) -> str:
+    if not isinstance(recorded, Replied):
+        return f"the model is now asked where the journal has {describe(recorded)}"
+    before = current().log.history(recorded.prompt)
+    for old, new in zip_longest(before, request.history, fillvalue=Message("note", "")):
+        if old != new:
+            start = max(0, shared_start(old.text, new.text) - 30)
+            was, now = (message.text[start : start + 150] for message in (old, new))
+            return f"the model was sent {was!r} and would now be sent {now!r}"
+    return "the tools, the examples or the strategy have changed"

@@ -1,0 +1,87 @@
+"""A store from each released format opens whole. See stores/write.py."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from typing import get_args
+
+import pytest
+
+from bethink import Agent, Decision, Store, evals
+from bethink.core.events import Event
+from bethink.journal import codec, open_journal
+from bethink.report import files
+from bethink.runtime.blocking import wait_for
+from bethink.testing import ScriptedModel
+from compat.stores.write import HERE, contents, tools
+
+
+def written(format):
+    lines = (HERE / f"format-{format}.jsonl").read_text(encoding="utf-8").splitlines()
+    return list(map(json.loads, lines))
+
+
+@pytest.fixture(params=range(1, codec.FORMAT + 1))
+def format(request):
+    """The default store is a copy of that format's."""
+    kept, store = HERE / f"format-{request.param}", os.environ["BETHINK_STORE"]
+    if request.config.getoption("postgres"):
+        import psycopg
+
+        with psycopg.connect(store) as connection:
+            connection.execute(kept.with_suffix(".sql").read_text(encoding="utf-8"))
+    else:
+        shutil.copyfile(kept.with_suffix(".db"), Path(store))
+    return request.param
+
+
+def cut_to(then, now):
+    """Without the fields that have been added since."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        return {
+            key: cut_to(value, now[{"traits": "model_info"}.get(key, key)])
+            for key, value in then.items()
+        }
+    if isinstance(then, list) and isinstance(now, list):
+        return [cut_to(*pair) for pair in zip(then, now, strict=True)]
+    return now
+
+
+def test_the_newest_has_every_kind_of_event():
+    kinds = {one["kind"] for one in written(codec.FORMAT) if "event" in one}
+    assert kinds == {kind.__name__ for kind in get_args(Event)}
+
+
+def test_every_entry_reads_as_it_was_written(format):
+    assert cut_to(written(format), contents(None)) == written(format)
+
+
+def test_its_runs_evals_and_memories_can_be_looked_into(format):
+    store = Store()
+    statuses = {"done": "done", "waiting": "waiting", "in-doubt": "in_doubt", "budget": "budget"}
+    assert {id: store.result(id).status for id in statuses} == statuses
+    for run in store.runs():
+        assert run.task in wait_for(files.run(open_journal(None), run.id))
+    assert [row.passed for row in evals.load("sums").items] == [True, False]
+    assert {one.kind for one in store.memory("shop").search("Ada's order")} == {"lesson", "example"}
+
+
+@pytest.mark.parametrize(
+    ("id", "options", "decision", "payments"),
+    [
+        ("waiting", {"approval": True}, Decision.approve(), [40]),
+        ("in-doubt", {"timeout": 5}, Decision.happened(), []),
+        ("budget", {}, None, []),
+    ],
+)
+def test_a_run_that_had_stopped_goes_on(format, id, options, decision, payments):
+    paid = []
+    result = Agent(ScriptedModel(["Refunded."]), tools(paid, **options)).resume(id, decision)
+    assert (result.status, paid) == ("done", payments)
+
+
+def test_a_conversation_goes_on(format):
+    model = ScriptedModel(["17"])
+    assert Agent(model, tools([])).run("Which order?", after="follow-up").status == "done"
+    assert "Order 17: a lamp, 40 €." in [message.text for message in model.prompts[0]]
