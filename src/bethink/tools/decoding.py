@@ -2,12 +2,14 @@
 
 import codecs
 import gzip
+import io
 import json
 import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from bethink.core.messages import Json
 
@@ -30,15 +32,23 @@ class UnreadableError(Exception):
 
 def read_bytes(path: Path) -> bytes:
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise UnreadableError(
-            f"cannot be read: {getattr(error, 'strerror', '') or error}"
-        ) from None
-    if len(data) > MAX_BYTES:
-        raise UnreadableError(f"is larger than {MAX_BYTES >> 20} MB")
-    return data
+        with path.open("rb") as file:
+            return read_stream(file, path.name)
+    except OSError as error:
+        raise UnreadableError(f"cannot be read: {error.strerror}") from None
+
+
+def read_stream(file: BinaryIO, name: str) -> bytes:
+    """Read in chunks: one large `read` would reserve the whole limit, whatever the file's size."""
+    source, data = gzip.open(file) if name.endswith(".gz") else file, io.BytesIO()  # noqa: SIM115
+    try:
+        while chunk := source.read(2**20):
+            data.write(chunk)
+            if data.tell() > MAX_BYTES:
+                raise UnreadableError(f"is larger than {MAX_BYTES >> 20} MB")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise UnreadableError(f"cannot be read: {error}") from None
+    return data.getvalue()
 
 
 def decode(data: bytes, declared: str | None = None) -> str:

@@ -61,7 +61,11 @@ class Files:
             start: The first entry to give.
         """
         with self._located(path) as found:
-            entries = [_described(*entry) for entry in self._folder.entries(found)]
+            entries = [
+                _described(entry, status)
+                for entry, status in self._folder.entries(found)
+                if not self._folder.holds_credentials(entry)
+            ]
         return _page(entries, start, context.room) if entries else "The folder is empty."
 
     def _read_file(self, path: str, context: Context, start: Position = 1) -> Observation:

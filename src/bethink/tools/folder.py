@@ -1,25 +1,31 @@
 """A folder that no path leads out of, even while other code is changing what is in it."""
 
 import os
-import re
 import secrets
 import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from bethink.core.errors import SetupError, ToolError
+from bethink.tools.credentials import holds_credentials
+from bethink.tools.credentials import is_private as is_private
 
 LARGEST_FILE = 20 * 2**20
 
-_PRIVATE = re.compile(r"\.git|\.envrc|\.env(\.(?!(example|sample|template)$).*)?", re.I)
+_SNIFF_BYTES = 64 * 1024  # how much of each file a listing checks for credentials
 # Follow no link, and wait for no pipe. Windows has only the last flag.
 _CAREFULLY = sum(getattr(os, flag, 0) for flag in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
 
-def is_private(name: str) -> bool:
-    """Secrets are kept in these, and what is written in `.git` is later run by git."""
-    return bool(_PRIVATE.fullmatch(name))
+class OutsideFolderError(ToolError):
+    """The path, or a link on it, leads out of the folder."""
+
+
+class PrivateFileError(ToolError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} is private: it can be neither read nor changed.")
 
 
 def existing_folder(given: str | os.PathLike[str]) -> Path:
@@ -42,10 +48,12 @@ class Folder:
             raise ToolError("That is not a path.")
         real = Path(os.path.realpath(self._root / given))
         if not real.is_relative_to(self._root):
-            raise ToolError(f"{given} is outside the folder. Give a path relative to the folder.")
+            raise OutsideFolderError(
+                f"{given} is outside the folder. Give a path relative to the folder."
+            )
         path = real.relative_to(self._root)
         if private := next(filter(is_private, path.parts), None):
-            raise ToolError(f"{private} is private: it can be neither read nor changed.")
+            raise PrivateFileError(private)
         return path
 
     def status(self, path: Path) -> os.stat_result:
@@ -62,11 +70,25 @@ class Folder:
         return sorted(found)
 
     def read(self, path: Path) -> bytes:
+        with self.open(path) as file:
+            content = _within_size(path, file.read(LARGEST_FILE + 1))
+        if holds_credentials(path.name, content):
+            raise PrivateFileError(path.name)
+        return content
+
+    def holds_credentials(self, path: Path) -> bool:
+        with suppress(OSError, ToolError), self.open(path) as file:
+            return holds_credentials(path.name, file.read(_SNIFF_BYTES))
+        return False
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[BinaryIO]:
+        """The caller must check what it reads for credentials."""
         with self._beside(path) as (parent, name):
             _require_file(path, os.stat(name, dir_fd=parent, follow_symlinks=False))
             with os.fdopen(os.open(name, os.O_RDONLY | _CAREFULLY, dir_fd=parent), "rb") as file:
                 _require_file(path, os.fstat(file.fileno()))
-                return _within_size(path, file.read(LARGEST_FILE + 1))
+                yield file
 
     def write(self, path: Path, content: bytes) -> None:
         """Whole or not at all, by putting a new file in the old one's place."""

@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from html import unescape
 from html.parser import HTMLParser
 from pathlib import Path
+from typing import BinaryIO
 
 from bethink.core.messages import as_text
-from bethink.tools.decoding import UnreadableError, decode, decode_page, json_records, read_bytes
+from bethink.tools.credentials import has_private_key, holds_credentials
+from bethink.tools.decoding import UnreadableError, decode, decode_page, json_records, read_stream
 from bethink.tools.documents import tables
+from bethink.tools.folder import PrivateFileError
 
 _PDFIUM = threading.Lock()  # it crashes when two threads use it at once
 
@@ -24,13 +27,19 @@ class Page:
     """Where in the file, if it holds several."""
 
 
-def read_pages(path: Path) -> list[Page]:
-    name = Path(path.name.removesuffix(".gz"))
+def read_pages(file: BinaryIO, file_name: str) -> list[Page]:
+    name = Path(file_name.removesuffix(".gz"))
     reader = _READERS.get(name.suffix.lower())
     if reader is None:
         raise UnreadableError(f"is of a kind that cannot be read (these can: {' '.join(_READERS)})")
     title = re.sub(r"[_-]+", " ", name.stem)
-    pages = [page for page in reader(read_bytes(path), title) if page.text.strip()]
+    data = read_stream(file, file_name)
+    if holds_credentials(name.name, data):
+        raise PrivateFileError(file_name)
+    pages = [page for page in reader(data, title) if page.text.strip()]
+    # Markup or compression can hide a key from the check of the bytes.
+    if any(has_private_key(page.text.encode(errors="replace")) for page in pages):
+        raise PrivateFileError(file_name)
     if not pages:
         raise UnreadableError("holds no text")
     return pages

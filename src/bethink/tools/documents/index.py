@@ -14,12 +14,13 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from bethink.core import words
-from bethink.core.errors import SetupError
+from bethink.core.errors import SetupError, ToolError
 from bethink.core.messages import digest, encodable
 from bethink.tools.decoding import UnreadableError
 from bethink.tools.documents.formats import Page, read_pages
+from bethink.tools.folder import Folder, OutsideFolderError, PrivateFileError
 
-FORMAT = 1  # part of the file's name: an index is only a cache, so a new format starts afresh
+FORMAT = 2  # part of the file's name: an index is only a cache, so a new format starts afresh
 PASSAGE_LENGTH = 1000
 _LONGEST_NAME = 8  # terms
 _NOT_DOCUMENTS = {"node_modules", "__pycache__", "Thumbs.db", "desktop.ini"}
@@ -65,6 +66,7 @@ class Index:
 
     def __init__(self, root: Path, cache: Path) -> None:
         self.root = root
+        self._folder = Folder(root if root.is_dir() else root.parent)
         self.size = 0
         self.mean_length = 1.0
         self._skipped: dict[str, tuple[str, str]] = {}
@@ -74,6 +76,9 @@ class Index:
         path = cache / f"{digest(FORMAT, str(root))}.db"
         try:
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for older in range(1, FORMAT):  # it may hold what is now passed over as private
+                for stale in cache.glob(f"{digest(older, str(root))}.db*"):
+                    stale.unlink(missing_ok=True)
             try:
                 self._db = _connect(path)
             except sqlite3.OperationalError:
@@ -104,7 +109,7 @@ class Index:
         for name, (stamp, path) in found.items():
             if known.get(name) != stamp and name not in self._skipped:
                 try:
-                    self._replace(name, stamp, read_pages(path))
+                    self._replace(name, stamp, self._read(path))
                 except UnreadableError as error:
                     self._skipped[name] = (stamp, str(error))
                     self._replace(name, None, [])
@@ -166,12 +171,29 @@ class Index:
         rows = self._db.execute(f"SELECT {_COLUMNS} FROM passages {where}", values)
         return [Passage(*row) for row in rows]
 
+    def _read(self, path: Path) -> list[Page]:
+        try:
+            target = self._folder.locate(str(path))
+            if target.name != path.name and self._folder.holds_credentials(target):
+                raise PrivateFileError(path.name)
+            with self._folder.open(target) as file:
+                return read_pages(file, path.name)
+        except OutsideFolderError:
+            raise UnreadableError("is a link that leads out of the folder") from None
+        except PrivateFileError:
+            raise UnreadableError("is a private key or a credential file") from None
+        except ToolError:
+            raise UnreadableError("is not an ordinary file") from None
+        except OSError as error:
+            raise UnreadableError(f"cannot be read: {error.strerror}") from None
+
     def _files(self) -> Iterator[tuple[str, tuple[str, Path]]]:
         single = self.root.is_file()
         for path in [self.root] if single else _walk(self.root):
             try:
                 stat = path.stat()
                 stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+                stamp += f" {digest(os.path.realpath(path))}" if path.is_symlink() else ""
             except OSError:
                 stamp = "missing"  # a broken link: reading it says so
             name = path.name if single else path.relative_to(self.root).as_posix()
@@ -213,6 +235,9 @@ def _walk(root: Path) -> Iterator[Path]:
 
     for folder, folders, files in os.walk(root):
         folders[:] = wanted(folders)
+        # A linked folder is never entered. One that leads out is given, to be reported.
+        links = (Path(folder, name) for name in folders if Path(folder, name).is_symlink())
+        yield from (link for link in links if not link.resolve().is_relative_to(root))
         paths = (Path(folder, name) for name in wanted(files))
         yield from (path for path in paths if path.is_file() or not path.exists())  # not a pipe
 
