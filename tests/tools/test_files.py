@@ -143,6 +143,23 @@ def test_a_bad_edit_changes_nothing(use, root, old, new, cause):
     assert (root / "f").read_bytes() == b"caf\xe9 aaa"
 
 
+@pytest.mark.parametrize("new", ["import os\nimport re", "import re\nimport os", "import re"])
+def test_a_repeated_edit_changes_the_file_once(use, root, new):
+    put(root, {"f": "import os\npass\n"})
+    errors = [use("edit_file", path="f", old="import os", new=new).error for _ in range(2)]
+    assert errors == [False, True]
+    assert (root / "f").read_text() == f"{new}\npass\n"
+
+
+def test_a_change_that_was_undone_can_be_made_again(root):
+    def write(text):
+        return Call("write_file", {"path": "f", "text": text})
+
+    model = ScriptedModel([write("on"), write("off"), write("on"), "Done."])
+    assert bethink.Agent(model, [Files(root)]).run("Toggle it.").status == "done"
+    assert (root / "f").read_text() == "on"
+
+
 def test_a_failed_write_leaves_the_old_file_and_no_other(use, root, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")

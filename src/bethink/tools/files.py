@@ -5,7 +5,7 @@ import stat
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated
@@ -42,13 +42,16 @@ class Files:
         self, folder: str | os.PathLike[str], *, read_only: bool = False, approval: bool = False
     ) -> None:
         self._folder = Folder(folder)
-        reading: list[Callable[..., object]] = [self._list_files, self._search_files]
-        changing: list[Callable[..., object]] = [self._write_file, self._edit_file]
         self._tools = [
-            *(tool(m, name=m.__name__[1:], effect="read", bounded=True) for m in reading),
+            tool(self._list_files, name="list_files", effect="read", bounded=True),
+            tool(self._search_files, name="search_files", effect="read", bounded=True),
             tool(self._read_file, name="read_file", effect="read"),  # one line may be any length
-            *(tool(m, name=m.__name__[1:], approval=approval) for m in changing if not read_only),
         ]
+        if not read_only:  # both are idempotent, so an identical call may always run
+            self._tools += [
+                tool(self._write_file, name="write_file", approval=approval, once=False),
+                tool(self._edit_file, name="edit_file", approval=approval, once=False),
+            ]
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools)

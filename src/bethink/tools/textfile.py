@@ -48,6 +48,11 @@ class TextFile:
             raise ToolError("`old` is not in the file. Copy it exactly, without line numbers.")
         if plain.find(old, start + 1) >= 0:
             raise ToolError("`old` is in the file more than once. Give more of the text around it.")
+        inserted = re.sub(_LINE_END, "\n", new)
+        if inserted != old and old in inserted:  # a repeat would insert the text again
+            begins = start - inserted.index(old)
+            if begins >= 0 and plain.startswith(inserted, begins):
+                raise ToolError("The file already has `new` there, and was not changed.")
         start, end = (with_returns(self.text, place) for place in (start, start + len(old)))
         before, after = self.text[:start], self.text[end:]
         return replace(self, text=before + self._with_own_line_ends(new) + after)
