@@ -55,7 +55,7 @@ class Started:
     world: dict[str, Json] = field(default_factory=dict)
     """What it was given, over any that it takes from the run before."""
     conversation: str = ""
-    """The id of the conversation's first run. Empty in that run itself."""
+    """The id of the conversation's first run, in its later turns, forks and specialists."""
 
 
 @dataclass(frozen=True)
@@ -110,6 +110,12 @@ class Called:
 
     call: Call
     effect: Effect
+    identity: str = ""
+    """A digest of the validated arguments, which is equal for calls that differ only in form."""
+    session: str = ""
+    """The connection that it ran on, for a tool that has state there."""
+    nested: bool = False
+    """It has no effect of its own: it makes calls that are journaled themselves."""
 
 
 @dataclass(frozen=True)
