@@ -28,7 +28,7 @@ def from_flags(note: str, edit: str | None, **flags: bool) -> Decision | None:
 
 def from_keyboard(question: Question) -> Decision | None:
     """None if nobody is there, or they leave it for later."""
-    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+    if not is_interactive():
         return None
     say(question.text, "bold magenta", label="Question")
     choices = (*_CHOICES[question.kind], "later")
@@ -54,6 +54,10 @@ def from_keyboard(question: Question) -> Decision | None:
                     return None
     except EOFError:
         return None
+
+
+def is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
 
 
 def read_line(prompt: str) -> str:

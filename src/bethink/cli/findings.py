@@ -11,9 +11,10 @@ from typer import Argument, Option
 
 from bethink import evals
 from bethink.cli import score_views
-from bethink.cli.assembly import agent_for, own_agent, reopen
+from bethink.cli.assembly import agent_for, own_agent
 from bethink.cli.flags import AgentName, AsJson, CsvFile, HtmlFile, Recipe, RunId, StorePath
 from bethink.cli.saving import save
+from bethink.cli.stored_options import reopen
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.grades import Diagnosis
 from bethink.core.text import shorten

@@ -43,7 +43,10 @@ def flag(panel: str, metavar: str | None, help: str, *names: str, **bounds: Any)
 
 @dataclass(frozen=True)
 class Recipe:
-    """The flags that make an agent. A run keeps them, so that a resume needs none."""
+    """The flags that make an agent. A run keeps them, so that a resume needs none.
+
+    One that runs, reads or contacts something must also be listed in `stored_options`.
+    """
 
     model: Annotated[
         str | None,
@@ -114,6 +117,14 @@ class Recipe:
         int | None, flag("Limits", "N", "Model calls at once; 64 by default.")
     ] = None
     tool_timeout: Annotated[float | None, flag("Limits", "SECONDS", "60 by default.")] = None
+
+
+def given_flags(options: Recipe) -> dict[str, Any]:
+    return {k: v for k, v in vars(options).items() if v is not None and v is not False}
+
+
+def flag_name(field: str) -> str:
+    return f"--{field.replace('_', '-')}"
 
 
 def spread(flags: Any) -> Callable[[Any], Callable[..., None]]:

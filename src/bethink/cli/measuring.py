@@ -13,6 +13,7 @@ from bethink.agent import Agent
 from bethink.cli import score_views
 from bethink.cli.assembly import agent_for
 from bethink.cli.flags import Recipe
+from bethink.cli.stored_options import trust_own_servers
 from bethink.cli.terminal import console, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.grades import Graded
@@ -45,6 +46,7 @@ class Job:
         return chosen
 
     def agent(self, recipe: Recipe, *, everyday_tools: bool = False, **options: Any) -> Agent:
+        trust_own_servers()
         with output_diverted():
             return agent_for(recipe, self.store, None, everyday_tools=everyday_tools, **options)
 

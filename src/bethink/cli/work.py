@@ -12,8 +12,9 @@ from typer import Argument, Option
 
 from bethink.agent import Agent
 from bethink.cli import deciding, fleet, views
-from bethink.cli.assembly import agent_for, reopen
+from bethink.cli.assembly import agent_for
 from bethink.cli.flags import Address, AsJson, Namespace, NewId, Recipe, RunId, StorePath, spread
+from bethink.cli.stored_options import reopen, trust_own_servers
 from bethink.cli.terminal import emit, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
@@ -151,6 +152,7 @@ class _Desk:
     def open(cls, recipe: Recipe, store: str | None, like: str | None) -> "_Desk":
         """With `like`, the agent is the one that made that run, but for the flags now given."""
         narrator, result, location = views.Narrator(), None, store
+        trust_own_servers()
         if like:
             result, recipe, location = reopen(like, recipe, store)
         with output_diverted():
