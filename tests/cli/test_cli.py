@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -36,7 +38,8 @@ with_leave = bethink.tool(pay, name="pay_big", approval=True)
 
 
 @pytest.fixture(autouse=True)
-def _tools(_alone):
+def _tools(_alone, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     Path("tools.py").write_text(TOOLS)
 
 
@@ -84,6 +87,19 @@ def test_approval_from_another_folder_with_no_other_setting(server, tmp_path, mo
         as_json("resume", "r", "--edit", '{"amount": 25}', cwd=tmp_path.parent)["status"] == "done"
     )
     assert ledger() == ["25"]
+
+
+def test_a_printed_command_decides_only_the_question_that_was_shown(server):
+    server.script = [call("pay_big", {"amount": 1}), call("pay_big", {"amount": 9999}), "Paid."]
+
+    def printed(done, decision):
+        return shlex.split(re.search(rf"bethink (resume .* {decision})", done.stderr)[1])
+
+    approve = printed(bethink(*ASK), "--approve")
+    assert bethink(*approve).returncode == 1
+    again = bethink(*approve)
+    assert (again.returncode, "9999" in again.stderr, ledger()) == (2, True, ["1"])
+    assert (bethink(*printed(again, "--deny")).returncode, ledger()) == (0, ["1"])
 
 
 def test_at_a_terminal_it_just_asks(server):

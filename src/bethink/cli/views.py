@@ -35,9 +35,13 @@ from bethink.report.wording import tokens
 from bethink.runtime.result import Result, begins_step
 
 _IN_THE_TREE = Replied | Thought | Called | Observed | Planned
+_DECISIONS = {
+    "approval": ("--approve", "--edit JSON", "--deny"),
+    "plan": ("--approve", "--edit JSON", "--deny"),
+    "escalation": ("--approve", "--deny"),
+    "in_doubt": ("--happened", "--not-happened"),
+}
 _NEXT = {
-    "waiting": "--approve, --edit JSON or --deny",
-    "in_doubt": "--happened or --not-happened",
     "budget": "with a higher --max-steps, --max-tokens, --max-cost or --max-seconds",
     "unfinished": "",
     "failed": "once the cause is gone",
@@ -111,10 +115,11 @@ def conclude(result: Result, store: str | None, *, stderr: bool = True) -> None:
     """All about how a run ended, but its answer."""
     for source in _sources(result):
         say(source, label="Source", stderr=stderr)
-    if result.status != "done":
+    if result.status != "done" and not (result.question and result.question.text == result.reason):
         say(result.reason, "red", label=result.status.capitalize(), stderr=stderr)
     if result.unresolved:
         say(result.unresolved, label="Unresolved", stderr=stderr)
+    show_question(result, store, stderr=stderr)
     if result.status in _NEXT:
         hint = f"{resume_command(result.id, store)} {_NEXT[result.status]}"
         say(hint, label="To go on", stderr=stderr)
@@ -123,6 +128,15 @@ def conclude(result: Result, store: str | None, *, stderr: bool = True) -> None:
     say(f"{result.status} · run {result.id} · {totals}", "dim", stderr=stderr)
     if result.best_effort:
         say("This answer is only a best effort:", "yellow", stderr=stderr)
+
+
+def show_question(result: Result, store: str | None, *, stderr: bool = True) -> None:
+    """Each command carries the question's id, so that repeating it answers no later question."""
+    if question := result.question:
+        say(question.text, "bold magenta", label="Question", stderr=stderr)
+        command = f"{resume_command(result.id, store)} --about {shlex.quote(question.id)}"
+        commands = (f"{command} {flag}" for flag in _DECISIONS[question.kind])
+        say("\n".join(commands), label="To decide", stderr=stderr)
 
 
 def finish(result: Result, as_data: bool) -> None:

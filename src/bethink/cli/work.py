@@ -16,7 +16,7 @@ from bethink.cli.assembly import agent_for
 from bethink.cli.flags import Address, AsJson, Namespace, NewId, Recipe, RunId, StorePath, spread
 from bethink.cli.stored_options import reopen, trust_own_servers
 from bethink.cli.terminal import emit, output_diverted, say
-from bethink.core.errors import SetupError
+from bethink.core.errors import DecisionError, SetupError
 from bethink.core.messages import new_id
 from bethink.journal import is_postgres, location_of
 from bethink.runtime.result import Result, metadata_of
@@ -82,7 +82,7 @@ def resume(
     ] = False,
     note: Annotated[str, Option(metavar="TEXT", help="For the model, with the decision.")] = "",
     about: Annotated[
-        str | None, Option(metavar="ID", help="Of the question; refused if another is open.")
+        str | None, Option(metavar="ID", help="The question's id. Needed after the first question.")
     ] = None,
     address: Address = None,
     namespace: Namespace = None,
@@ -93,18 +93,24 @@ def resume(
     decision = deciding.from_flags(
         note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
     )
-    may_be_queued = is_postgres(location_of(store))
-    if may_be_queued and (queue := metadata_of(Store(store).result(id)).get(QUEUE)):
-        if recipe != Recipe():
-            raise SetupError(f"run {id!r} is the cluster's: its agent is as the workers have it")
-        reach = fleet.Reach(queue, address, namespace, store)
-        return fleet.resume(reach, id, decision, about, as_json)
-    desk = _Desk.open(recipe, store, id)
-    assert desk.like
-    desk.narrator.steps = len(desk.like.steps)
-    desk.narrator.trees.take_up(desk.like.tree)
-    go = partial(desk.agent.resume, id, decision, about=about)
-    return views.finish(desk.attend(id, go), as_json)
+    location = location_of(store)
+    try:
+        if is_postgres(location) and (queue := metadata_of(Store(store).result(id)).get(QUEUE)):
+            if recipe != Recipe():
+                raise SetupError(
+                    f"run {id!r} is the cluster's: only its workers set its options"
+                )
+            reach = fleet.Reach(queue, address, namespace, store)
+            return fleet.resume(reach, id, decision, about, as_json)
+        desk = _Desk.open(recipe, store, id)
+        assert desk.like
+        desk.narrator.steps = len(desk.like.steps)
+        desk.narrator.trees.take_up(desk.like.tree)
+        go = partial(desk.agent.resume, id, decision, about=about)
+        return views.finish(desk.attend(id, go), as_json)
+    except DecisionError:
+        views.show_question(Store(location).result(id), store)
+        raise
 
 
 @spread(Recipe)
@@ -146,17 +152,18 @@ class _Desk:
     agent: Agent
     narrator: views.Narrator
     store: str | None
+    location: str
     like: Result | None
 
     @classmethod
     def open(cls, recipe: Recipe, store: str | None, like: str | None) -> "_Desk":
         """With `like`, the agent is the one that made that run, but for the flags now given."""
-        narrator, result, location = views.Narrator(), None, store
+        narrator, result, location = views.Narrator(), None, location_of(store)
         trust_own_servers()
         if like:
             result, recipe, location = reopen(like, recipe, store)
         with output_diverted():
-            return cls(agent_for(recipe, location, narrator), narrator, store, result)
+            return cls(agent_for(recipe, location, narrator), narrator, store, location, result)
 
     def attend(self, run_id: str, go: Callable[[], Result]) -> Result:
         """At a terminal, the run's questions are asked there and then."""
@@ -178,9 +185,9 @@ class _Desk:
                 return None
             self.narrator.trees.take_up(result.tree)
             return self.agent.resume(result.id, decision, about=result.question.id)
-        except SetupError as error:  # a slip of the keys: ask again
+        except SetupError as error:  # a typo, or someone else has decided: ask what is open now
             say(str(error), "red")
-            return result
+            return Store(self.location).result(result.id)
 
 
 def _typed_lines() -> Iterator[str]:
