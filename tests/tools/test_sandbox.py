@@ -134,6 +134,13 @@ def test_with_a_folder_the_code_works_in_it(project):
     assert [(file.name, file.read_text()) for file in project.iterdir()] == [("helper.py", "42\n")]
 
 
+def test_the_same_program_may_be_run_again(project):
+    code = "log = open('log', 'a'); log.write('x'); print(log.tell())"
+    model = ScriptedModel([Call("run_python", {"code": code})] * 2 + ["Done."])
+    result = bethink.Agent(model, [Sandbox(project)]).run("Run it twice")
+    assert [step.observations[0].text for step in result.steps[:2]] == ["1", "2"]
+
+
 def test_no_other_file_is_in_reach(project, tmp_path):
     (tmp_path / "secret").write_text("mine")
     (project / "link").symlink_to(tmp_path / "secret")
@@ -311,7 +318,7 @@ def test_opting_out_warns_and_still_limits_time(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("SHOP_KEY", "hunter2")
     sandbox = Sandbox(unsafe=True, timeout=2)
     assert "no sandbox" in caplog.text
-    assert {tool.effect for tool in sandbox} == {"external"}
+    assert {(tool.effect, tool.once) for tool in sandbox} == {("external", None)}
     outcome = run(sandbox, "import os, time; print(os.getenv('SHOP_KEY')); time.sleep(60)")
     assert (outcome.output, outcome.stopped) == ("None\n", "time")
 

@@ -66,7 +66,9 @@ class Environment:
             player = self._shared or _Player(await threads.call(self._make), *self._settings)
         except Exception as error:
             raise SetupError(f"cannot make the environment: {error!r}") from error
-        made = tool(player.act, effect="world", name=TOOL, description=self._description)
+        made = tool(
+            player.act, effect="world", once=False, name=TOOL, description=self._description
+        )
         try:
             yield [replace(made, _opening=player.begin, polling=self._has_controls)]
         finally:

@@ -61,6 +61,8 @@ class Sandbox:
                 description=f"{method.__doc__} {self._conditions()}",
                 effect=effect,
                 approval=approval,
+                # Running a program again is ordinary work, unless it can reach the network.
+                once=False if self._confined else None,
             )
             for method in methods
         ]
