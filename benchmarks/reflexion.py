@@ -42,12 +42,16 @@ def humaneval(data):
     return code.suite("humaneval", chosen, Sandbox(timeout=20)), Reflexion("io")
 
 
-def household(data):
+def alfworld_games(data):
     games, chosen = alfworld.games(data / "alfworld/valid_unseen.jsonl.gz"), []
     for kind in sorted({game.group for game in games}, reverse=True):
         of_kind = [game for game in games if game.group == kind]
         chosen += of_kind[2 :: len(of_kind) // GAMES_OF_A_TYPE][:GAMES_OF_A_TYPE]
-    return alfworld.suite(chosen, is_small=True), Reflexion(steps=STEPS)
+    return chosen
+
+
+def household(data):
+    return alfworld.suite(alfworld_games(data), is_small=True), Reflexion(steps=STEPS)
 
 
 def main(task, data, store):
