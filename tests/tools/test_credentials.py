@@ -10,9 +10,9 @@ from bethink.core.settings import cache_folder
 
 KEY = "-----BEGIN {0}PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjE hunter2\n-----END {0}PRIVATE KEY-----"
 BY_NAME = """.ssh/config .aws/credentials .kube/config .netrc .npmrc .pypirc .git-credentials
-.pgpass prod.env .env.local .env-prod .env.bak deploy/id_ed25519 server.key tls/privkey.pem store.P12
-credentials credentials.json config/secrets.yml .streamlit/secrets.toml client_secret_12.json
-terraform.tfstate.backup ada_accessKeys.csv .bash_history""".split()  # noqa: SIM905
+.pgpass prod.env .env.local .env-prod .env.bak deploy/id_ed25519 server.key tls/privkey.pem
+store.P12 credentials credentials.json config/secrets.yml .streamlit/secrets.toml
+client_secret_12.json terraform.tfstate.backup ada_accessKeys.csv .bash_history""".split()  # noqa: SIM905
 BY_CONTENT = {
     "deploy.txt": KEY.format("OPENSSH ").encode(),
     "windows.txt": KEY.format("RSA ").replace("\n", "\r\n").encode("utf-16"),
