@@ -112,19 +112,50 @@ def test_encoding_and_line_ends_are_kept(use, root, encoding, mark, words, end):
     assert (root / "f").read_bytes() == saved("new", words)
 
 
-def test_damaged_bytes_survive_an_edit(use, root):
-    content = "éàü ñöç\r\n".encode() + b"\xff old\n"
+@given(*[st.binary(max_size=30)] * 2)
+def test_an_edit_keeps_every_other_byte_or_is_refused(tmp_path_factory, before, after):
+    file = tmp_path_factory.mktemp("edit") / "notes.txt"
+    file.write_bytes(before + b" <old> " + after)
+    *_, edit_file = Files(file.parent)
+    try:
+        edit_file("notes.txt", "<old>", "<new>")
+    except bethink.ToolError:
+        assert file.read_bytes() == before + b" <old> " + after
+    else:
+        assert file.read_bytes() == before + b" <new> " + after
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("utf-8", "éàü ñöç\ufffd"), ("cp1257", "šąla")])
+def test_a_given_encoding_is_used_where_a_file_is_not_unicode(root, encoding, shown):
+    content = shown.replace("\ufffd", "\udcff").encode(encoding, "surrogateescape") + b" old"
     (root / "f").write_bytes(content)
-    assert use("read_file", path="f").text.endswith("2\t\ufffd old")
-    use("edit_file", path="f", old="old", new="new")
+    (root / "unicode").write_text("café", "utf-16")
+    _, _, read_file, _, edit_file = Files(root, encoding=encoding)
+    assert read_file("f", Context()).text == f"1\t{shown} old"
+    assert read_file("unicode", Context()).text == "1\tcafé"
+    edit_file("f", "old", "new")
     assert (root / "f").read_bytes() == content.replace(b"old", b"new")
+    with pytest.raises(bethink.SetupError, match="no text encoding named 'hex'"):
+        Files(root, encoding="hex")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["plain", "\x1b[31mplain\x1b[0m", "BM plain", "\fplain", "x" * 300_000 + "plain"],
+    ids=len,
+)
+def test_an_ascii_file_is_saved_as_utf8(use, root, text):
+    (root / "f").write_text(text)
+    use("edit_file", path="f", old="plain", new="café 日本")
+    use("edit_file", path="f", old="日本", new="東京")
+    assert (root / "f").read_text("utf-8") == text.replace("plain", "café 東京")
 
 
 @given(*[st.text("a\r\n", max_size=8)] * 3)
 def test_an_edit_changes_nothing_around_it(before, inside, after):
     file = TextFile(f"{before}<{inside}>{after}")
     old = re.sub("\r\n?", "\n", f"<{inside}>")
-    assert file.replacing(old, "new").text == f"{before}new{after}"
+    assert file.with_edit(old, "new").text == f"{before}new{after}"
 
 
 @pytest.mark.parametrize(
@@ -133,7 +164,7 @@ def test_an_edit_changes_nothing_around_it(before, inside, after):
         ("tea", "x", "not in the file"),
         ("aa", "x", "more than once"),
         ("", "x", "text to replace"),
-        ("café", "日本", "cp1252, which has no '日'"),
+        ("café", "日本", "f is in cp1252, which has no '日'"),
     ],
 )
 def test_a_bad_edit_changes_nothing(use, root, old, new, cause):

@@ -1,4 +1,4 @@
-"""From a user's file to its text, however it was saved."""
+"""Read a user's file, and decode it as text or JSON."""
 
 import codecs
 import gzip
@@ -11,23 +11,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 
 MAX_BYTES = 512 * 2**20
 
-_MARKS = {  # UTF-32 first: its little-endian mark begins with that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8-sig",
-}
-_LEGACY = ["cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "big5", "cp949"]
-_DECLARED = re.compile(rb"<meta[^>]{0,200}charset=[\"']?([\w-]+)", re.I)
+# Rare encodings are left out: on short text they would only add wrong guesses.
+_DETECTED = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253
+cp1254 cp1255 cp1256 cp874 koi8-r cp932 euc-jp gb18030 big5 cp949 mac-roman cp850""".split()  # noqa: SIM905
 
 
 class UnreadableError(Exception):
-    """Says why, in words that follow the file's name."""
+    """The message completes a sentence that starts with the file's name."""
 
 
 def read_bytes(path: Path) -> bytes:
@@ -51,59 +46,46 @@ def read_stream(file: BinaryIO, name: str) -> bytes:
     return data.getvalue()
 
 
-def decode(data: bytes, declared: str | None = None) -> str:
-    marked = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    try:
-        text = data.decode(marked or unmarked_utf16(data) or "utf-8")
-    except UnicodeDecodeError:
-        text = data.decode(marked or declared or legacy_encoding(data), errors="replace")
-    text = text.rstrip("\0\x1a")
-    if "\0" in text:
-        raise UnreadableError("is not text")
+def encoding_of(data: bytes, given: str | None = None) -> str:
+    """`given` is the encoding of data that is not Unicode, where the caller knows it."""
+    import chardet
+
+    found = chardet.detect(
+        data, max_bytes=MAX_BYTES, include_encodings=_DETECTED, compat_names=False
+    )
+    name = found["encoding"] or ""
+    if name.startswith("utf"):
+        return name
+    return given or (name if name and not data.isascii() else "utf-8")
+
+
+def to_text(data: bytes, encoding: str, errors: str = "strict") -> str:
+    with suppress(UnicodeError):
+        if "\0" not in (text := data.decode(encoding, errors)).rstrip("\0"):
+            return text
+    raise UnreadableError("is not text, or its encoding is not known: save it as UTF-8")
+
+
+def decode(data: bytes, encoding: str | None = None, errors: str = "strict") -> str:
+    """The text, with every line ending as a newline."""
+    text = to_text(data, encoding_of(data, encoding), errors).rstrip("\0\x1a")
     return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "")
 
 
-def decode_page(data: bytes, label: str | None = None) -> str:
-    """HTML that is not UTF-8 is read by its server's label, or else by its own."""
-    meta = _DECLARED.search(data[:4096])
+def decode_page(data: bytes, charset: str | None = None) -> str:
+    """As a browser does, take Latin-1 for Windows-1252 and show bad bytes as U+FFFD."""
     with suppress(LookupError, ValueError):
-        encoding = codecs.lookup(label or (meta[1].decode() if meta else "")).name
-        # The bytes have disproved these, and browsers read Latin-1 as Windows-1252.
-        if encoding not in ("ascii", "utf-8") and (label or not encoding.startswith("utf")):
-            return decode(data, "cp1252" if encoding == "iso8859-1" else encoding)
-    return decode(data)
+        if (name := codecs.lookup(charset or "").name) not in ("ascii", "utf-8"):
+            return decode(data, "cp1252" if name == "iso8859-1" else name, "replace")
+    return decode(data, errors="replace")
 
 
-def unmarked_utf16(data: bytes) -> str | None:
-    even, odd = data[0:2000:2].count(0), data[1:2000:2].count(0)
-    if max(even, odd) > 10 * min(even, odd) and max(even, odd) > len(data[:2000]) / 20:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def legacy_encoding(data: bytes) -> str:
-    """Detectors guess wildly at short Western text, so that is recognised first."""
-    sample = data[:200_000]
-    as_utf8 = sample.decode(errors="replace")
-    if sum(not c.isascii() for c in as_utf8) > 3 * as_utf8.count("\ufffd"):
-        return "utf-8"  # with a few damaged bytes
-    oddities = {name: _oddities(sample, name) for name in ("cp1252", "mac_roman", "cp850")}
-    western = min(oddities, key=oddities.__getitem__)
-    if oddities[western] <= sum(byte > 127 for byte in sample) / 20:
-        return western
-
-    import charset_normalizer
-
-    best = charset_normalizer.from_bytes(sample, cp_isolation=["cp1252", "koi8_r", *_LEGACY]).best()
-    return best.encoding if best else western
-
-
-def _oddities(data: bytes, encoding: str) -> int:
-    """What Western European text does not hold: odd signs, in words or in heaps."""
-    letters = "àáâãäåæçèéêëìíîïñòóôõöøùúûüßœ"
-    usual = f"{letters}{letters.upper()}\xa0‘’‚“”„«»–—…•·€£¥°©®™§¿¡ºª×½¼¾²³±µ"
-    odd = rf"[^\0-\x7f{usual}]|[^\0-\x7f]{{4}}|[a-z][À-Þ‚„“”…•·€£¥°©®™§¿¡×½¼¾²³±][a-z]|[a-z][À-Þ]"
-    return len(re.findall(odd, data.decode(encoding, errors="replace")))
+def valid_encoding(name: str | None) -> str | None:
+    try:
+        "a".encode("utf-8" if name is None else name)
+    except (LookupError, TypeError):
+        raise SetupError(f"there is no text encoding named {name!r}") from None
+    return name and codecs.lookup(name).name
 
 
 def json_records(text: str) -> Iterator[tuple[int, Json]]:

@@ -15,6 +15,7 @@ from pydantic import Field
 from bethink.core.errors import ToolError
 from bethink.core.messages import Image
 from bethink.core.tool import Context, Observation, Source, Tool
+from bethink.tools.decoding import UnreadableError, valid_encoding
 from bethink.tools.define import tool
 from bethink.tools.folder import Folder
 from bethink.tools.textfile import TextFile
@@ -22,12 +23,12 @@ from bethink.tools.textfile import TextFile
 _NOT_SEARCHED = {"node_modules", "site-packages", "__pycache__", ".venv", ".mypy_cache"}
 _SEARCH_SECONDS = 20
 _AROUND_MATCH = 100  # characters on each side
-_FOOTER = 100  # characters kept free to say what comes next
+_FOOTER = 100  # characters reserved for the paging note
 
 Position = Annotated[int, Field(ge=1)]
 
-# Calls run side by side, and of two edits that read the same file, one would be lost.
-_one_change_at_a_time = threading.Lock()
+# Without it, one of two concurrent edits of a file would be lost.
+_write_lock = threading.Lock()
 
 
 class Files:
@@ -36,12 +37,19 @@ class Files:
     Args:
         read_only: Offer no tool that writes.
         approval: A person must approve each change.
+        encoding: Of the files that are not Unicode. By default it is detected.
     """
 
     def __init__(
-        self, folder: str | os.PathLike[str], *, read_only: bool = False, approval: bool = False
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        read_only: bool = False,
+        approval: bool = False,
+        encoding: str | None = None,
     ) -> None:
         self._folder = Folder(folder)
+        self._encoding = valid_encoding(encoding)
         self._tools = [
             tool(self._list_files, name="list_files", effect="read", bounded=True),
             tool(self._search_files, name="search_files", effect="read", bounded=True),
@@ -63,9 +71,9 @@ class Files:
             path: Relative to the working folder, as every path is.
             start: The first entry to give.
         """
-        with self._located(path) as found:
+        with self._locate(path) as found:
             entries = [
-                _described(entry, status)
+                _describe(entry, status)
                 for entry, status in self._folder.entries(found)
                 if not self._folder.holds_credentials(entry)
             ]
@@ -77,16 +85,16 @@ class Files:
         Args:
             start: The first line to give.
         """
-        with self._located(path) as found:
+        with self._locate(path) as found:
             content = self._folder.read(found)
         sources = (Source(found.name, found.as_posix()),)
         try:
             return Observation(f"{path} is an image.", sources, images=(Image.of(content),))
         except ValueError as why_no_image:
             try:
-                lines = TextFile.of(content).lines()
-            except ToolError:
-                raise ToolError(f"{path} is not text, and {why_no_image}.") from None
+                lines = TextFile.decode(content, self._encoding).lines()
+            except UnreadableError as error:
+                raise ToolError(f"{path} {error}. As an image, {why_no_image}.") from None
         numbered = [f"{number}\t{line}" for number, line in enumerate(lines, 1)]
         text = _page(numbered, start, context.room) if lines else "The file is empty."
         return Observation(text, sources)
@@ -102,7 +110,7 @@ class Files:
             raise ToolError("Give some text to search for.")
         deadline, room = time.monotonic() + _SEARCH_SECONDS, context.room - _FOOTER
         matches: list[str] = []
-        with self._located(path) as found:
+        with self._locate(path) as found:
             for file in self._walk(found):
                 if time.monotonic() > deadline:
                     return "\n".join([*matches, "[Time ran out. Search a smaller folder.]"])
@@ -114,11 +122,11 @@ class Files:
 
     def _write_file(self, path: str, text: str) -> str:
         """Make a file and any folders above it, or replace all that is in a file."""
-        with self._located(path) as found, _one_change_at_a_time:
+        with self._locate(path) as found, _write_lock:
             file = TextFile("")
             with suppress(FileNotFoundError):
-                file = TextFile.of(self._folder.read(found))
-            self._folder.write(found, file.saying(text).encoded())
+                file = TextFile.decode(self._folder.read(found), self._encoding)
+            self._folder.write(found, file.with_text(text).encode())
         return f"Wrote {path}."
 
     def _edit_file(self, path: str, old: str, new: str) -> str:
@@ -127,36 +135,38 @@ class Files:
         Args:
             old: Exactly as it is in the file, without line numbers. It must occur only once.
         """
-        with self._located(path) as found, _one_change_at_a_time:
+        with self._locate(path) as found, _write_lock:
             content = self._folder.read(found)
-            file = TextFile.of(content)
-            if file.encoded() != content:  # some encodings have two spellings for one sign
+            file = TextFile.decode(content, self._encoding)
+            if file.encode() != content:  # some encodings have two codes for one character
                 raise ToolError(f"{path} cannot be saved in {file.encoding} without other changes.")
-            self._folder.write(found, file.replacing(old, new).encoded())
+            self._folder.write(found, file.with_edit(old, new).encode())
         return f"Edited {path}."
 
     @contextmanager
-    def _located(self, path: str) -> Iterator[Path]:
-        """Errors name the path as the model gave it, and say nothing of where the folder is."""
+    def _locate(self, path: str) -> Iterator[Path]:
+        """Errors name the path as the model gave it, and do not reveal the folder's location."""
         try:
             yield self._folder.locate(path)
         except OSError as error:
             raise ToolError(f"{path}: {error.strerror}.") from None
+        except UnreadableError as error:
+            raise ToolError(f"{path} {error}.") from None
 
     def _walk(self, top: Path) -> Iterator[Path]:
-        """Every path from here down, the nearest first."""
-        waiting = deque([(top, self._folder.status(top))])
-        while waiting:
-            path, status = waiting.popleft()
+        """Every path under this one, breadth first."""
+        queue = deque([(top, self._folder.status(top))])
+        while queue:
+            path, status = queue.popleft()
             yield path
             if stat.S_ISDIR(status.st_mode) and (path == top or path.name not in _NOT_SEARCHED):
                 with suppress(OSError):
-                    waiting += self._folder.entries(path)
+                    queue += self._folder.entries(path)
 
     def _matches(self, path: Path, wanted: str) -> Iterator[str]:
         try:
-            lines = TextFile.of(self._folder.read(path)).lines()
-        except (OSError, ToolError):
+            lines = TextFile.decode(self._folder.read(path), self._encoding).lines()
+        except (OSError, ToolError, UnreadableError):
             return
         for number, line in enumerate(lines, 1):
             if (at := line.lower().find(wanted)) >= 0:
@@ -164,7 +174,7 @@ class Files:
                 yield f"{path.as_posix()}:{number}: {near.strip()}"
 
 
-def _described(path: Path, status: os.stat_result) -> str:
+def _describe(path: Path, status: os.stat_result) -> str:
     if stat.S_ISDIR(status.st_mode):
         return f"{path.as_posix()}/"
     if stat.S_ISREG(status.st_mode):
@@ -173,7 +183,7 @@ def _described(path: Path, status: os.stat_result) -> str:
 
 
 def _page(lines: Sequence[str], start: int, room: int) -> str:
-    """As many whole lines as fit, and never none."""
+    """As many whole lines as fit, and at least one."""
     if start > len(lines):
         raise ToolError(f"`start` is past the end, which is at {len(lines)}.")
     end, room = start, room - _FOOTER - len(lines[start - 1])

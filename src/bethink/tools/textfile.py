@@ -6,41 +6,37 @@ from dataclasses import dataclass, replace
 
 from bethink.core.errors import ToolError
 from bethink.core.text import with_returns
-from bethink.tools.decoding import legacy_encoding, unmarked_utf16
+from bethink.tools.decoding import UnreadableError, encoding_of, to_text
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
-_MARK = "\ufeff"
-# UTF-32 first: its little-endian mark begins with that of UTF-16.
-_MARKED = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "utf-8")
+_BOM = "\ufeff"
 
 
 @dataclass(frozen=True)
 class TextFile:
     text: str
-    """With its own line ends. A byte that means nothing in the encoding is a lone surrogate."""
+    """With its own line endings. A byte that is invalid in the encoding is a lone surrogate."""
     encoding: str = "utf-8"
-    mark: str = ""
+    bom: str = ""
 
     @classmethod
-    def of(cls, content: bytes) -> "TextFile":
-        encoding = _encoding(content)
-        try:
-            text = content.decode(encoding, "surrogateescape")
-        except UnicodeError:
-            raise ToolError("That file is not text.") from None
-        if "\0" in text:
-            raise ToolError("That file is not text.")
-        return cls(text.removeprefix(_MARK), encoding, _MARK if text.startswith(_MARK) else "")
+    def decode(cls, content: bytes, encoding: str | None = None) -> "TextFile":
+        # Use codecs that leave the byte order mark in the text, so that it is saved as it was.
+        encoding = encoding_of(content, encoding).removesuffix("-sig")
+        if encoding in ("utf-16", "utf-32"):
+            encoding += "-be" if content.startswith((b"\xfe\xff", b"\0\0\xfe\xff")) else "-le"
+        text = to_text(content, encoding, "surrogateescape")
+        return cls(text.removeprefix(_BOM), encoding, _BOM if text.startswith(_BOM) else "")
 
     def lines(self) -> list[str]:
         lines = re.split(_LINE_END, re.sub("[\udc80-\udcff]", "\ufffd", self.text))
         return lines if lines[-1] else lines[:-1]
 
-    def saying(self, text: str) -> "TextFile":
-        return replace(self, text=self._with_own_line_ends(text))
+    def with_text(self, text: str) -> "TextFile":
+        return replace(self, text=self._match_line_endings(text))
 
-    def replacing(self, old: str, new: str) -> "TextFile":
-        """A model sees every line end as a newline, so in `old` any matches any."""
+    def with_edit(self, old: str, new: str) -> "TextFile":
+        """The model sees every line ending as a newline, so in `old` any ending matches."""
         if not old:
             raise ToolError("Give the text to replace as `old`.")
         plain, old = re.sub(_LINE_END, "\n", self.text), re.sub(_LINE_END, "\n", old)
@@ -55,26 +51,15 @@ class TextFile:
                 raise ToolError("The file already has `new` there, and was not changed.")
         start, end = (with_returns(self.text, place) for place in (start, start + len(old)))
         before, after = self.text[:start], self.text[end:]
-        return replace(self, text=before + self._with_own_line_ends(new) + after)
+        return replace(self, text=before + self._match_line_endings(new) + after)
 
-    def encoded(self) -> bytes:
+    def encode(self) -> bytes:
         try:
-            return (self.mark + self.text).encode(self.encoding, "surrogateescape")
+            return (self.bom + self.text).encode(self.encoding, "surrogateescape")
         except UnicodeEncodeError as error:
-            sign = error.object[error.start]
-            raise ToolError(f"The file is in {self.encoding}, which has no {sign!r}.") from None
+            missing = error.object[error.start]
+            raise UnreadableError(f"is in {self.encoding}, which has no {missing!r}") from None
 
-    def _with_own_line_ends(self, text: str) -> str:
+    def _match_line_endings(self, text: str) -> str:
         usual = Counter(re.findall(_LINE_END, self.text)).most_common(1)
         return re.sub(_LINE_END, usual[0][0], text) if usual else text
-
-
-def _encoding(content: bytes) -> str:
-    marked = (name for name in _MARKED if content.startswith(_MARK.encode(name)))
-    if wide := next(marked, None) or unmarked_utf16(content):
-        return wide
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return "utf-8" if b"\0" in content else legacy_encoding(content)  # no guess at binary
-    return "utf-8"
