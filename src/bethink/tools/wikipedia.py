@@ -1,12 +1,10 @@
 """`search` and `lookup` over Wikipedia, or any MediaWiki with the TextExtracts extension."""
 
-import json
 import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from urllib.parse import urlencode
+from functools import lru_cache, partial
 
 from bethink.core import words
 from bethink.core.errors import SetupError, ToolError
@@ -20,8 +18,7 @@ from bethink.tools.define import tool
 
 _CURSOR = "wikipedia"
 _TRIES = 4
-_LONGEST_WAIT = 15  # seconds; all the waits must fit in a tool's time-out
-_LARGEST_REPLY = 10 * 2**20
+_MAX_WAIT = 15  # seconds; all the waits must fit in a tool's time-out
 
 
 @dataclass(frozen=True)
@@ -47,12 +44,12 @@ class Wikipedia:
         self._api = api or setting("BETHINK_WIKIPEDIA") or "https://en.wikipedia.org/w/api.php"
         if not self._api.startswith(("http://", "https://")):
             raise SetupError(f"a wiki's API is an http or https address, not {self._api!r}")
-        self._user_agent = f"bethink ({contact})"
-        self._one_at_a_time = threading.Lock()
+        self._headers = {"User-Agent": f"bethink ({contact})"}
+        self._lock = threading.Lock()
         self._page = lru_cache(maxsize=64)(self._fetch)
         self._tools = [
-            tool(method, name=method.__name__[1:], effect="world", bounded=True)
-            for method in (self._search, self._lookup)
+            tool(self._search, name="search", effect="world", bounded=True),
+            tool(self._lookup, name="lookup", effect="world", bounded=True),
         ]
 
     def __iter__(self) -> Iterator[Tool]:
@@ -108,35 +105,29 @@ class Wikipedia:
         found = self._query(list="search", srsearch=query[:300], srlimit=6, srprop="")
         return [hit["title"] for hit in found.get("search", ())]
 
-    def _query(self, **parameters: object) -> Json:
-        fixed = {"action": "query", "format": "json", "formatversion": 2}
-        with self._one_at_a_time:
-            content = self._get(f"{self._api}?{urlencode(fixed | parameters)}")
+    def _query(self, **parameters: str | int) -> Json:
+        import httpx2
+
+        parameters |= {"action": "query", "format": "json", "formatversion": 2}
+        get = partial(httpx2.get, headers=self._headers, timeout=20, follow_redirects=True)
+        with self._lock:  # Wikimedia asks for one request at a time
+            for attempt in range(1, _TRIES + 1):
+                try:
+                    response = get(self._api, params=parameters)
+                except httpx2.HTTPError as error:
+                    raise ToolError(f"Wikipedia cannot be reached: {error!r}") from None
+                wait = attempt if (asked := retry_after(response.headers)) is None else asked
+                if response.status_code not in (429, 503) or wait > _MAX_WAIT or attempt == _TRIES:
+                    break
+                time.sleep(wait)
+        if response.is_error:
+            raise ToolError(
+                f"Wikipedia answered {response.status_code}: {shorten(response.text, 200)}"
+            )
         try:
-            body = json.loads(content)
+            body = response.json()
         except ValueError:
             raise ToolError("Wikipedia's reply could not be read.") from None
         if "error" in body:
             raise ToolError(f"Wikipedia says: {body['error'].get('info', 'an error')}")
         return body.get("query", {})
-
-    def _get(self, url: str) -> bytes:
-        from urllib.error import HTTPError
-        from urllib.request import Request, urlopen
-
-        request = Request(url, headers={"User-Agent": self._user_agent})
-        for attempt in range(1, _TRIES + 1):
-            try:
-                with urlopen(request, timeout=20) as response:
-                    return bytes(response.read(_LARGEST_REPLY))
-            except HTTPError as error:
-                with error:
-                    said = shorten(error.read(500).decode(errors="replace"), 200)
-                wait = retry_after({key.lower(): value for key, value in error.headers.items()})
-                wait = attempt if wait is None else wait
-                if error.code not in (429, 503) or wait > _LONGEST_WAIT or attempt == _TRIES:
-                    raise ToolError(f"Wikipedia answered {error.code}: {said}") from None
-                time.sleep(wait)
-            except OSError as error:
-                raise ToolError(f"Wikipedia cannot be reached: {error}") from None
-        raise AssertionError
