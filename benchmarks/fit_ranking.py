@@ -27,31 +27,31 @@ def load(path):
 
 
 def choices(index, record):
-    """After one passage and after two: the signs of each candidate, and which are right."""
+    """After one passage and after two: the features of each candidate, and which are right."""
     gold = {title for title, _ in record["supporting_facts"]}
     ranking = Ranking(index, Text(index, record["question"]))
     shown = ranking.answers(record["question"], ())[:1]
     for several in (0, 1):
-        signs = ranking.lead_signs(shown)
+        features = ranking.lead_features(shown)
         needed = gold - {passage.title for passage in shown}
-        right = [passage.title in needed for passage in signs]
+        right = [passage.title in needed for passage in features]
         nothing_more = [0] * 9 + [1 - several, several]
-        yield [[*row, 0, 0] for row in signs.values()] + [nothing_more], [*right, not any(right)]
+        yield [[*row, 0, 0] for row in features.values()] + [nothing_more], [*right, not any(right)]
         shown.append(ranking.leads(shown)[0][0])
 
 
 def fit(cases):
     """Softmax regression, by gradient ascent with momentum."""
     widest = max(len(right) for _, right in cases)
-    signs = np.array([rows + [[0] * 11] * (widest - len(rows)) for rows, _ in cases])
+    features = np.array([rows + [[0] * 11] * (widest - len(rows)) for rows, _ in cases])
     right = np.array([row + [0] * (widest - len(row)) for _, row in cases])
     exists = np.array([[i < len(row) for i in range(widest)] for _, row in cases])
     weights, speed = np.zeros(11), 0
     for _ in range(600):
-        chance = np.exp(signs @ weights) * exists
-        chance /= chance.sum(1, keepdims=True)
-        wanted = chance * right / (chance * right).sum(1, keepdims=True)
-        speed = 0.95 * speed + np.tensordot(wanted - chance, signs) / len(cases)
+        probability = np.exp(features @ weights) * exists
+        probability /= probability.sum(1, keepdims=True)
+        wanted = probability * right / (probability * right).sum(1, keepdims=True)
+        speed = 0.95 * speed + np.tensordot(wanted - probability, features) / len(cases)
         weights += speed
     return weights.round(1).tolist()
 

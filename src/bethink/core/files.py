@@ -1,4 +1,4 @@
-"""Writing a file so that it is there whole, or as it was."""
+"""Atomic file writes."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,27 +10,27 @@ from bethink.core.messages import new_id
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a file to write, which only its owner can read, and which then takes that place."""
-    scratch = path.parent / f"{path.name}.{new_id()}"
+    """Yields a temporary file that only its owner can read, then renames it to `path`."""
+    temporary = path.parent / f"{path.name}.{new_id()}"
     try:
-        scratch.touch(mode=0o600)
-        yield scratch
-        scratch.replace(path)
+        temporary.touch(mode=0o600)
+        yield temporary
+        temporary.replace(path)
     except OSError as error:
         raise SetupError(f"cannot write {path}: {error.strerror}") from None
     finally:
         with suppress(OSError):
-            scratch.unlink()
+            temporary.unlink()
 
 
 def write_whole(path: Path, pieces: Iterable[bytes]) -> None:
     refuse_a_store(path)
-    with replacing(path) as scratch, scratch.open("wb") as file:
+    with replacing(path) as temporary, temporary.open("wb") as file:
         file.writelines(pieces)
 
 
 def refuse_a_store(path: Path) -> None:
-    """A slip of the keys must not write over the user's runs."""
+    """A mistyped output path must not overwrite the user's runs."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Text as the search sees it: terms, names and sentences."""
+"""Split text into search terms, names and sentences."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])[\"')\]”’]*\s+(?=[^\sa-z])|(?<=[。�
 _ABBREVIATED = re.compile(
     r"(?:\b[A-Z]|\b(?:Mrs?|Ms|Dr|St|Mt|No|Jr|Sr|Prof|vs|e\.g|i\.e|ca?))\.\s+$"
 )
-_COMMON = frozenset(
+_STOP_WORDS = frozenset(
     """a about also an and are as at be been both but by can did do does for from had has have he
     her him his how i if in into is it its me my of on or s she that the their them there these
     they this to was we were what when where which who whom whose why will with would you
@@ -28,8 +28,8 @@ _COMMON = frozenset(
 def _term(word: str) -> str:
     plain = unicodedata.normalize("NFKD", word.casefold())
     plain = "".join(letter for letter in plain if letter.isalnum())
-    # A stemmer keeps its word in itself, so threads cannot share one.
-    return "" if plain in _COMMON else snowballstemmer.stemmer("english").stemWord(plain)
+    # A stemmer is stateful, so threads cannot share one.
+    return "" if plain in _STOP_WORDS else snowballstemmer.stemmer("english").stemWord(plain)
 
 
 def split(text: str) -> list[str]:
@@ -37,7 +37,7 @@ def split(text: str) -> list[str]:
 
 
 def terms(text: str) -> list[str]:
-    """The words that carry meaning, without case, accents or endings."""
+    """The stems of the words, without case, accents or stop words."""
     return [term for word in split(text) if (term := _term(word))]
 
 

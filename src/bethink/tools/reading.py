@@ -12,13 +12,13 @@ NOTHING_OPEN = "No page is open. Search for one first."
 
 
 def excerpt(sentences: Sequence[str], about: str, room: int) -> str:
-    """The first sentence and those that bear most on `about`, in order, with gaps marked."""
+    """The first sentence and those most relevant to `about`, in order, with gaps marked."""
     wanted = set(words.terms(about)) - set(words.terms(sentences[0]))
-    by_bearing = sorted(
+    by_relevance = sorted(
         range(1, len(sentences)), key=lambda i: -len(wanted.intersection(words.terms(sentences[i])))
     )
     kept, used = {0}, len(sentences[0])
-    for index in by_bearing:
+    for index in by_relevance:
         if used + len(sentences[index]) < room:
             kept.add(index)
             used += len(sentences[index]) + 1

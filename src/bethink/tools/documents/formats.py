@@ -15,7 +15,7 @@ from bethink.tools.decoding import UnreadableError, decode, decode_page, json_re
 from bethink.tools.documents import tables
 from bethink.tools.folder import PrivateFileError
 
-_PDFIUM = threading.Lock()  # it crashes when two threads use it at once
+_PDFIUM_LOCK = threading.Lock()  # it crashes when two threads use it at once
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def pdf_pages(data: bytes, title: str) -> Iterator[Page]:
     except ImportError:
         raise UnreadableError("needs the pdf extra: pip install pypdfium2") from None
     try:
-        with _PDFIUM, pypdfium2.PdfDocument(data) as pdf:
+        with _PDFIUM_LOCK, pypdfium2.PdfDocument(data) as pdf:
             texts = [page.get_textpage().get_text_range() for page in pdf]
     except pypdfium2.PdfiumError as error:
         raise UnreadableError(f"cannot be opened: {error}") from None

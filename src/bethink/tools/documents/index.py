@@ -22,8 +22,8 @@ from bethink.tools.folder import Folder, OutsideFolderError, PrivateFileError
 
 FORMAT = 2  # part of the file's name: an index is only a cache, so a new format starts afresh
 PASSAGE_LENGTH = 1000
-_LONGEST_NAME = 8  # terms
-_NOT_DOCUMENTS = {"node_modules", "__pycache__", "Thumbs.db", "desktop.ini"}
+_MAX_NAME_TERMS = 8
+_IGNORED = {"node_modules", "__pycache__", "Thumbs.db", "desktop.ini"}
 
 _SCHEMA = """
 PRAGMA journal_mode = WAL;
@@ -46,7 +46,7 @@ _COLUMNS = "key, file, place, title, text, name, title_terms, text_terms"
 @dataclass(frozen=True)
 class Passage:
     key: str
-    """Made from the content, so that it holds across changes to other passages."""
+    """A digest of the content, so it is stable when other passages change."""
     file: str
     place: str
     title: str
@@ -62,7 +62,7 @@ class Passage:
 
 
 class Index:
-    """Not for several threads at once. Several processes may share its file."""
+    """Not thread-safe. Several processes may share its file."""
 
     def __init__(self, root: Path, cache: Path) -> None:
         self.root = root
@@ -71,7 +71,7 @@ class Index:
         self.mean_length = 1.0
         self._skipped: dict[str, tuple[str, str]] = {}
         self._version: object = None
-        self.rarity = lru_cache(maxsize=100_000)(self._rarity)
+        self.idf = lru_cache(maxsize=100_000)(self._idf)
         self._match = lru_cache(maxsize=64)(self._best)  # each search asks about the same task
         path = cache / f"{digest(FORMAT, str(root))}.db"
         try:
@@ -97,7 +97,7 @@ class Index:
         self._db.close()
 
     def refresh(self) -> float:
-        """Read new and changed files, and forget those gone. Gives the seconds spent looking."""
+        """Read new and changed files, and drop deleted ones. Returns the scan's seconds."""
         started = time.monotonic()
         found = dict(self._files())
         looking = time.monotonic() - started
@@ -113,22 +113,22 @@ class Index:
                 except UnreadableError as error:
                     self._skipped[name] = (stamp, str(error))
                     self._replace(name, None, [])
-        self._measure()
+        self._update_statistics()
         return looking
 
     def matching(self, terms: Collection[str], limit: int) -> list[Passage]:
         """The best passages by BM25 for any of these terms."""
         # The commonest terms cost nearly all of a query's time and hardly change its result.
-        rarest = sorted(terms, key=lambda term: (-self.rarity(term), term))[:24]
-        telling = [term for term in rarest if self.rarity(term) > 2.5] or rarest
-        return self._match(" OR ".join(f'"{term}"' for term in telling), limit) if terms else []
+        rarest = sorted(terms, key=lambda term: (-self.idf(term), term))[:24]
+        selective = [term for term in rarest if self.idf(term) > 2.5] or rarest
+        return self._match(" OR ".join(f'"{term}"' for term in selective), limit) if terms else []
 
     def names_in(self, terms: list[str]) -> set[str]:
-        """The names of pages that these terms spell out. The longest reading wins."""
+        """The page names that occur in these terms. The longest match wins."""
         spans = [
             (start, end, " ".join(terms[start:end]))
             for start in range(len(terms))
-            for end in range(min(len(terms), start + _LONGEST_NAME), start, -1)
+            for end in range(min(len(terms), start + _MAX_NAME_TERMS), start, -1)
         ]
         query = "SELECT DISTINCT name FROM passages WHERE name IN (SELECT value FROM json_each(?))"
         known = {row[0] for row in self._db.execute(query, [json.dumps([s[2] for s in spans])])}
@@ -142,7 +142,7 @@ class Index:
     def named(self, name: str, limit: int = 10) -> list[Passage]:
         return self._select("WHERE name = ? ORDER BY id LIMIT ?", name, limit)
 
-    def keyed(self, keys: Collection[str]) -> list[Passage]:
+    def by_keys(self, keys: Collection[str]) -> list[Passage]:
         return self._select("WHERE key IN (SELECT value FROM json_each(?))", json.dumps([*keys]))
 
     def page(self, file: str, title: str) -> list[Passage]:
@@ -158,8 +158,7 @@ class Index:
         titles = {passage.title.lower(): passage.title for passage in near}
         return [titles[t] for t in difflib.get_close_matches(query.lower(), titles, 5, 0.45)]
 
-    def _rarity(self, term: str) -> float:
-        """Inverse document frequency."""
+    def _idf(self, term: str) -> float:
         row = self._db.execute("SELECT doc FROM vocabulary WHERE term = ?", [term]).fetchone()
         return math.log((self.size + 1) / ((row[0] if row else 0) + 0.5))
 
@@ -213,13 +212,13 @@ class Index:
             if stamp:
                 db.execute("INSERT INTO files VALUES (?, ?)", [file, stamp])
 
-    def _measure(self) -> None:
+    def _update_statistics(self) -> None:
         version = (self._db.total_changes, self._db.execute("PRAGMA data_version").fetchone())
         if version != self._version:
             self._version = version
             query = "SELECT count(*), coalesce(avg(length(text_terms)), 0) + 1 FROM passages"
             self.size, self.mean_length = self._db.execute(query).fetchone()
-            self.rarity.cache_clear()
+            self.idf.cache_clear()
             self._match.cache_clear()
 
 
@@ -231,7 +230,7 @@ def _connect(path: Path) -> sqlite3.Connection:
 
 def _walk(root: Path) -> Iterator[Path]:
     def wanted(names: list[str]) -> list[str]:
-        return sorted(n for n in names if n[0] not in ".~" and n not in _NOT_DOCUMENTS)
+        return sorted(n for n in names if n[0] not in ".~" and n not in _IGNORED)
 
     for folder, folders, files in os.walk(root):
         folders[:] = wanted(folders)

@@ -1,8 +1,8 @@
-"""Which passage to show for a query, and which are worth reading after it.
+"""Rank passages for a query, and suggest which to read next.
 
 A question of several hops is rarely answered by the passages that resemble it most. The next
 passage is one that holds what the task asks and nothing shown so far does, and that is tied by
-a name to what was shown. Each score is a weighted sum of such signs, in log-odds.
+a name to what was shown. Each score is a weighted sum of such features, in log-odds.
 """
 
 import math
@@ -13,14 +13,14 @@ from bethink.core import words
 from bethink.core.messages import digest
 from bethink.tools.documents.index import Index, Passage
 
-# Fitted by benchmarks/fit_ranking.py. The order is that of `lead_signs`.
+# Fitted by benchmarks/fit_ranking.py. The order is that of `lead_features`.
 LEAD_WEIGHTS = (6.1, 21.5, 6.1, 4.9, 2.5, 2.7, 0.9, 1.3, -0.4)
 NO_LEAD = (4.8, 9.1)
 """The score of "nothing more is needed", after one passage and after several."""
 
 
 class Text:
-    """A query, a task or the passages shown, as the ranking sees it."""
+    """The terms and page names in a query, a task or the passages shown."""
 
     def __init__(self, index: Index, text: str) -> None:
         terms = words.terms(text[:4000])
@@ -37,30 +37,32 @@ class Ranking:
     task: Text
 
     def answers(self, query: str, shown: Collection[str]) -> list[Passage]:
-        """Passages for the query, best first. The task settles what the query leaves open."""
+        """Passages for the query, best first. The task breaks ties that the query leaves."""
         asked, name = Text(self.index, query), words.name(query)
         titled = self.index.named(name, 200) if name else []
         found = [*titled, *self.index.matching(asked.terms, 20), *self._named(asked.names)]
         found += [p for p in self.index.matching(self.task.terms, 20) if asked.terms & {*p.counts}]
 
         def score(passage: Passage) -> tuple[bool, bool, float]:
-            fit = self._fit(passage, asked) + self._fit(passage, self.task)
+            fit = self._relevance(passage, asked) + self._relevance(passage, self.task)
             is_title = passage.name == name and passage.key not in shown
             is_exact = is_title and "(" in query and passage.title.lower() == query.lower().strip()
             return is_exact, is_title, fit - 10 * (passage.key in shown)
 
-        return sorted(_distinct(found), key=score, reverse=True)
+        return sorted(_unique(found), key=score, reverse=True)
 
     def leads(self, shown: Sequence[Passage]) -> list[tuple[Passage, float]]:
-        """Unseen passages, best first, each with the chance that it is the one still needed."""
+        """Unseen passages, best first, each with the probability that it is needed next."""
         scores = {
-            passage: math.exp(sum(w * sign for w, sign in zip(LEAD_WEIGHTS, signs, strict=True)))
-            for passage, signs in self.lead_signs(shown).items()
+            passage: math.exp(
+                sum(w * feature for w, feature in zip(LEAD_WEIGHTS, features, strict=True))
+            )
+            for passage, features in self.lead_features(shown).items()
         }
         total = sum(scores.values()) + math.exp(NO_LEAD[len(shown) > 1])
         return sorted(((p, score / total) for p, score in scores.items()), key=lambda x: -x[1])
 
-    def unread_subjects(self, shown: Sequence[Passage]) -> list[Passage]:
+    def partly_named_pages(self, shown: Sequence[Passage]) -> list[Passage]:
         """Pages that the task names only in part, as "Beethoven", where just one page fits."""
         seen = {term for passage in shown for term in passage.counts}
         found = []
@@ -70,7 +72,7 @@ class Ranking:
                 found.append(holders[0])
         return found
 
-    def lead_signs(self, shown: Sequence[Passage]) -> dict[Passage, tuple[float, ...]]:
+    def lead_features(self, shown: Sequence[Passage]) -> dict[Passage, tuple[float, ...]]:
         task, seen = self.task, Text(self.index, "\n".join(p.text for p in shown))
         subjects = {term for passage in shown for term in passage.title_terms.split()}
         missing = task.terms - seen.terms - subjects
@@ -78,63 +80,63 @@ class Ranking:
         found = [
             *self.index.matching(task.terms, 20),
             *self.index.matching(missing, 8),
-            *self.index.matching(sorted(new_names, key=self._by_rarity)[:16], 10),
+            *self.index.matching(sorted(new_names, key=self._by_idf)[:16], 10),
             *self._named(task.names | seen.names),
         ]
         whole = self._weight(task.terms)
 
-        def signs(passage: Passage) -> tuple[float, ...]:
+        def features(passage: Passage) -> tuple[float, ...]:
             name = set(passage.name.split())
-            new = 0 if name <= task.terms else self._distinctness(name)
+            new = 0 if name <= task.terms else self._specificity(name)
             body = f" {passage.text_terms} "
-            back = (self._distinctness(p.name.split()) for p in shown if f" {p.name} " in body)
+            back = (self._specificity(p.name.split()) for p in shown if f" {p.name} " in body)
             return (
                 self._bm25(passage, task.terms) / whole,
                 self._bm25(passage, missing) / whole,
                 self._bm25(passage, task.terms - subjects) / whole,
-                (passage.name in task.names) * self._distinctness(name),
+                (passage.name in task.names) * self._specificity(name),
                 (passage.name in seen.names) * new,
                 (self._weight(name & seen.proper) / self._weight(name)) ** 2 * new,
                 max(back, default=0),
-                min(1, self._bm25(passage, new_names) / (2 * self._rarest)),
+                min(1, self._bm25(passage, new_names) / (2 * self._max_idf)),
                 any(passage.name == other.name for other in shown),
             )
 
-        return {passage: signs(passage) for passage in _distinct(found) if passage not in shown}
+        return {passage: features(passage) for passage in _unique(found) if passage not in shown}
 
     def coverage(self, passage: Passage, query: str) -> float:
-        """The share of the query, by the rarity of its terms, that the passage holds."""
+        """The share of the query, by the idf of its terms, that the passage holds."""
         terms = set(words.terms(query))
         return self._weight(terms & {*passage.counts}) / self._weight(terms)
 
-    def _fit(self, passage: Passage, text: Text) -> float:
-        named = (passage.name in text.names) * self._distinctness(passage.name.split())
+    def _relevance(self, passage: Passage, text: Text) -> float:
+        named = (passage.name in text.names) * self._specificity(passage.name.split())
         return 32 * self._bm25(passage, text.terms) / self._weight(text.terms) + 3.5 * named
 
     def _bm25(self, passage: Passage, terms: set[str]) -> float:
-        """Scaled so that a term adds at most its rarity."""
+        """Scaled so that a term adds at most its idf."""
         counts = passage.counts
         damping = 0.6 * (1 + len(passage.text_terms) / self.index.mean_length)
         held = sorted(terms.intersection(counts))  # a fixed order gives a fixed rounding
-        return sum(self.index.rarity(t) * counts[t] / (counts[t] + damping) for t in held)
+        return sum(self.index.idf(t) * counts[t] / (counts[t] + damping) for t in held)
 
     def _weight(self, terms: Iterable[str]) -> float:
-        return math.fsum(map(self.index.rarity, terms)) + 1e-9
+        return math.fsum(map(self.index.idf, terms)) + 1e-9
 
-    def _distinctness(self, name: Iterable[str]) -> float:
+    def _specificity(self, name: Iterable[str]) -> float:
         """From 0, for a name made of everyday words, to 1."""
-        return min(1, self._weight(name) / self._rarest)
+        return min(1, self._weight(name) / self._max_idf)
 
     @property
-    def _rarest(self) -> float:
+    def _max_idf(self) -> float:
         return math.log(self.index.size + 1)
 
-    def _by_rarity(self, term: str) -> tuple[float, str]:
-        return -self.index.rarity(term), term
+    def _by_idf(self, term: str) -> tuple[float, str]:
+        return -self.index.idf(term), term
 
     def _named(self, names: Iterable[str]) -> list[Passage]:
         return [passage for name in sorted(names) for passage in self.index.named(name)]
 
 
-def _distinct(passages: Iterable[Passage]) -> list[Passage]:
+def _unique(passages: Iterable[Passage]) -> list[Passage]:
     return list({passage.key: passage for passage in passages}.values())

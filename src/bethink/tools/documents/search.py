@@ -20,8 +20,8 @@ from bethink.tools.documents.ranking import Ranking, Text
 
 _CURSOR = "documents"
 _SHOWN = "documents.shown."
-_A_MATCH = 0.2  # the share of a query that a passage must hold
-_WORTH_A_LEAD = 0.15  # the chance that a passage is needed
+_MIN_COVERAGE = 0.2  # the share of a query that a passage must hold
+_MIN_LEAD_PROBABILITY = 0.15  # the probability that a passage is needed
 
 log = logging.getLogger("bethink")
 
@@ -38,8 +38,8 @@ class Documents:
         weakref.finalize(self, self._index.close)
         self._fresh_until = 0.0
         self._tools = [
-            tool(method, name=method.__name__[1:], effect="world", bounded=True)
-            for method in (self._search, self._lookup)
+            tool(self._search, name="search", effect="world", bounded=True),
+            tool(self._lookup, name="lookup", effect="world", bounded=True),
         ]
         self._refresh()
         if not self._index.size:
@@ -65,13 +65,17 @@ class Documents:
                 if key.startswith(_SHOWN) and task == ranking.task.digest
             ]
             ranked = ranking.answers(query, before)
-            found = [p for p in ranked if ranking.coverage(p, query) >= _A_MATCH]
+            found = [p for p in ranked if ranking.coverage(p, query) >= _MIN_COVERAGE]
             if not found:
                 return reading.miss(self._index.similar_titles(query))
             found = found[: max(1, min(4, context.room // (PASSAGE_LENGTH + 200)))]
-            read = [*self._index.keyed(before), *found]
-            likely = [p for p, chance in ranking.leads(read)[:3] if chance >= _WORTH_A_LEAD]
-            titles = [self._short_title(p) for p in likely or ranking.unread_subjects(read)]
+            read = [*self._index.by_keys(before), *found]
+            likely = [
+                p
+                for p, probability in ranking.leads(read)[:3]
+                if probability >= _MIN_LEAD_PROBABILITY
+            ]
+            titles = [self._short_title(p) for p in likely or ranking.partly_named_pages(read)]
 
         context.world.update({_SHOWN + passage.key: ranking.task.digest for passage in found})
         reading.open_page(context, _CURSOR, [found[0].file, found[0].title])
@@ -91,7 +95,7 @@ class Documents:
         return reading.next_matches(keyword, sentences, context, _CURSOR)
 
     def _refresh(self) -> None:
-        """Looks for changes before each search, but spends at most a tenth of the time on it."""
+        """Scan for changes before each search, using at most a tenth of the time."""
         started = time.monotonic()
         if started < self._fresh_until:
             return

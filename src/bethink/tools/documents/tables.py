@@ -1,4 +1,4 @@
-"""The rows of a CSV file, as any spreadsheet may have saved it."""
+"""The rows of a CSV file, with its delimiter detected."""
 
 import csv
 import io
@@ -36,7 +36,7 @@ def rows_of(
 
 def _rows(text: str, delimiter: str, strict: bool = False) -> list[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    # A space after a closing quote is harmless, and would not be let pass.
+    # A space after a closing quote is harmless, but strict mode would refuse it.
     text = re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.M) if strict else text
     lines = io.StringIO(text)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
