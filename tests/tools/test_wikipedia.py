@@ -62,9 +62,41 @@ def test_a_miss_gives_similar_titles(wiki):
     assert "Similar titles: Mercury;" in wiki.search("Mercurey", Context()).text
 
 
-def test_a_429_is_waited_out(wiki):
-    wiki.faults = [Response(429, "Slow down", {"Retry-After": 0})] * 3
+class Clock:
+    now = 0
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    monkeypatch.setattr("bethink.tools.wikipedia.time", clock := Clock())
+    return clock
+
+
+@pytest.mark.parametrize(
+    ("headers", "times", "waited"),
+    [({"Retry-After": 60}, 1, 60), ({"Retry-After": 0}, 3, 0), ({}, 3, 35)],
+)
+def test_a_429_is_waited_out(wiki, clock, headers, times, waited):
+    wiki.faults = [Response(429, "Slow down", headers)] * times
     assert "metal" in wiki.search("Quicksilver", Context()).text
+    assert clock.now == waited < wiki.search.timeout
+
+
+def test_no_request_is_sent_before_a_long_retry_after_has_passed(wiki, clock):
+    wiki.faults = [Response(429, "Slow down", {"Retry-After": 600})]
+    for _ in range(2):
+        with pytest.raises(ToolError, match="Try again in 600 s"):
+            wiki.search("Quicksilver", Context())
+    assert len(wiki.agents) == 1
+    clock.now = 590
+    assert "metal" in wiki.search("Quicksilver", Context()).text
+    assert clock.now == 600
 
 
 @pytest.mark.parametrize(

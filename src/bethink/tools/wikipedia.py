@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from bethink.core import words
 from bethink.core.errors import SetupError, ToolError
@@ -16,9 +17,13 @@ from bethink.core.tool import Context, Observation, Source, Tool
 from bethink.tools import reading
 from bethink.tools.define import tool
 
+if TYPE_CHECKING:
+    import httpx2
+
 _CURSOR = "wikipedia"
 _TRIES = 4
-_MAX_WAIT = 15  # seconds; all the waits must fit in a tool's time-out
+_MAX_WAIT = 65  # seconds for one request; Wikimedia's limits are per minute
+_TIMEOUT = 3 * _MAX_WAIT  # a search makes up to two requests
 
 
 @dataclass(frozen=True)
@@ -46,10 +51,11 @@ class Wikipedia:
             raise SetupError(f"a wiki's API is an http or https address, not {self._api!r}")
         self._headers = {"User-Agent": f"bethink ({contact})"}
         self._lock = threading.Lock()
+        self._retry_at = 0.0
         self._page = lru_cache(maxsize=64)(self._fetch)
         self._tools = [
-            tool(self._search, name="search", effect="world", bounded=True),
-            tool(self._lookup, name="lookup", effect="world", bounded=True),
+            tool(self._search, name="search", effect="world", bounded=True, timeout=_TIMEOUT),
+            tool(self._lookup, name="lookup", effect="world", bounded=True, timeout=_TIMEOUT),
         ]
 
     def __iter__(self) -> Iterator[Tool]:
@@ -106,20 +112,10 @@ class Wikipedia:
         return [hit["title"] for hit in found.get("search", ())]
 
     def _query(self, **parameters: str | int) -> Json:
-        import httpx2
-
-        parameters |= {"action": "query", "format": "json", "formatversion": 2}
-        get = partial(httpx2.get, headers=self._headers, timeout=20, follow_redirects=True)
         with self._lock:  # Wikimedia asks for one request at a time
-            for attempt in range(1, _TRIES + 1):
-                try:
-                    response = get(self._api, params=parameters)
-                except httpx2.HTTPError as error:
-                    raise ToolError(f"Wikipedia cannot be reached: {error!r}") from None
-                wait = attempt if (asked := retry_after(response.headers)) is None else asked
-                if response.status_code not in (429, 503) or wait > _MAX_WAIT or attempt == _TRIES:
-                    break
-                time.sleep(wait)
+            response = self._get(
+                parameters | {"action": "query", "format": "json", "formatversion": 2}
+            )
         if response.is_error:
             raise ToolError(
                 f"Wikipedia answered {response.status_code}: {shorten(response.text, 200)}"
@@ -131,3 +127,29 @@ class Wikipedia:
         if "error" in body:
             raise ToolError(f"Wikipedia says: {body['error'].get('info', 'an error')}")
         return body.get("query", {})
+
+    def _get(self, parameters: dict[str, str | int]) -> "httpx2.Response":
+        """Waits out a rate limit. No request is sent early, even by a later call."""
+        import httpx2
+
+        deadline = time.monotonic() + _MAX_WAIT
+        for attempt in range(_TRIES):
+            wait = max(0, self._retry_at - time.monotonic())
+            if wait and self._retry_at > deadline:
+                raise ToolError(f"Wikipedia is busy (429 or 503). Try again in {wait:.0f} s.")
+            time.sleep(wait)
+            try:
+                response = httpx2.get(
+                    self._api,
+                    params=parameters,
+                    headers=self._headers,
+                    timeout=20,
+                    follow_redirects=True,
+                )
+            except httpx2.HTTPError as error:
+                raise ToolError(f"Wikipedia cannot be reached: {error!r}") from None
+            if response.status_code not in (429, 503):
+                break
+            asked = retry_after(response.headers)
+            self._retry_at = time.monotonic() + (5 * 2**attempt if asked is None else asked)
+        return response
