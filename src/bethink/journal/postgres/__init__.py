@@ -5,11 +5,10 @@ Each append is one statement, so a process that freezes holds no lock that anoth
 
 import asyncio
 import json
-import os
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, cast
 
@@ -51,13 +50,11 @@ _KEYS = ("seq", *codec.COLUMNS.split(", "))
 class PostgresJournal:
     database: Database
     takes_over: bool = False
-    _driven: dict[str, object] = field(default_factory=dict)
-    """The runs that this process drives: its own lock never stands in its way."""
 
     @staticmethod
     def at(url: str) -> "PostgresJournal":
         """Every agent in a process shares one pool."""
-        return _shared(url, os.getpid())
+        return _shared(url)
 
     def __str__(self) -> str:
         return self.database.name
@@ -86,16 +83,16 @@ class PostgresJournal:
         finally:
             with suppress(StoreError):  # what failed before this says more
                 await in_thread(writer.let_go)
-            if self._driven.get(run_id) is writer:
-                del self._driven[run_id]
+            if self.database.driven.get(run_id) is writer:
+                del self.database.driven[run_id]
 
     async def _claim(self, run_id: str, writer: "_Writer") -> None:
         """A driver that has just been cancelled or killed needs a moment to let go."""
         for pause in (0, 0.01, 0.1, 0.5):
             await asyncio.sleep(pause)
             if self.takes_over:
-                self._driven[run_id] = writer
-            is_ours = self._driven.setdefault(run_id, writer) is writer
+                self.database.driven[run_id] = writer
+            is_ours = self.database.driven.setdefault(run_id, writer) is writer
             if is_ours and await in_thread(writer.claim, self.takes_over):
                 return
         raise refusals.busy(run_id)
@@ -146,7 +143,7 @@ class PostgresJournal:
 
 
 @cache
-def _shared(url: str, process: int) -> PostgresJournal:
+def _shared(url: str) -> PostgresJournal:
     return PostgresJournal(Database(url))
 
 

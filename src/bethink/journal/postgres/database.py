@@ -1,6 +1,7 @@
 """A store's PostgreSQL database: connecting, knowing its format, and outlasting a restart."""
 
 import atexit
+import os
 import secrets
 import threading
 import time
@@ -56,6 +57,8 @@ CREATE TABLE memory_credits (name text, run text, PRIMARY KEY (name, run));
 CREATE TABLE memory_counts (token text PRIMARY KEY, count bigint NOT NULL)
 """
 
+_inherited: list[object] = []  # kept from the garbage collector
+
 
 class Database:
     """Its calls block, on threads, so that any event loop can use the one pool."""
@@ -66,13 +69,27 @@ class Database:
             self._settings: Any = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "utf8"}
         except psycopg.Error:  # its message may quote the password
             raise SetupError(f"{self.name} is not a PostgreSQL URL that can be read") from None
+        self.identity = ""
+        """The store's unique id, once it has been opened."""
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._after_fork)
+
+    def _reset(self) -> None:
         self.driver = secrets.randbits(63)
         """Stands for this process, which holds it as an advisory lock for as long as it lives."""
-        self.identity = ""
-        """Of the store, once it has been opened."""
+        self.driven: dict[str, object] = {}
+        """The runs that this process drives, which its own lock does not keep it from."""
         self._pool: ConnectionPool[Connection] | None = None
         self._own: Connection | None = None
         self._opening, self._turn = threading.Lock(), threading.Lock()
+
+    def _after_fork(self) -> None:
+        """The connections are the parent's, and closing them properly would end its sessions."""
+        _inherited.append((self._pool, self._own))
+        if self._own and not self._own.closed:
+            os.close(self._own.fileno())  # or a parent that died would still hold its runs
+        self._reset()
 
     async def run(self, work: Callable[[Connection], T]) -> T:
         """`work` is done again if its connection is lost, so it must be safe to repeat."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -9,7 +10,7 @@ import weakref
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 
@@ -56,7 +57,7 @@ class SqliteJournal:
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
-        self._database = Database(self.path)
+        self._database = Database.at(self.path)
         self.location, self.memories = str(self.path), SqlMemories(SqliteShelves(self._database))
 
     def __str__(self) -> str:
@@ -67,7 +68,7 @@ class SqliteJournal:
         """One that is gone when nothing refers to it any more."""
         folder = tempfile.mkdtemp(prefix="bethink-")
         journal = cls(Path(folder, "runs.db"))
-        weakref.finalize(journal._database, shutil.rmtree, folder, ignore_errors=True)
+        weakref.finalize(journal._database, _remove, folder, os.getpid())
         return journal
 
     @asynccontextmanager
@@ -82,7 +83,7 @@ class SqliteJournal:
                     if pause is None:
                         raise
                     await asyncio.sleep(pause)
-            with self._database.writing() as db:
+            with self._database.transaction() as db:
                 [(number, epoch)] = db.execute(
                     "INSERT INTO runs (id, epoch) VALUES (?, 1) ON CONFLICT (id) "
                     "DO UPDATE SET epoch = epoch + 1 RETURNING number, epoch",
@@ -91,7 +92,7 @@ class SqliteJournal:
 
             async def write(*entries: Entry, durable: bool = False) -> None:
                 is_single = len(entries) == 1 and not isinstance(entries[0].event, Started)
-                scope = self._database.connection if is_single else self._database.writing
+                scope = self._database.connection if is_single else self._database.transaction
                 with scope(durable=durable) as db:
                     if not all(_appended(db, number, epoch, entry) for entry in entries):
                         raise refusals.fenced(run_id)
@@ -99,31 +100,22 @@ class SqliteJournal:
             yield write
 
     async def read(self, run_id: str) -> list[Entry]:
-        if not self.path.exists():
-            return []
-        with self._database.connection() as db:
-            rows = db.execute(
-                f"SELECT {codec.COLUMNS} FROM entries "
-                "WHERE run = (SELECT number FROM runs WHERE id = ?) ORDER BY seq",
-                [run_id],
-            ).fetchall()
+        rows = self._rows(
+            f"SELECT {codec.COLUMNS} FROM entries "
+            "WHERE run = (SELECT number FROM runs WHERE id = ?) ORDER BY seq",
+            run_id,
+        )
         return codec.entries_of(rows, run_id, self)
 
     async def runs(self, limit: int | None = None) -> list[Summary]:
-        if not self.path.exists():
-            return []
-        with self._database.connection() as db:
-            return [_summary(*row) for row in db.execute(_SUMMARIES, [limit or -1])]
+        return [_summary(*row) for row in self._rows(_SUMMARIES, limit or -1)]
 
     async def evals(self) -> list[tuple[str, Evaluating]]:
-        if not self.path.exists():
-            return []
-        with self._database.connection() as db:
-            rows = db.execute(_EVALS).fetchall()
+        rows = self._rows(_EVALS)
         return [(id, cast(Evaluating, codec.decode("Evaluating", data))) for id, data in rows]
 
     async def delete(self, run_ids: list[str]) -> None:
-        with self._database.writing() as db:
+        with self._database.transaction() as db:
             for run_id in run_ids:
                 with self._alone_with(run_id):
                     gone = db.execute("DELETE FROM runs WHERE id = ? RETURNING number", [run_id])
@@ -132,12 +124,15 @@ class SqliteJournal:
             for run_id in run_ids:
                 for (child,) in db.execute("SELECT id FROM runs WHERE follows = ?", [run_id]):
                     raise refusals.continued(run_id, child)
-        self._database.forget()
+        self._database.purge()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        return self._database.read(lambda db: db.execute(query, values).fetchall())
 
     @contextmanager
     def _alone_with(self, run_id: str) -> Iterator[None]:
         """The system drops this lock when its process dies, so a crashed run is free at once."""
-        folder = self.path.with_name(f"{self.path.name}-locks")
+        folder = Path(f"{self._database.path}-locks")
         lock = FileLock(folder / digest(run_id), timeout=0, thread_local=False)
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -152,6 +147,11 @@ class SqliteJournal:
             with suppress(OSError):
                 Path(lock.lock_file).unlink()
             lock.release()
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child must leave it to its parent
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _summary(id: str, started: float, began: str, ended: str | None) -> Summary:

@@ -31,14 +31,14 @@ class SqliteShelves:
         self._database, self._is_ready = database, False
 
     async def read(self, work: Callable[[Shelf], list[T]]) -> list[T]:
-        if not self._database.path.exists():
-            return []
-        with self._database.connection() as db:
+        def if_any(db: sqlite3.Connection) -> list[T]:
             has_tables = self._is_ready or db.execute("PRAGMA table_info(memories)").fetchall()
             return work(_Shelf(db)) if has_tables else []
 
+        return self._database.read(if_any)
+
     async def write(self, work: Callable[[Shelf], T]) -> T:
-        with self._database.writing() as db:
+        with self._database.transaction() as db:
             for statement in () if self._is_ready else _SCHEMA.split(";"):
                 db.execute(statement)
             result = work(_Shelf(db))
@@ -46,7 +46,7 @@ class SqliteShelves:
         return result
 
     def forget(self) -> None:
-        self._database.forget()
+        self._database.purge()
 
 
 @dataclass(frozen=True)
