@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import get_args
 
@@ -16,13 +18,15 @@ from bethink.runtime.blocking import wait_for
 from bethink.testing import ScriptedModel
 from compat.stores.write import HERE, contents, tools
 
+RELEASED = [int(file.stem.removeprefix("format-")) for file in sorted(HERE.glob("format-*.db"))]
+
 
 def written(format):
     lines = (HERE / f"format-{format}.jsonl").read_text(encoding="utf-8").splitlines()
     return list(map(json.loads, lines))
 
 
-@pytest.fixture(params=range(1, codec.FORMAT + 1))
+@pytest.fixture(params=RELEASED)
 def format(request):
     """The default store is a copy of that format's."""
     kept, store = HERE / f"format-{request.param}", os.environ["BETHINK_STORE"]
@@ -39,22 +43,30 @@ def format(request):
 def cut_to(then, now):
     """Without the fields that have been added since."""
     if isinstance(then, dict) and isinstance(now, dict):
-        return {
-            key: cut_to(value, now[{"traits": "model_info"}.get(key, key)])
-            for key, value in then.items()
-        }
+        now = {codec.RENAMED_FIELDS.get(key, key): value for key, value in now.items()}
+        return {key: cut_to(value, now[key]) for key, value in then.items()}
     if isinstance(then, list) and isinstance(now, list):
         return [cut_to(*pair) for pair in zip(then, now, strict=True)]
     return now
 
 
-def test_the_newest_has_every_kind_of_event():
-    kinds = {one["kind"] for one in written(codec.FORMAT) if "event" in one}
-    assert kinds == {kind.__name__ for kind in get_args(Event)}
+def test_every_kind_of_event_has_a_stored_name():
+    assert set(codec.KINDS.values()) == set(get_args(Event))
 
 
 def test_every_entry_reads_as_it_was_written(format):
     assert cut_to(written(format), contents(None)) == written(format)
+
+
+def test_an_entry_survives_json_and_is_encoded_as_it_was(format):
+    with closing(
+        sqlite3.connect(f"{HERE.as_uri()}/format-{format}.db?immutable=1", uri=True)
+    ) as db:
+        rows = db.execute(f"SELECT {codec.COLUMNS} FROM entries").fetchall()
+    for row, entry in zip(rows, codec.entries_of(rows, "", ""), strict=True):
+        assert codec.decode_entry(codec.encode_entry(entry)) == entry
+        stored, again = json.loads(row[4]), json.loads(codec.row_of(entry)[4])
+        assert (codec.row_of(entry)[3], cut_to(stored, again)) == (row[3], stored)
 
 
 def test_its_runs_evals_and_memories_can_be_looked_into(format):

@@ -22,7 +22,7 @@ _FIELDS = "text, task, kind, moves, run, helped, harmed, id, tokens"
 _MOVES = TypeAdapter(tuple[Move, ...])
 
 
-class Shelf(Protocol):
+class MemoryTables(Protocol):
     """The tables, for the length of one piece of work."""
 
     def rows(self, query: str, *values: object) -> list[Any]: ...
@@ -35,10 +35,10 @@ class Shelf(Protocol):
     def unindex(self, id: int, tokens: str) -> None: ...
 
 
-class Shelves(Protocol):
-    async def read(self, work: Callable[[Shelf], list[T]]) -> list[T]: ...
+class MemoryBackend(Protocol):
+    async def read(self, work: Callable[[MemoryTables], list[T]]) -> list[T]: ...
 
-    async def write(self, work: Callable[[Shelf], T]) -> T:
+    async def write(self, work: Callable[[MemoryTables], T]) -> T:
         """In a transaction, with no other writer."""
 
     def forget(self) -> None:
@@ -46,78 +46,78 @@ class Shelves(Protocol):
 
 
 class SqlMemories:
-    def __init__(self, shelves: Shelves) -> None:
-        self._shelves = shelves
+    def __init__(self, backend: MemoryBackend) -> None:
+        self._backend = backend
 
     async def names(self) -> dict[str, int]:
         sizes = "SELECT name, count(*) FROM memories GROUP BY name"
-        return dict(sorted(await self._shelves.read(lambda shelf: shelf.rows(sizes))))
+        return dict(sorted(await self._backend.read(lambda tables: tables.rows(sizes))))
 
     async def entries(self, name: str) -> list[Remembered]:
         every = f"SELECT {_FIELDS} FROM memories WHERE name = ? ORDER BY id"
-        return list(map(_entry, await self._shelves.read(lambda shelf: shelf.rows(every, name))))
+        return list(map(_entry, await self._backend.read(lambda tables: tables.rows(every, name))))
 
     async def find(self, name: str, text: str, limit: int) -> list[Remembered]:
-        return (await self._shelves.read(partial(_bearing_on, text, name)))[:limit]
+        return (await self._backend.read(partial(_bearing_on, text, name)))[:limit]
 
     async def add(self, name: str, entries: Sequence[Remembered]) -> list[int]:
         new = [replace(entry, id=0) for entry in entries]
-        return await self._shelves.write(lambda shelf: [_add(shelf, name, one) for one in new])
+        return await self._backend.write(lambda tables: [_add(tables, name, one) for one in new])
 
     async def credit(self, name: str, run: str, ids: Sequence[int], helped: bool) -> None:
-        def count(shelf: Shelf) -> None:
+        def count(tables: MemoryTables) -> None:
             once = "INSERT INTO memory_credits VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING run"
-            if shelf.rows(once, name, run):
-                for old in filter(None, (_take(shelf, name, "id", id) for id in ids)):
+            if tables.rows(once, name, run):
+                for old in filter(None, (_take(tables, name, "id", id) for id in ids)):
                     counts = old.helped + helped, old.harmed + (not helped)
-                    _put(shelf, name, replace(old, helped=counts[0], harmed=counts[1]))
+                    _put(tables, name, replace(old, helped=counts[0], harmed=counts[1]))
 
-        await self._shelves.write(count)
+        await self._backend.write(count)
 
     async def edit(self, name: str, id: int, text: str) -> None:
-        def rewrite(shelf: Shelf) -> None:
-            _add(shelf, name, replace(_taken(shelf, name, id), text=text, helped=0, harmed=0))
+        def rewrite(tables: MemoryTables) -> None:
+            _add(tables, name, replace(_taken(tables, name, id), text=text, helped=0, harmed=0))
 
-        await self._shelves.write(rewrite)
+        await self._backend.write(rewrite)
 
     async def delete(self, name: str, ids: Sequence[int] | None) -> None:
-        def remove(shelf: Shelf) -> None:
+        def remove(tables: MemoryTables) -> None:
             doomed = ids
             if doomed is None:
                 doomed = [
-                    id for (id,) in shelf.rows("SELECT id FROM memories WHERE name = ?", name)
+                    id for (id,) in tables.rows("SELECT id FROM memories WHERE name = ?", name)
                 ]
-                shelf.rows("DELETE FROM memory_credits WHERE name = ?", name)
+                tables.rows("DELETE FROM memory_credits WHERE name = ?", name)
             for id in dict.fromkeys(doomed):
-                _taken(shelf, name, id)
+                _taken(tables, name, id)
 
-        await self._shelves.write(remove)
-        self._shelves.forget()
+        await self._backend.write(remove)
+        self._backend.forget()
 
 
-def _bearing_on(text: str, name: str, shelf: Shelf) -> list[Remembered]:
+def _bearing_on(text: str, name: str, tables: MemoryTables) -> list[Remembered]:
     """Ranking every match would take too long, so a few look-ups each give their newest."""
     tokens, size_token = relevance.tokens(name, text), _size_token(name)
     known = "SELECT token, count FROM memory_counts WHERE token IN"
-    counts = dict(_among(shelf, known, [*tokens, size_token]))
+    counts = dict(_among(tables, known, [*tokens, size_token]))
     size = counts.pop(size_token, 0)
     rarest = tuple(sorted(counts, key=lambda token: (counts[token], token))[:_RAREST])
     look_ups = {*zip(rarest), *(rarest[:count] for count in (2, 3, 5, _RAREST) if rarest)}
-    ids = {id for terms in look_ups for id in shelf.newest(terms, _NEWEST)}
-    rows = _among(shelf, f"SELECT name, {_FIELDS} FROM memories WHERE id IN", ids)
+    ids = {id for terms in look_ups for id in tables.newest(terms, _NEWEST)}
+    rows = _among(tables, f"SELECT name, {_FIELDS} FROM memories WHERE id IN", ids)
     asked = relevance.weights({token: counts.get(token, 0) for token in tokens}, size)
     own = ((row[-1].split(), _entry(row)) for owner, *row in rows if owner == name)
     scored = ((relevance.score(asked, held, entry), entry) for held, entry in own)
     return [entry for score, entry in sorted(scored, key=lambda p: (-p[0], -p[1].id)) if score]
 
 
-def _among(shelf: Shelf, query: str, values: Collection[object]) -> list[Any]:
-    return shelf.rows(f"{query} ({', '.join('?' * len(values))})", *values) if values else []
+def _among(tables: MemoryTables, query: str, values: Collection[object]) -> list[Any]:
+    return tables.rows(f"{query} ({', '.join('?' * len(values))})", *values) if values else []
 
 
-def _add(shelf: Shelf, name: str, new: Remembered) -> int:
+def _add(tables: MemoryTables, name: str, new: Remembered) -> int:
     """A lesson is then recalled for both tasks. Of two examples, the shorter way is kept."""
-    if old := _take(shelf, name, "identity", relevance.identity(new)):
+    if old := _take(tables, name, "identity", relevance.identity(new)):
         merged = replace(
             old, helped=max(old.helped, new.helped), harmed=max(old.harmed, new.harmed)
         )
@@ -130,10 +130,10 @@ def _add(shelf: Shelf, name: str, new: Remembered) -> int:
             new = replace(new, id=old.id)
         else:
             new = merged
-    return _put(shelf, name, new)
+    return _put(tables, name, new)
 
 
-def _put(shelf: Shelf, name: str, entry: Remembered) -> int:
+def _put(tables: MemoryTables, name: str, entry: Remembered) -> int:
     tokens = [] if entry.retired else relevance.tokens(name, relevance.about(entry))
     row = vars(entry) | {
         "name": name,
@@ -144,38 +144,38 @@ def _put(shelf: Shelf, name: str, entry: Remembered) -> int:
     if not entry.id:
         del row["id"]
     columns, marks = ", ".join(row), ", ".join("?" * len(row))
-    [(id,)] = shelf.rows(
+    [(id,)] = tables.rows(
         f"INSERT INTO memories ({columns}) VALUES ({marks}) RETURNING id", *row.values()
     )
-    shelf.index(id, row["tokens"])
-    _count(shelf, {*tokens, _size_token(name)}, 1)
+    tables.index(id, row["tokens"])
+    _count(tables, {*tokens, _size_token(name)}, 1)
     return int(id)
 
 
-def _take(shelf: Shelf, name: str, column: str, value: object) -> Remembered | None:
+def _take(tables: MemoryTables, name: str, column: str, value: object) -> Remembered | None:
     """Removes it, and gives it."""
     removal = f"DELETE FROM memories WHERE {column} = ? AND name = ? RETURNING {_FIELDS}"
-    for row in shelf.rows(removal, value, name):
-        shelf.unindex(*row[-2:])
-        _count(shelf, {*row[-1].split(), _size_token(name)}, -1)
+    for row in tables.rows(removal, value, name):
+        tables.unindex(*row[-2:])
+        _count(tables, {*row[-1].split(), _size_token(name)}, -1)
         return _entry(row)
     return None
 
 
-def _taken(shelf: Shelf, name: str, id: int) -> Remembered:
-    if not (isinstance(id, int) and 0 < id < 2**63 and (entry := _take(shelf, name, "id", id))):
+def _taken(tables: MemoryTables, name: str, id: int) -> Remembered:
+    if not (isinstance(id, int) and 0 < id < 2**63 and (entry := _take(tables, name, "id", id))):
         raise SetupError(f"memory {name!r} has no entry {id!r:.40}")
     return entry
 
 
-def _count(shelf: Shelf, tokens: set[str], change: int) -> None:
-    shelf.rows(
+def _count(tables: MemoryTables, tokens: set[str], change: int) -> None:
+    tables.rows(
         f"INSERT INTO memory_counts VALUES {', '.join([f'(?, {change})'] * len(tokens))} "
         "ON CONFLICT (token) DO UPDATE SET count = memory_counts.count + excluded.count",
         *tokens,
     )
     if change < 0:
-        _among(shelf, "DELETE FROM memory_counts WHERE count = 0 AND token IN", tokens)
+        _among(tables, "DELETE FROM memory_counts WHERE count = 0 AND token IN", tokens)
 
 
 def _size_token(name: str) -> str:

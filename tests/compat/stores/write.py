@@ -1,4 +1,4 @@
-"""Writes the stores that every later version must open. Run it once for each new format.
+"""Writes the stores that every later version must open. Run it when a new format is released.
 
     PYTHONPATH=tests:tests/support python tests/compat/stores/write.py
 
@@ -94,7 +94,7 @@ def contents(store):
     journal, records = open_journal(store), Store(store)
     ids = [run.id for run in records.runs()] + [id for id, _ in wait_for(journal.evals())]
     found = [
-        {"run": id, "kind": type(entry.event).__name__, **asdict(entry)}
+        {"run": id, "kind": codec.encode(entry.event)[0], **asdict(entry)}
         for id in ids
         for entry in wait_for(journal.read(id))
     ]

@@ -17,10 +17,10 @@ from bethink.core.events import Ended, Entry, Started
 from bethink.core.grades import Evaluating
 from bethink.core.journal import Summary, Writer
 from bethink.core.threads import in_thread
-from bethink.journal import codec, refusals
+from bethink.journal import codec, errors
 from bethink.journal.memories import SqlMemories
 from bethink.journal.postgres.database import Connection, Database
-from bethink.journal.postgres.shelf import PostgresShelves
+from bethink.journal.postgres.tables import PostgresBackend
 
 # A driver whose lock can be had has gone.
 _IS_FREE = "(runs.driver IS NULL OR pg_try_advisory_xact_lock_shared(runs.driver))"
@@ -65,7 +65,7 @@ class PostgresJournal:
 
     @property
     def memories(self) -> SqlMemories:
-        return SqlMemories(PostgresShelves(self.database))
+        return SqlMemories(PostgresBackend(self.database))
 
     def taking_over(self) -> "PostgresJournal":
         return replace(self, takes_over=True)
@@ -95,7 +95,7 @@ class PostgresJournal:
             is_ours = self.database.driven.setdefault(run_id, writer) is writer
             if is_ours and await in_thread(writer.claim, self.takes_over):
                 return
-        raise refusals.busy(run_id)
+        raise errors.busy(run_id)
 
     async def read(self, run_id: str) -> list[Entry]:
         rows = await self._rows(
@@ -127,12 +127,12 @@ class PostgresJournal:
                 found = {id: rest for id, *rest in connection.execute(gone, [run_ids])}
                 for run_id in run_ids:
                     if run_id not in found:
-                        raise refusals.missing(run_id, self)
+                        raise errors.missing(run_id, self)
                     if not found[run_id][1]:
-                        raise refusals.busy(run_id)
+                        raise errors.busy(run_id)
                 followers = "SELECT follows, id FROM runs WHERE follows = ANY(%s)"
                 for pair in connection.execute(followers, [run_ids]):
-                    raise refusals.continued(*pair)
+                    raise errors.continued(*pair)
                 numbers = [number for number, _ in found.values()]
                 connection.execute("DELETE FROM entries WHERE run = ANY(%s)", [numbers])
 
@@ -184,7 +184,7 @@ class _Writer:
             given = place | _summary(entries) | {"rows": written}
             epoch, self._epoch = self._epoch, 0  # after a write of unknown outcome, no more
             if not self._database.blocking(lambda db: db.execute(_APPEND, given).fetchone()):
-                raise refusals.fenced(self._run_id)
+                raise errors.fenced(self._run_id)
             self._epoch, self._length = epoch, end
 
 

@@ -19,10 +19,10 @@ from bethink.core.events import Entry, Started
 from bethink.core.grades import Evaluating
 from bethink.core.journal import Summary, Writer
 from bethink.core.messages import digest
-from bethink.journal import codec, refusals
+from bethink.journal import codec, errors
 from bethink.journal.memories import SqlMemories
 from bethink.journal.sqlite.database import Database
-from bethink.journal.sqlite.shelf import SqliteShelves
+from bethink.journal.sqlite.tables import SqliteBackend
 
 # Several paths give a JSON array. One alone would give text, which ends at any NUL in it.
 _SUMMARIES = """
@@ -58,7 +58,7 @@ class SqliteJournal:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
         self._database = Database.at(self.path)
-        self.location, self.memories = str(self.path), SqlMemories(SqliteShelves(self._database))
+        self.location, self.memories = str(self.path), SqlMemories(SqliteBackend(self._database))
 
     def __str__(self) -> str:
         return str(self.path)
@@ -95,7 +95,7 @@ class SqliteJournal:
                 scope = self._database.connection if is_single else self._database.transaction
                 with scope(durable=durable) as db:
                     if not all(_appended(db, number, epoch, entry) for entry in entries):
-                        raise refusals.fenced(run_id)
+                        raise errors.fenced(run_id)
 
             yield write
 
@@ -120,10 +120,10 @@ class SqliteJournal:
                 with self._alone_with(run_id):
                     gone = db.execute("DELETE FROM runs WHERE id = ? RETURNING number", [run_id])
                     if not db.executemany("DELETE FROM entries WHERE run = ?", [*gone]).rowcount:
-                        raise refusals.missing(run_id, self)
+                        raise errors.missing(run_id, self)
             for run_id in run_ids:
                 for (child,) in db.execute("SELECT id FROM runs WHERE follows = ?", [run_id]):
-                    raise refusals.continued(run_id, child)
+                    raise errors.continued(run_id, child)
         self._database.purge()
 
     def _rows(self, query: str, *values: object) -> list[Any]:
@@ -138,7 +138,7 @@ class SqliteJournal:
             folder.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
-            raise refusals.busy(run_id) from None
+            raise errors.busy(run_id) from None
         except OSError as error:
             raise StoreError(f"cannot write to the store {self.path}: {error.strerror}") from error
         try:

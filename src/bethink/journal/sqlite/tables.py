@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from bethink.journal.memories import Shelf
+from bethink.journal.memories import MemoryTables
 from bethink.journal.sqlite.database import Database
 
 T = TypeVar("T")
@@ -24,24 +24,24 @@ CREATE VIRTUAL TABLE IF NOT EXISTS memory_index USING fts5 (
 )"""
 
 
-class SqliteShelves:
+class SqliteBackend:
     """The tables are made by the first entry, so a store that has only runs needs none."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._is_ready = database, False
 
-    async def read(self, work: Callable[[Shelf], list[T]]) -> list[T]:
+    async def read(self, work: Callable[[MemoryTables], list[T]]) -> list[T]:
         def if_any(db: sqlite3.Connection) -> list[T]:
             has_tables = self._is_ready or db.execute("PRAGMA table_info(memories)").fetchall()
-            return work(_Shelf(db)) if has_tables else []
+            return work(_Tables(db)) if has_tables else []
 
         return self._database.read(if_any)
 
-    async def write(self, work: Callable[[Shelf], T]) -> T:
+    async def write(self, work: Callable[[MemoryTables], T]) -> T:
         with self._database.transaction() as db:
             for statement in () if self._is_ready else _SCHEMA.split(";"):
                 db.execute(statement)
-            result = work(_Shelf(db))
+            result = work(_Tables(db))
         self._is_ready = True
         return result
 
@@ -50,7 +50,7 @@ class SqliteShelves:
 
 
 @dataclass(frozen=True)
-class _Shelf:
+class _Tables:
     db: sqlite3.Connection
 
     def rows(self, query: str, *values: object) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from bethink.journal.memories import Shelf
+from bethink.journal.memories import MemoryTables
 from bethink.journal.postgres.database import Connection, Database
 
 T = TypeVar("T")
@@ -13,17 +13,17 @@ _WRITING = int.from_bytes(b"BTHM")  # an advisory lock
 
 
 @dataclass(frozen=True)
-class PostgresShelves:
+class PostgresBackend:
     database: Database
 
-    async def read(self, work: Callable[[Shelf], list[T]]) -> list[T]:
-        return await self.database.run(lambda connection: work(_Shelf(connection)))
+    async def read(self, work: Callable[[MemoryTables], list[T]]) -> list[T]:
+        return await self.database.run(lambda connection: work(_Tables(connection)))
 
-    async def write(self, work: Callable[[Shelf], T]) -> T:
+    async def write(self, work: Callable[[MemoryTables], T]) -> T:
         def alone(connection: Connection) -> T:
             with connection.transaction():
                 connection.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITING])
-                return work(_Shelf(connection))
+                return work(_Tables(connection))
 
         return await self.database.run(alone)
 
@@ -32,7 +32,7 @@ class PostgresShelves:
 
 
 @dataclass(frozen=True)
-class _Shelf:
+class _Tables:
     connection: Connection
 
     def rows(self, query: str, *values: object) -> list[Any]:

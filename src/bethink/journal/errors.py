@@ -1,4 +1,4 @@
-"""What either kind of store refuses, in the same words."""
+"""The errors that every store raises in the same words."""
 
 from bethink.core.errors import StoreError
 
