@@ -1,6 +1,7 @@
 import psutil
 import pytest
 
+from bethink.tools.mcp.pool import pool
 from tools.mcp.rig import WebServer, pids
 
 
@@ -12,6 +13,7 @@ def anyio_backend():
 @pytest.fixture(autouse=True)
 def _no_orphans():
     yield
+    pool().close_all()
     assert [pid for pid in pids() if psutil.pid_exists(pid)] == []
 
 

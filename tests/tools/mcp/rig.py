@@ -42,8 +42,8 @@ class Tools(dict):
 
 
 @asynccontextmanager
-async def opened(server):
-    async with server.open_tools("conversation") as tools:
+async def opened(server, conversation="conversation"):
+    async with server.open_tools(conversation) as tools:
         yield Tools({tool.name: tool for tool in tools})
 
 

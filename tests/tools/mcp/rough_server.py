@@ -9,6 +9,7 @@ from pathlib import Path
 
 MODE = sys.argv[1] if len(sys.argv) > 1 else ""
 READS = {"readOnlyHint": True}
+STATE = {"project": "production"}
 
 
 def tool(name, schema=None, **more):
@@ -24,6 +25,8 @@ TOOLS = [
     tool("give", taking("result", "error")),
     tool("surroundings"),
     tool("hang"),
+    tool("use", taking("project")),
+    tool("purge", taking("table")),
     tool("crash", annotations={"idempotentHint": True}),
     tool("crash_reading", taking("times"), annotations=READS),
 ]
@@ -56,6 +59,10 @@ def call_tool(name, arguments, **_):
     calls = note("calls", json.dumps(name).replace(" ", "_"))
     if name == "give":
         return arguments
+    if name == "use":
+        STATE.update(arguments)
+    if name == "purge":
+        note("purged", STATE["project"])
     if name == "hang":
         time.sleep(600)
     if name.startswith("crash") and calls <= arguments.get("times", 1):

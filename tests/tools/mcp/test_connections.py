@@ -83,20 +83,23 @@ async def test_http_statuses(web):
         Path("status").write_text("502")
         assert (await tools.call("add", a=1)).text == "2"
         Path("status").write_text("400")  # how many servers say that a session is gone
+        assert "The server was restarted" in (await tools.call("pay")).text
         assert (await tools.call("pay")).text == "Paid."
+    assert noted("paid") == ["x"]
 
 
 # In a run
 
 
-def test_a_run_has_one_process_and_resumes_after_approval():
-    script = [Call("echo", {"name": 1}), Call("surroundings", {}), "Done."]
-    agent = bethink.Agent(ScriptedModel(script), [MCP(ROUGH, trust=True, approval=True)])
+def test_a_resume_takes_the_tools_in_any_order():
+    script = [Call("surroundings", {}), "Done."]
+    server = MCP(ROUGH, trust=True, approval=True)
+    agent = bethink.Agent(ScriptedModel(script), [server])
     waiting = agent.run("Look around")
-    assert (waiting.status, noted("calls"), len(pids())) == ("waiting", ['"echo"'], 1)
-    # The second process lists its tools backwards.
+    assert (waiting.status, noted("calls"), len(pids())) == ("waiting", [], 1)
+    server.close()  # the second process lists its tools backwards
     assert agent.resume(waiting.id, bethink.Decision.approve()).status == "done"
-    assert (noted("calls"), len(pids())) == (['"echo"', '"surroundings"'], 2)
+    assert (noted("calls"), len(pids())) == (['"surroundings"'], 2)
 
 
 def test_an_external_call_that_is_cut_off_stays_in_doubt():
@@ -203,9 +206,8 @@ async def test_a_server_that_cannot_start_again(caplog):
 
 async def test_an_error_in_the_block_comes_out_as_it_is():
     with pytest.raises(KeyError):
-        async with opened(MCP(ROUGH)) as tools:
+        async with opened(MCP(ROUGH)):
             raise KeyError
-    assert (await tools.call("echo")).error
     assert len(pids()) == 1
 
 

@@ -21,15 +21,15 @@ pytestmark = pytest.mark.anyio
 async def test_hints_count_only_when_trusted():
     def model_info(tools):
         chosen = (tools[name] for name in ("echo", "crash", "give"))
-        return [(tool.effect, tool.approval, tool.idempotent) for tool in chosen]
+        return [(tool.effect, tool.approval, tool.idempotent, tool.once) for tool in chosen]
 
     async with opened(MCP(ROUGH, approval=True)) as tools:
-        assert model_info(tools) == [("external", True, False)] * 3
+        assert model_info(tools) == [("external", True, False, None)] * 3
     async with opened(MCP(ROUGH, approval=True, trust=True)) as tools:
         assert model_info(tools) == [
-            ("read", False, False),
-            ("external", True, True),
-            ("external", True, False),
+            ("read", False, False, None),
+            ("external", True, True, False),
+            ("external", True, False, None),
         ]
 
 
@@ -52,7 +52,7 @@ async def test_arguments_are_checked_and_may_have_any_name():
 async def test_odd_tools_do_not_break_the_others(caplog):
     async with opened(MCP([*ROUGH, "odd"])) as tools:
         assert all(re.fullmatch(r"[A-Za-z_][\w-]{0,63}", name, re.ASCII) for name in tools)
-        plain = {"give", "hang", "crash", "crash_reading", "surroundings", "echo"}
+        plain = {"give", "hang", "crash", "crash_reading", "surroundings", "echo", "use", "purge"}
         reached = {(await tools.echo(name))[0]: name for name in tools.keys() - plain}
         assert await tools.echo("composed", a=1, b=2) == ["composed", {"a": 1, "b": 2}]
     assert reached.keys() == {
@@ -136,6 +136,10 @@ async def test_a_protocol_error_is_an_answer_and_an_unreadable_result_is_not():
         ("run", {"headers": KEY}, "not a command"),
         ("run", {"env": {"KEY": None}}, "KEY in env must be a string"),
         ("run", {"trust": ["echo"]}, "True or False"),
+        ("run", {"approval": lambda **_: True}, "True or False"),
+        ("run", {"approval": "all"}, "True or False"),
+        ("run", {"idle_timeout": -1}, "0 or more"),
+        ("run", {"max_idle": 0}, "above 0"),
         ("run", {"start_timeout": 0}, "above 0"),
     ],
 )

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from contextvars import Context
 from typing import IO, Any
 
 import anyio
@@ -36,19 +37,35 @@ class Session:
 
     def __init__(self, address: Command | Endpoint, start_timeout: float) -> None:
         self.is_usable = True
+        self.is_stateless = isinstance(address, Endpoint)  # until the server issues a session id
+        self.has_state = False
         self._address, self._start_timeout = address, start_timeout
         self._failure: str | None = None
         self._settled = asyncio.Event()
         # The SDK shields its clean-up from a scope's cancellation, but not from a task's.
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + start_timeout)
-        self.task = asyncio.create_task(self._live())
+        # An empty context, since the task outlives the run that started it.
+        self.task = asyncio.create_task(self._live(), context=Context())
+
+    @property
+    def is_ready(self) -> bool:
+        return self._settled.is_set() and not self._failure
 
     async def started(self) -> None:
         await self._settled.wait()
         if self._failure:
             raise SetupError(f"cannot use the MCP server {self._address}: {self._failure}")
 
+    async def check_alive(self) -> None:
+        """An HTTP session expires without notice. Every protocol version has this request."""
+        try:
+            async with asyncio.timeout(self._start_timeout):
+                await self.client.list_tools()
+        except Exception:
+            self.stop()
+
     def stop(self) -> None:
+        self.is_usable = False
         self._scope.cancel()
 
     async def _live(self) -> None:
@@ -82,12 +99,15 @@ class Session:
         relayed, incoming = anyio.create_memory_object_stream[_Item]()
         with relayed, incoming:
             async with (
-                streams_to(self._address, stderr) as (source, outgoing),
+                streams_to(self._address, stderr, self._on_session_id) as (source, outgoing),
                 anyio.create_task_group() as group,
             ):
                 group.start_soon(self._relay, source, relayed)
                 yield incoming, outgoing
                 group.cancel_scope.cancel()
+
+    def _on_session_id(self) -> None:
+        self.is_stateless = False
 
     async def _relay(self, source: AsyncIterator[_Item], sink: ObjectSendStream[_Item]) -> None:
         """The SDK tells of a server's exit only by failing a call, which is too late."""

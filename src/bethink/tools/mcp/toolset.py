@@ -1,8 +1,10 @@
 """`MCP`: a server's tools, as an agent's."""
 
 import logging
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -20,7 +22,7 @@ from bethink.tools.mcp.names import legal_names
 if TYPE_CHECKING:
     from mcp import types
 
-    from bethink.tools.mcp.connection import Connection
+_Caller = Callable[[str, dict[str, Json], bool], Awaitable[Observation]]
 
 log = logging.getLogger("bethink")
 
@@ -39,6 +41,8 @@ class MCP:
         only: The tools to offer, by the server's names for them.
         prefix: Put before the name of each tool.
         start_timeout: The seconds in which the server must start and list its tools.
+        idle_timeout: The seconds for which a conversation's connection stays open after a run.
+        max_idle: How many such connections to this server may be open.
     """
 
     def __init__(
@@ -53,14 +57,20 @@ class MCP:
         only: Iterable[str] | None = None,
         prefix: str = "",
         start_timeout: float = 60,
+        idle_timeout: float = 1800,
+        max_idle: int = 16,
     ) -> None:
         self._address = address_of(server, env, cwd, headers)
         if not (isinstance(trust, bool) and isinstance(approval, bool)):
             raise SetupError("trust and approval are True or False, for all of a server's tools")
         checks.positive(int | float, start_timeout=start_timeout)
+        checks.positive(int, max_idle=max_idle)
+        if not (isinstance(idle_timeout, int | float) and idle_timeout >= 0):
+            raise SetupError(f"idle_timeout must be 0 or more seconds, not {idle_timeout!r}")
         self._trust, self._approval, self._prefix = trust, approval, prefix
         self._only = None if only is None else {only} if isinstance(only, str) else set(only)
         self._start_timeout = start_timeout
+        self._idle_timeout, self._max_idle = idle_timeout, max_idle
         try:  # now, since it is slow enough to stall other runs if it is done on their loop
             from mcp import Client  # noqa: F401
         except ImportError as error:
@@ -74,6 +84,8 @@ class MCP:
         trust: bool = False,
         approval: bool = False,
         start_timeout: float = 60,
+        idle_timeout: float = 1800,
+        max_idle: int = 16,
     ) -> list[Self]:
         """The servers of an `mcpServers` JSON file. Their tools are named `SERVER__TOOL`."""
         file = Path(path).expanduser()
@@ -86,6 +98,8 @@ class MCP:
                     approval=approval,
                     prefix=f"{prefix}__",
                     start_timeout=start_timeout,
+                    idle_timeout=idle_timeout,
+                    max_idle=max_idle,
                 )
             except SetupError as error:
                 raise SetupError(f"{file}, server {name!r}: {error}") from error
@@ -95,15 +109,36 @@ class MCP:
     def __repr__(self) -> str:
         return f"MCP({str(self._address)!r})"
 
+    def close(self) -> None:
+        """Close its idle connections now. A later run connects again."""
+        from bethink.tools.mcp.pool import pool
+
+        pool().close_idle(self)
+
     @asynccontextmanager
     async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
-        """Connect, for as long as the block lasts. An agent does this once for each run."""
+        """Connect, or take up the connection that this conversation's last run left open."""
         from bethink.tools.mcp.connection import Connection
+        from bethink.tools.mcp.pool import pool
 
-        async with aclosing(Connection(self._address, self._start_timeout)) as connection:
-            yield self._tools({one.name: one for one in await connection.open()}, connection)
+        connections = pool()
+        create = partial(Connection, self._address, self._prefix, self._start_timeout)
+        connection = connections.acquire(self, conversation, create)
 
-    def _tools(self, listed: dict[str, "types.Tool"], connection: "Connection") -> list[Tool]:
+        async def call(name: str, args: dict[str, Json], reads: bool) -> Observation:
+            return await connections.run(connection.call(name, args, reads=reads))
+
+        try:
+            session = await connections.run(connection.open())
+            session_id = None if session.is_stateless else connection.session_id
+            tools = self._tools({one.name: one for one in session.tools}, call)
+            yield [replace(one, session=session_id) for one in tools]
+        finally:
+            await connections.release(
+                connection, self, conversation, self._idle_timeout, self._max_idle
+            )
+
+    def _tools(self, listed: dict[str, "types.Tool"], call: _Caller) -> list[Tool]:
         chosen = listed.keys() if self._only is None else self._only
         if missing := chosen - listed.keys():
             raise SetupError(
@@ -114,24 +149,26 @@ class MCP:
         # Sorted, because a resume needs the same list, and a server need not keep to one order.
         for original, name in legal_names(sorted(chosen), self._prefix).items():
             try:
-                tools.append(self._tool(name, listed[original], connection))
+                tools.append(self._tool(name, listed[original], call))
             except SetupError as error:
                 log.warning("the MCP tool %r is left out: %s", original, shorten(str(error), 200))
         return tools
 
-    def _tool(self, name: str, listed: "types.Tool", connection: "Connection") -> Tool:
+    def _tool(self, name: str, listed: "types.Tool", call: _Caller) -> Tool:
         hints = listed.annotations if self._trust else None
         reads = bool(hints and hints.read_only_hint)
+        idempotent = bool(hints and hints.idempotent_hint)
 
-        async def call(**args: Json) -> Observation:
-            return await connection.call(listed.name, args, reads=reads)
+        async def function(**args: Json) -> Observation:
+            return await call(listed.name, args, reads)
 
-        return tool(
-            call,
+        made = tool(
+            function,
             name=name,
             description=(listed.description or listed.title or "").strip(),
             schema={"name": name, "parameters": listed.input_schema},
             effect="read" if reads else "external",
             approval=self._approval and not reads,
-            idempotent=bool(hints and hints.idempotent_hint),
+            idempotent=idempotent,
         )
+        return replace(made, once=False if idempotent else None)

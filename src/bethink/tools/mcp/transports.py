@@ -1,6 +1,6 @@
 """The SDK's two transports, set up for an agent."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import IO, Any, TextIO, cast
 
@@ -27,19 +27,26 @@ class StatusError(httpx2.RequestError):
 
 
 @asynccontextmanager
-async def streams_to(address: Command | Endpoint, stderr: IO[bytes]) -> AsyncIterator[Any]:
+async def streams_to(
+    address: Command | Endpoint, stderr: IO[bytes], on_session_id: Callable[[], None]
+) -> AsyncIterator[Any]:
     if isinstance(address, Command):
         program, *args = address.words
         server = StdioServerParameters(command=program, args=args, env=address.env, cwd=address.cwd)
         async with stdio_client(server, cast(TextIO, stderr)) as streams:
             yield streams
         return
+
+    async def notice_session(response: httpx2.Response) -> None:
+        if "mcp-session-id" in response.headers:
+            on_session_id()
+
     async with (
         httpx2.AsyncClient(
             headers=address.headers,
             timeout=_TIMEOUT,
             limits=_LIMITS,
-            event_hooks={"response": [_raise_for_status]},
+            event_hooks={"response": [_raise_for_status, notice_session]},
         ) as http,
         streamable_http_client(
             address.url,
