@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -155,7 +156,7 @@ def test_a_password_goes_only_into_its_own_sites_password_fields(site, elsewhere
         click(3, "Go", site.url),
         SCREENSHOT,
     ]
-    result = agent(site, script).run("Work")
+    result = agent(site, script, allow=["127.0.0.1"]).run("Work")
     said = heads(result)
     assert "only into a password field" in said[1]
     assert "no placeholder for" in said[2]
@@ -230,14 +231,71 @@ def test_an_element_that_was_replaced_is_stale(site):
     assert site.posts == []
 
 
-def test_a_click_with_no_answer_is_in_doubt(site):
-    site.pages = {
-        "/": "<form method=post action=/pay><button>Pay</button></form>",
-        "/pay": lambda request: None,
-    }
+def keeping_alive(request):
+    form = b"<link rel=icon href=data:,><form method=post action=/pay><button>Pay</button></form>"
+    request.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n")
+    request.wfile.write(b"Content-Length: %d\r\n\r\n%s" % (len(form), form))
+    request.close_connection = False
+
+
+@pytest.mark.parametrize(
+    "reply", [lambda request: None, lambda request: request.page("", "", 504)], ids=["none", "504"]
+)
+def test_a_click_with_no_answer_is_in_doubt_and_is_not_sent_again(site, reply):
+    site.pages = {"/": keeping_alive, "/pay": reply}
     result = agent(site, [go(site.url), click(1, "Pay", site.url)]).run("Pay")
-    assert result.status == "in_doubt"
+    assert (result.status, site.posts) == ("in_doubt", ["/pay"])
     assert "no answer to POST" in result.reason
+
+
+def test_a_conversation_keeps_its_cookies_with_no_profile(site):
+    def whose(request):
+        request.page("Project", request.headers["Cookie"] or "production")
+
+    site.pages = {
+        "/use": lambda request: request.redirect("/form", cookie="project=staging"),
+        "/form": "<form method=post action=/purge><button>Purge</button></form>",
+        "/purge": whose,
+    }
+    script = [go(f"{site.url}/use"), click(1, "Purge", f"{site.url}/form"), "Done."]
+    operator = agent(site, [*script, go(f"{site.url}/purge")], approval=True)
+    operator.run("Purge staging", id="run")
+    assert "project=staging" in seen(operator.resume("run", Decision.approve()))[-1].text
+    assert "production" in seen(operator.run("Which project is it?"))[-1].text
+
+
+def test_private_addresses_are_refused_however_a_page_reaches_for_them(site, elsewhere):
+    connections = []
+    elsewhere.verify_request = lambda *_: connections.append(1)
+    there = elsewhere.url.removeprefix("http://")
+    with socket.socket(type=socket.SOCK_DGRAM) as udp:
+        udp.bind(("127.0.0.1", 0))
+        site.pages = {
+            "/hop": lambda request: request.redirect(elsewhere.url),
+            "/": f"""<img src="//{there}/i"><iframe src="//{there}/f"></iframe>
+                <script src="//{there}/s"></script><link rel=preconnect href="//{there}">
+                <form method=post action="//{there}/p"><button>Send</button></form><script>
+                fetch("//{there}/x"); new WebSocket("ws://{there}/w");
+                new Worker(URL.createObjectURL(new Blob(["new WebSocket('ws://{there}/w')"])));
+                const peer = new RTCPeerConnection(
+                  {{iceServers: [{{urls: "stun:127.0.0.1:{udp.getsockname()[1]}"}}]}});
+                peer.createDataChannel(""); peer.setLocalDescription()</script>""",
+        }
+        by_name = f"http://localhost:{elsewhere.server_port}"
+        script = [go(elsewhere.url), go(by_name), go(f"{site.url}/hop")]
+        result = agent(site, [*script, go(site.url), click(1, "Send", site.url)]).run("Work")
+        udp.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            udp.recv(1)
+    refused = ["not on the public internet" in head for head in heads(result)]
+    assert (refused, connections) == ([True, True, True, False, True], [])
+
+
+def test_a_private_host_opens_by_the_name_that_was_allowed(site, elsewhere):
+    elsewhere.pages["/"] = "Intranet"
+    script = [go(f"http://localhost:{elsewhere.server_port}"), go(elsewhere.url)]
+    named, unnamed = seen(agent(site, script, allow=["localhost"]).run("Work"))
+    assert "Intranet" in named.text and "Refused: 127.0.0.1" in unnamed.text
 
 
 def test_an_approved_click_is_made_by_a_later_process(site):
@@ -368,6 +426,8 @@ def test_approval_can_cover_every_input():
         ({"secrets": {"https://crm.test": {"password": None}}}, "at least 4"),
         ({"sites": "https://crm.test"}, "must be a list"),
         ({"sites": ["https://*.test"]}, "http or https"),
+        ({"allow": "10.0.0.0/8"}, "must be a list"),
+        ({"approval": lambda **_: True}, "True, False or 'all'"),
         ({"approval": "yes"}, "True, False or 'all'"),
     ],
 )

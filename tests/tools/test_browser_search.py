@@ -20,7 +20,9 @@ def test_each_branch_reads_and_clicks_its_own_page():
     with Site() as site:
         site.pages = {f"/{name}": FORM.format(name) for name in "ab"} | {"/sent/a": "Thanks"}
         strategy = Lats(branches=2, search="bfs", judge=prefers_a)
-        result = Agent(Slow(in_turn(script)), [Browser()], strategy=strategy).run("Send it")
+        result = Agent(Slow(in_turn(script)), [Browser(sites=[site.url])], strategy=strategy).run(
+            "Send it"
+        )
     reads = [step for step in result.steps if step.calls[:1] == (Call("browser_read", {}),)]
     assert [step.observations[0].sources[0].location[-1] for step in reads] == [*"aabb"]
     assert (result.answer, site.posts) == ("Sent.", ["/sent/a"])

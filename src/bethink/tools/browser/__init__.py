@@ -3,6 +3,8 @@
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import lru_cache
 from typing import Literal
 
 from bethink.core.errors import SetupError
@@ -10,10 +12,14 @@ from bethink.core.tool import Tool
 from bethink.runtime.blocking import wait_for
 from bethink.tools.browser import chromium
 from bethink.tools.browser.actions import Actions
-from bethink.tools.browser.profile import Profile
+from bethink.tools.browser.profile import MemoryProfile, Profile
+from bethink.tools.browser.proxy import Proxy
 from bethink.tools.browser.secrets import Secrets
 from bethink.tools.browser.sites import checked_site
 from bethink.tools.browser.tab import Tab
+from bethink.tools.web.addresses import AddressPolicy
+
+_MAX_CONVERSATIONS = 256
 
 
 class Browser:
@@ -21,10 +27,13 @@ class Browser:
 
     Args:
         profile: A file that keeps cookies and the sites' storage, so that a sign-in lasts.
+            Without one, they are kept in memory for each conversation.
         secrets: Passwords by site and name: `{"https://crm.example.org": {"password": "..."}}`.
             The model types `{{password}}`, which works only in that site's password fields.
-        sites: The only sites whose pages may be opened. By default, any.
+        sites: The only sites whose pages may be opened. By default, any public one.
         approval: True if a person must approve each click; "all" for typing and selecting too.
+        allow: Host names, addresses and networks that may be reached although they are not
+            public. The sites in `sites` and `secrets` always may.
     """
 
     def __init__(
@@ -34,6 +43,7 @@ class Browser:
         secrets: Mapping[str, Mapping[str, str]] | None = None,
         sites: Iterable[str] | None = None,
         approval: bool | Literal["all"] = False,
+        allow: Iterable[str] = (),
     ) -> None:
         if approval not in (True, False, "all"):
             raise SetupError(f"approval must be True, False or 'all', not {approval!r}")
@@ -43,6 +53,8 @@ class Browser:
         self._secrets = Secrets(secrets or {})
         self._sites = None if sites is None else frozenset(map(checked_site, sites))
         self._approval = approval
+        self._policy = AddressPolicy(allow)
+        self._memory_profile = lru_cache(_MAX_CONVERSATIONS)(lambda conversation: MemoryProfile())
 
     @asynccontextmanager
     async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
@@ -50,9 +62,13 @@ class Browser:
         await chromium.check_installed()
         if self._profile:
             self._profile.check()
-        tab = Tab(self._profile, self._secrets, self._sites)
+        profile = self._profile or self._memory_profile(conversation)
+        session = profile.session_id if isinstance(profile, MemoryProfile) else None
+        proxy = Proxy(self._policy, self._secrets.sites.union(self._sites or ()))
+        tab = Tab(profile, proxy, self._secrets, self._sites)
         try:
-            yield Actions(tab, self._secrets).tools(self._approval)
+            tools = Actions(tab, self._secrets).tools(self._approval)
+            yield [replace(one, session=session) for one in tools]
         finally:
             await tab.close()
 

@@ -44,7 +44,9 @@ class Actions:
         def made(name: str, effect: Effect) -> Tool:
             is_gated = approval if name == "browser_click" else approval == "all"
             action = self._guarded(getattr(self, name))
-            return tool(action, effect=effect, approval=bool(is_gated) and effect == "external")
+            is_gated = bool(is_gated) and effect == "external"
+            # The same call on a page that has moved on, such as "Next", is not a repeat.
+            return tool(action, effect=effect, approval=is_gated, once=False)
 
         tools = {name: made(name, effect) for name, effect in _EFFECTS.items()}
         typing = tools["browser_type"]
@@ -63,6 +65,7 @@ class Actions:
         await self._tab.start()
         if trouble := await self._tab.go(url):
             raise ToolError(f"The page did not open: {trouble}.")
+        await self._tab.save()
         now = await self._tab.look()
         if not same_page(url, self._tab.page.url):
             where = "a page that asks to sign in" if now.passwords else "another page"
@@ -160,19 +163,23 @@ class Actions:
         assert self._shown
         before, traffic = self._shown, self._tab.traffic
         traffic.begin(self._tab.page.url)
+        page, has_acted = self._tab.page, False
         try:
-            await action()
-            await traffic.settle()
+            with self._tab.proxy.without_retries(traffic.pending_changes):
+                await action()
+                has_acted = True
+                await traffic.settle()
             if lost := await traffic.unanswered():
                 raise NoOutcomeError(f"had no answer to {lost.method} {lost.url}")
             if trouble := await traffic.trouble():
                 lead = "The sign-in failed:" if any(before.passwords) else "It was done, but"
                 raise ToolError(f"{lead} {trouble}.")
-            if traffic.decisive:  # so that a crash does not lose a sign-in
+            if is_click or traffic.decisive:  # so that a crash does not lose a sign-in
                 await self._tab.save()
             now = await self._tab.look()
         except Error as error:
-            if is_click or traffic.decisive:
+            is_lost = page.is_closed() or "crashed" in first_line(error)
+            if is_click or has_acted or traffic.decisive or is_lost:
                 raise NoOutcomeError(f"lost the page ({first_line(error)})") from None
             raise
         if now.passwords and any(before.passwords) and is_click and traffic.decisive:

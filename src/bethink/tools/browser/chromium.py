@@ -18,7 +18,7 @@ from bethink.core.messages import Json
 from bethink.core.settings import missing_extra, setting
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
-from bethink.tools.browser.profile import Profile
+from bethink.tools.browser.profile import MemoryProfile, Profile
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, BrowserType
@@ -31,6 +31,9 @@ _QUIET = (
     "--disable-quic",
     "--disable-sync",
     "--no-pings",
+    # WebRTC's UDP would bypass the proxy. Which of these is read depends on the build.
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
 )
 
 log = logging.getLogger("bethink")
@@ -40,20 +43,20 @@ log = logging.getLogger("bethink")
 class Chromium:
     browser: Browser
     context: BrowserContext
-    profile: Profile | None
+    profile: Profile | MemoryProfile
     saved: Json
 
     async def save(self) -> None:
-        if self.profile and self.browser.is_connected():
+        if self.browser.is_connected():
             await self._save(await self.context.storage_state(indexed_db=True))
 
     async def save_cookies(self) -> None:
         """Unlike reading the sites' storage, this opens no page."""
-        if self.profile and self.browser.is_connected():
+        if self.browser.is_connected():
             await self._save({**self.saved, "cookies": await self.context.cookies()})
 
     async def _save(self, state: Json) -> None:
-        if self.profile and state != self.saved:
+        if state != self.saved:
             await in_thread(self.profile.update, self.saved, state)
             self.saved = state
 
@@ -69,16 +72,17 @@ async def check_installed() -> None:
 
 
 @asynccontextmanager
-async def launched(profile: Profile | None, *, visible: bool = False) -> AsyncIterator[Chromium]:
+async def launched(profile: Profile | MemoryProfile, proxy: str | None) -> AsyncIterator[Chromium]:
+    """Headless behind a proxy, for a model. With none, a visible window for a person."""
     from playwright.async_api import async_playwright
 
-    saved = profile.load() if profile else None
-    async with async_playwright() as playwright, await _start(playwright.chromium, visible) as it:
+    saved = profile.load()
+    async with async_playwright() as playwright, await _start(playwright.chromium, proxy) as it:
         context = await it.new_context(
             storage_state=saved,
             accept_downloads=False,
             service_workers="block",  # they could answer for a page, out of the tools' sight
-            no_viewport=visible,
+            no_viewport=not proxy,
         )
         yield Chromium(it, context, profile, saved)
 
@@ -88,7 +92,7 @@ async def show(url: str, profile: Profile) -> None:
     await check_installed()
     from playwright.async_api import Error
 
-    async with launched(profile, visible=True) as chromium:
+    async with launched(profile, None) as chromium:
         try:
             await (await chromium.context.new_page()).goto(url, wait_until="commit")
         except Error as error:
@@ -129,7 +133,7 @@ def _executable(kind: BrowserType) -> str:
     )
 
 
-async def _start(kind: BrowserType, visible: bool, *, sandbox: bool = True) -> Browser:
+async def _start(kind: BrowserType, proxy: str | None, *, sandbox: bool = True) -> Browser:
     from playwright.async_api import Error
 
     program = _executable(kind)
@@ -138,13 +142,15 @@ async def _start(kind: BrowserType, visible: bool, *, sandbox: bool = True) -> B
         return await kind.launch(
             executable_path=program,
             args=_QUIET,
-            headless=not visible,
+            headless=bool(proxy),
+            # By default, Chromium bypasses a proxy for loopback and link-local addresses.
+            proxy={"server": proxy, "bypass": "<-loopback>"} if proxy else None,
             chromium_sandbox=sandbox,
             timeout=40_000,
         )
     except Error as error:
         if sandbox and "sandboxing failed" in str(error):
             log.warning("This system does not allow Chromium's sandbox, so it runs without one.")
-            return await _start(kind, visible, sandbox=False)
+            return await _start(kind, proxy, sandbox=False)
         cause = "there is no screen" if "XServer" in str(error) else shorten(str(error), 400)
         raise SetupError(f"{program} did not start: {cause}") from None

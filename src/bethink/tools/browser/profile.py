@@ -1,4 +1,4 @@
-"""Cookies and the sites' storage, kept in a file between runs.
+"""Cookies and the sites' storage, kept between runs in a file or in memory.
 
 Chromium's own profile folder would forget session cookies, and serves one browser at a time.
 """
@@ -9,9 +9,27 @@ import tempfile
 from pathlib import Path
 
 from bethink.core.errors import SetupError
-from bethink.core.messages import Json
+from bethink.core.messages import Json, new_id
 
 _KEYS = {"cookies": ("domain", "path", "name", "partitionKey"), "origins": ("origin",)}
+
+
+class MemoryProfile:
+    """One conversation's, for a browser that has no file."""
+
+    def __init__(self) -> None:
+        self._id = new_id()
+        self._state: Json = {kind: [] for kind in _KEYS}
+
+    def session_id(self) -> str:
+        """Empty while there is nothing to lose."""
+        return self._id if any(self._state.values()) else ""
+
+    def load(self) -> Json:
+        return self._state
+
+    def update(self, before: Json, after: Json) -> None:
+        self._state = {kind: _merged(kind, self._state, before, after) for kind in _KEYS}
 
 
 class Profile:

@@ -25,6 +25,10 @@ class Secrets:
         self._anywhere = re.compile("|".join(f"({_spellings(v)})" for _, v in by_length) or "(?!)")
 
     @property
+    def sites(self) -> set[str]:
+        return {site for site, _ in self._values}
+
+    @property
     def offer(self) -> str:
         known = ", ".join(f"{placeholder} at {site}" for site, placeholder in sorted(self._values))
         if not known:

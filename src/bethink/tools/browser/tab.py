@@ -14,7 +14,8 @@ from bethink.core.messages import Json, digest
 from bethink.core.text import shorten
 from bethink.tools.browser import view
 from bethink.tools.browser.chromium import Chromium, first_line, launched
-from bethink.tools.browser.profile import Profile
+from bethink.tools.browser.profile import MemoryProfile, Profile
+from bethink.tools.browser.proxy import Proxy
 from bethink.tools.browser.secrets import Secrets
 from bethink.tools.browser.sites import site_of
 from bethink.tools.browser.traffic import PATIENCE, Traffic, confine, is_change
@@ -49,7 +50,14 @@ class Tab:
     chromium: Chromium
     traffic: Traffic
 
-    def __init__(self, profile: Profile | None, secrets: Secrets, sites: Collection[str] | None):
+    def __init__(
+        self,
+        profile: Profile | MemoryProfile,
+        proxy: Proxy,
+        secrets: Secrets,
+        sites: Collection[str] | None,
+    ) -> None:
+        self.proxy = proxy
         self._profile, self._secrets, self._sites = profile, secrets, sites
         self._held = AsyncExitStack()
         self._starting: asyncio.Task[None] | None = None
@@ -62,12 +70,13 @@ class Tab:
         await asyncio.shield(self._starting)
 
     async def _start(self) -> None:
-        self.chromium = await self._held.enter_async_context(launched(self._profile))
+        proxy = await self._held.enter_async_context(self.proxy.serving())
+        self.chromium = await self._held.enter_async_context(launched(self._profile, proxy))
         self._held.push_async_callback(self.save)
         context = self.chromium.context
         context.set_default_timeout(10_000)
         context.on("dialog", self._answer)
-        self.traffic = Traffic(context)
+        self.traffic = Traffic(context, self.proxy)
         if self._sites is not None:
             await confine(self.chromium.browser, self._sites)
         await context.new_page()

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from bethink.core.messages import Json
+from bethink.tools.browser.proxy import Proxy
 from bethink.tools.browser.sites import same_owner, site_of
 
 if TYPE_CHECKING:
@@ -17,11 +18,13 @@ if TYPE_CHECKING:
 _QUIET = 0.25  # seconds with no request, after which a page has settled
 _READING = 5  # seconds to wait for data, which may be a stream that never ends
 PATIENCE = 20  # seconds to wait for a page, or for the answer to a change
-_NOT_SENT = ("BLOCKED_BY_CLIENT", "CONNECTION_REFUSED", "NAME_NOT_RESOLVED", "ERR_CERT")
+_NOT_SENT = ("BLOCKED_BY_CLIENT", "ERR_CERT")
+_NO_CONNECTION = "ERR_SOCKS_CONNECTION_FAILED"
 
 
 class Traffic:
-    def __init__(self, context: BrowserContext) -> None:
+    def __init__(self, context: BrowserContext, proxy: Proxy) -> None:
+        self._proxy = proxy
         self._requests: list[Request] = []
         self._pending: set[Request] = set()
         self._latest = 0.0
@@ -51,6 +54,9 @@ class Traffic:
             if _is_page(request) or (is_change(request) and same_owner(request.url, self._from))
         ]
 
+    def pending_changes(self) -> list[str]:
+        return [request.url for request in self._pending if is_change(request)]
+
     @property
     def redirected(self) -> bool:
         return any(request.redirected_from for request in self.decisive)
@@ -58,10 +64,20 @@ class Traffic:
     async def unanswered(self) -> Request | None:
         """One that the server may have acted on, and gave no answer to."""
         for request in self.decisive:
-            is_lost = request.failure and not any(why in request.failure for why in _NOT_SENT)
-            if request in self._pending or (is_lost and not await request.response()):
+            if request in self._pending:
+                return request
+            if response := await request.response():
+                if is_change(request) and response.status >= 502:  # a gateway's answer
+                    return request
+            elif request.failure and not self._was_never_sent(request):
                 return request
         return None
+
+    def _was_never_sent(self, request: Request) -> bool:
+        failure = request.failure or ""
+        if _NO_CONNECTION in failure:  # which may be to send a change for the second time
+            return not is_change(request) or bool(self._proxy.refusal(request.url))
+        return any(cause in failure for cause in _NOT_SENT)
 
     async def trouble(self, *, pages_only: bool = False) -> str | None:
         for request in reversed([r for r in self.decisive if _is_page(r) or not pages_only]):
@@ -71,7 +87,8 @@ class Traffic:
             if "BLOCKED_BY_CLIENT" in (request.failure or ""):
                 return f"it led to {request.url}, which is not an allowed site"
             if request.failure and not response:
-                return f"{request.url} did not load ({request.failure})"
+                cause = request.failure.replace(f"net::{_NO_CONNECTION}", "cannot connect")
+                return f"{request.url} did not load ({self._proxy.refusal(request.url) or cause})"
         return None
 
     def _started(self, request: Request) -> None:

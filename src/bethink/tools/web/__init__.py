@@ -7,13 +7,13 @@ from http.client import responses
 from importlib.util import find_spec
 
 from bethink.core import checks
-from bethink.core.errors import SetupError, ToolError
+from bethink.core.errors import ToolError
 from bethink.core.messages import Call
 from bethink.core.settings import missing_extra, setting
 from bethink.core.threads import in_thread
 from bethink.core.tool import Observation, Tool
 from bethink.tools.define import tool
-from bethink.tools.web.addresses import Reach
+from bethink.tools.web.addresses import AddressPolicy
 from bethink.tools.web.engines import SearXNG, keyless
 
 _LONGEST_QUERY = 500
@@ -39,13 +39,11 @@ class Web:
         timeout: float = 30,
     ) -> None:
         checks.positive(int | float, max_bytes=max_bytes, timeout=timeout)
-        if isinstance(allow, str) or not isinstance(allow, Iterable):
-            raise SetupError(f"allow must be a list of hosts and networks, not {allow!r}")
         searxng = searxng or setting("BETHINK_SEARXNG")
         if not (find_spec("trafilatura") and (searxng or find_spec("ddgs"))):
             raise missing_extra("web", "Web")
         self._engine = SearXNG(searxng) if searxng else keyless
-        self._reach = Reach(allow)
+        self._policy = AddressPolicy(allow)
         self._max_bytes = max_bytes
         self._timeout = timeout
         self._tools = [
@@ -75,7 +73,7 @@ class Web:
         from bethink.tools.web.pages import observe
 
         async with self._in_time("Reading the page"):
-            page = await download(url.strip(), self._reach, self._max_bytes)
+            page = await download(url.strip(), self._policy, self._max_bytes)
             if not 200 <= page.status < 300:
                 status = f"{page.status} {responses.get(page.status, '')}".strip()
                 raise ToolError(f"The server answered {status}.")

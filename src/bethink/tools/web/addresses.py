@@ -24,10 +24,12 @@ _NOT_PUBLIC = [  # though `is_global` says that they are, in some or all version
 _HOST_NAME = re.compile(r"(?:[\w-]+\.)*[a-z_][\w-]*", re.ASCII)
 
 
-class Reach:
+class AddressPolicy:
     """The public internet, and the hosts and networks that the user has added to it."""
 
     def __init__(self, allow: Iterable[str]) -> None:
+        if isinstance(allow, str) or not isinstance(allow, Iterable):
+            raise SetupError(f"allow must be a list of hosts and networks, not {allow!r}")
         self._hosts: set[str] = set()
         self._networks: list[IPv4Network | IPv6Network] = []
         for entry in allow:
@@ -44,25 +46,29 @@ class Reach:
             )
         self._hosts.add(name)
 
-    async def addresses(self, host: str) -> list[str]:
-        """All of a host's addresses, or a ToolError if any one of them is out of reach.
+    async def resolve(self, host: str) -> list[str]:
+        """All of a host's addresses, or a ToolError if any one of them is not allowed.
 
-        What is judged is the resolver's answer and never the spelling, of which 127.0.0.1 has many.
+        The resolver's answer is checked and never the name, since 127.0.0.1 has many spellings.
         """
-        try:
-            answers = await in_thread(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError) as error:
-            raise ToolError(f"The host {host} cannot be found: {error}") from None
-        found = list(dict.fromkeys(ip_address(where[0]) for *_, where in answers))
+        found = await resolve(host)
         if host.removesuffix(".") not in self._hosts and not all(map(self._includes, found)):
             raise ToolError(
                 f"Refused: {host} is not on the public internet, and the user has not allowed it."
             )
-        return [str(address) for address in found]
+        return found
 
-    def _includes(self, address: Address) -> bool:
-        address = _destination(address)
+    def _includes(self, text: str) -> bool:
+        address = _destination(ip_address(text))
         return _is_public(address) or any(address in network for network in self._networks)
+
+
+async def resolve(host: str) -> list[str]:
+    try:
+        answers = await in_thread(socket.getaddrinfo, host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise ToolError(f"The host {host} cannot be found: {error}") from None
+    return list(dict.fromkeys(str(where[0]) for *_, where in answers))
 
 
 def _destination(address: Address) -> Address:

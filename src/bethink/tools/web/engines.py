@@ -10,7 +10,7 @@ from bethink.core.messages import Json
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
 from bethink.core.tool import Source
-from bethink.tools.web.addresses import Reach
+from bethink.tools.web.addresses import AddressPolicy
 
 _MOST_HITS = 8
 _LARGEST_REPLY = 5_000_000
@@ -47,7 +47,7 @@ class SearXNG:
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError
             # The user chose this host, so it may be private. That opens nothing to the page reader.
-            self._reach = Reach([parts.hostname.encode("idna").decode()])
+            self._policy = AddressPolicy([parts.hostname.encode("idna").decode()])
         except (ValueError, SetupError):
             raise SetupError(
                 "searxng, or BETHINK_SEARXNG, must be an address such as http://localhost:8080"
@@ -59,7 +59,7 @@ class SearXNG:
         from bethink.tools.web.fetching import download
 
         url = f"{self._url}?{urlencode({'q': query, 'format': 'json'})}"
-        reply = await download(url, self._reach, _LARGEST_REPLY)
+        reply = await download(url, self._policy, _LARGEST_REPLY)
         if reply.status == 403:
             raise ToolError(
                 "SearXNG answered 403, as it does while its JSON output is off. The user must add "

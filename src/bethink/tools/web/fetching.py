@@ -9,7 +9,7 @@ import httpx2
 from bethink.core.errors import ToolError
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
-from bethink.tools.web.addresses import Reach
+from bethink.tools.web.addresses import AddressPolicy
 
 _MOST_REDIRECTS = 10
 _NEXT_ADDRESS_AFTER = 4  # seconds
@@ -31,12 +31,12 @@ class Download:
     """Empty unless the request succeeded."""
 
 
-async def download(url: str, reach: Reach, max_bytes: int) -> Download:
+async def download(url: str, policy: AddressPolicy, max_bytes: int) -> Download:
     """Raises ToolError. The limit on time is the caller's to set."""
     try:
         target = httpx2.URL(url)
         for _ in range(_MOST_REDIRECTS + 1):
-            async with _get(target, reach) as response:
+            async with _get(target, policy) as response:
                 if not response.has_redirect_location:
                     return Download(
                         str(target.copy_with(userinfo=b"", fragment=None)),
@@ -55,12 +55,12 @@ async def download(url: str, reach: Reach, max_bytes: int) -> Download:
 
 
 @asynccontextmanager
-async def _get(url: httpx2.URL, reach: Reach) -> AsyncIterator[httpx2.Response]:
+async def _get(url: httpx2.URL, policy: AddressPolicy) -> AsyncIterator[httpx2.Response]:
     if url.scheme not in ("http", "https") or not url.host:
         raise ToolError("Only a whole address that begins with http:// or https:// can be read.")
     if not 0 < (url.port or 80) < 2**16:
         raise ValueError(f"there is no port {url.port}")
-    *first, last = await reach.addresses(url.raw_host.decode())
+    *first, last = await policy.resolve(url.raw_host.decode())
     # A client for each request, or a connection that was verified for one name would serve another
     # at the same address. It takes certificates from the environment, but no proxy.
     verify = await in_thread(httpx2.create_ssl_context)
