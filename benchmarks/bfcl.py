@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent
+from bethink.benchmarks.bfcl import running
+from bethink.benchmarks.bfcl.cases import read_cases
 from bethink.evals import compare, runner
-from bethink.evals.benchmarks.bfcl import running
-from bethink.evals.benchmarks.bfcl.cases import read_cases
 from bethink.models.local.model import DEFAULT, LocalModel
 from bethink.runtime.blocking import wait_for
 

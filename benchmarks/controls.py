@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean
 
 from bethink import Agent, Reflexion
-from bethink.evals.benchmarks import alfworld, game24
+from bethink.benchmarks import alfworld, game24
 from bethink.evals.intervals import difference, share
 from bethink.events import Tried
 from bethink.testing import ScriptedModel

@@ -15,10 +15,10 @@ from pathlib import Path
 from statistics import fmean
 
 from bethink import Agent, LocalModel, Store
+from bethink.benchmarks import game24
 from bethink.core.events import Replied
 from bethink.core.model import Completion
 from bethink.evals import runner
-from bethink.evals.benchmarks import game24
 from bethink.evals.grading import Suite
 from bethink.evals.intervals import mean, share
 from bethink.runtime.blocking import wait_for

@@ -11,8 +11,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent, Documents, Example
+from bethink.benchmarks import hotpotqa
 from bethink.evals import runner
-from bethink.evals.benchmarks import hotpotqa
 from bethink.evals.grading import Suite
 from bethink.runtime.blocking import wait_for
 from bethink.strategies import primer

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from bethink import Agent, Documents, LocalModel
-from bethink.evals.benchmarks import hotpotqa
+from bethink.benchmarks import hotpotqa
 from bethink.evals.intervals import mean
 
 QUESTIONS = 10

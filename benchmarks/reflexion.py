@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent, LocalModel, Reflexion, Sandbox
+from bethink.benchmarks import alfworld, code
 from bethink.evals import compare, runner
-from bethink.evals.benchmarks import alfworld, code
 from bethink.evals.intervals import difference
 from bethink.runtime.blocking import wait_for
 

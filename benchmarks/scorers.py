@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from bethink import Sandbox
-from bethink.evals.benchmarks import code, fever, hotpotqa
+from bethink.benchmarks import code, fever, hotpotqa
 from bethink.evals.records import read_records
 
 

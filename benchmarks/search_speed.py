@@ -16,7 +16,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent, LocalModel, OpenAIModel, TreeOfThoughts, Value
-from bethink.evals.benchmarks import game24
+from bethink.benchmarks import game24
 from bethink.evals.intervals import mean
 from bethink.models.local.engine import Engine
 

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from functools import partial
 
 from bethink import Agent
-from bethink.evals.benchmarks import alfworld
+from bethink.benchmarks import alfworld
 from common import Teacher, bethink, demonstrate, folders
 
 DEVICES = {"clean": "sinkbasin", "heat": "microwave", "cool": "fridge"}

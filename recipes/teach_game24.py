@@ -12,8 +12,8 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from bethink import Agent, Store
+from bethink.benchmarks import game24
 from bethink.evals import load
-from bethink.evals.benchmarks import game24
 from bethink.evals.grading import Suite
 from bethink.events import Replied
 from common import Teacher, bethink, demonstrate, folders
@@ -26,7 +26,7 @@ def main():
     data, folder = folders()
     puzzles, store, labels = data / "tot/game24.csv", folder / "runs.db", folder / "labels.jsonl"
     if not labels.exists():
-        whole = replace(game24.tree(False, game24.TO_TEACH), beam=1000, expansions=None)
+        whole = replace(game24.tree(False, game24.FINE_TUNED_JUDGE), beam=1000, expansions=None)
         agent = Agent(Teacher(lambda prompt: "yes"), strategy=whole, store=store)
         others = [case for case in game24.cases(puzzles) if int(case.id) not in TEST]
         demonstrate(agent, Suite.scored("game24", others, game24.SCORES))

@@ -12,10 +12,9 @@ import re
 from functools import partial
 
 from bethink import Agent, Documents
-from bethink.core.text import normal_answer
+from bethink.benchmarks import hotpotqa
 from bethink.core.words import unqualified
 from bethink.evals import Case
-from bethink.evals.benchmarks import hotpotqa
 from bethink.evals.grading import Suite
 from bethink.evals.records import read_records
 from common import Teacher, bethink, demonstrate, folders
@@ -54,7 +53,9 @@ def reply(labels, prompt):
     answer, facts = labels[question]["answer"], labels[question]["supporting_facts"]
     pages = [message.text for message in prompt.messages if message.role == "tool"]
     said = [message.text for message in prompt.messages if message.role == "assistant"]
-    is_shown = answer in ("yes", "no") or normal_answer(answer) in normal_answer(" ".join(pages))
+    is_shown = answer in ("yes", "no") or hotpotqa.normalize(answer) in hotpotqa.normalize(
+        " ".join(pages)
+    )
     if is_shown and pages:
         return f"Thought: {question}\nAnswer: {answer}"
     titles = {unqualified(title) for title, _ in facts}

@@ -15,9 +15,9 @@ from pathlib import Path
 from aiohttp import web
 
 from bethink import Agent, Context, Documents
+from bethink.benchmarks import hotpotqa
 from bethink.core.model import ModelInfo
 from bethink.evals.answers import holds
-from bethink.evals.benchmarks import hotpotqa
 from bethink.evals.intervals import mean, share
 from bethink.models.local import engine, model
 from bethink.models.local.files import find_gguf

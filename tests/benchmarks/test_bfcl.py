@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from bethink import Agent
+from bethink.benchmarks.bfcl.cases import Case, read_cases
+from bethink.benchmarks.bfcl.grading import is_right
+from bethink.benchmarks.bfcl.running import suite
 from bethink.core.errors import ModelError, SetupError
 from bethink.core.messages import Call
 from bethink.evals import runner
-from bethink.evals.benchmarks.bfcl.cases import Case, read_cases
-from bethink.evals.benchmarks.bfcl.grading import is_right
-from bethink.evals.benchmarks.bfcl.running import suite
 from bethink.evals.intervals import difference
 from bethink.runtime.blocking import wait_for
 from bethink.testing import ScriptedModel

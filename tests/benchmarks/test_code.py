@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bethink import Agent, Reflexion, Sandbox, SetupError, UnitTests
-from bethink.evals.benchmarks import code
+from bethink.benchmarks import code
 from bethink.events import Tried
 from bethink.testing import ScriptedModel
 from cli.test_cli import as_json

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bethink import Agent, SetupError
-from bethink.evals.benchmarks import crosswords, game24, writing
+from bethink.benchmarks import crosswords, game24, writing
 from bethink.testing import ScriptedModel
 from cli.test_cli import as_json, bethink
 from searching import is_judging

@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from bethink import SetupError
-from bethink.evals.benchmarks import webshop
-from bethink.evals.benchmarks.webshop import reward
-from bethink.evals.benchmarks.webshop.catalogue import Catalogue
-from bethink.evals.benchmarks.webshop.shop import Shop
+from bethink.benchmarks import webshop
+from bethink.benchmarks.webshop import reward
+from bethink.benchmarks.webshop.catalogue import Catalogue
+from bethink.benchmarks.webshop.shop import Shop
 from cli.test_cli import as_json
 from loopback import call
 
@@ -48,7 +48,7 @@ def write(name, value):
 
 @pytest.fixture
 def catalogue():
-    return Catalogue(write("items_shuffle.json", ITEMS))
+    return Catalogue(write("items_shuffle.json", ITEMS), Path("cache"))
 
 
 def test_the_pages(catalogue):
@@ -68,14 +68,14 @@ def test_the_pages(catalogue):
 
 
 def test_a_small_model_can_only_go_forward(catalogue):
-    shop = Shop(catalogue, lambda *_: 1, terse=True)
+    shop = Shop(catalogue, lambda *_: 1, minimal=True)
     shop.reset()
     offered = [shop.step(move)[-1]["valid_actions"] for move in ("washable", "A1", "moss green")]
     assert [len(actions) for actions in offered] == [1, 2, 1]
 
 
 @pytest.mark.parametrize(
-    ("asin", "options", "worth"),
+    ("asin", "options", "expected"),
     [
         ("A1", ["moss green"], 1),
         ("A1", ["red | blue"], 3 / 4),
@@ -84,7 +84,7 @@ def test_a_small_model_can_only_go_forward(catalogue):
         ("A4", ["green"], 0),
     ],
 )
-def test_the_official_reward(catalogue, monkeypatch, asin, options, worth):
+def test_the_official_reward(catalogue, monkeypatch, asin, options, expected):
     monkeypatch.setattr(reward, "tagger", lambda: lambda title: title.lower().split())
     wanted = {
         "instruction_attributes": ["machine washable", "soft wool"],
@@ -94,18 +94,18 @@ def test_the_official_reward(catalogue, monkeypatch, asin, options, worth):
     path = write(
         "items_human_ins.json", {"A1": [{"instruction": "a scarf.", **wanted}], "gone": []}
     )
-    [errand] = webshop.errands(path, catalogue)
-    assert errand.task.startswith("a scarf, and price lower than ")
-    assert errand.reward(catalogue.get(asin), options) == pytest.approx(worth)
+    [case] = webshop.cases(path, catalogue)
+    assert case.task.startswith("a scarf, and price lower than ")
+    assert case.reward(catalogue.get(asin), options) == pytest.approx(expected)
 
 
 def test_files_that_are_not_the_shops_are_named(catalogue):
     with pytest.raises(SetupError, match="record 1 is not a product"):
-        Catalogue(write("other.json", [{"title": "x"}]))
+        Catalogue(write("other.json", [{"title": "x"}]), Path("cache"))
     with pytest.raises(SetupError, match="items_ins_v2"):
-        webshop.errands(write("items_human_ins.json", {"A1": []}), catalogue)
+        webshop.cases(write("items_human_ins.json", {"A1": []}), catalogue)
     with pytest.raises(SetupError, match="not a file of WebShop's"):
-        webshop.errands(write("goals.jsonl", {"question": "?"}), catalogue)
+        webshop.cases(write("goals.jsonl", {"question": "?"}), catalogue)
 
 
 def test_the_known_purchase_is_a_lower_bound_and_with_trials_an_oracle(server):

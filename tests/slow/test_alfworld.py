@@ -3,7 +3,7 @@
 import json
 
 from bethink import Agent, Call
-from bethink.evals.benchmarks import alfworld
+from bethink.benchmarks import alfworld
 from bethink.evals.records import read_records
 from bethink.testing import ScriptedModel
 

@@ -6,7 +6,7 @@ import pydantic
 import pytest
 
 from bethink import Agent, SetupError, TreeOfThoughts, Value, Vote
-from bethink.evals.benchmarks import game24
+from bethink.benchmarks import game24
 from bethink.testing import ScriptedModel
 from searching import Slow, fates, in_turn, is_judging, observed
 from shop import FIND, Shop, guards_in, sent

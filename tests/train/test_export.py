@@ -21,8 +21,8 @@ from bethink import (
     Value,
     tool,
 )
+from bethink.benchmarks import game24
 from bethink.evals import Case, evaluate
-from bethink.evals.benchmarks import game24
 from bethink.testing import ScriptedModel
 from bethink.train import chat, export
 from bethink.train.conversations import Conversation, Exchange, Toolbox

@@ -52,7 +52,7 @@ def agent_for(
     return Agent(
         model,
         _tools(recipe, everyday_tools),
-        strategy=_tuned(strategy or recipe.strategy or "react", recipe),
+        strategy=tuned(strategy or recipe.strategy or "react", recipe),
         store=store,
         check=command_check(recipe.check) if recipe.check else None,
         guards=Guards(grounding=grounding),
@@ -73,7 +73,7 @@ def own_agent(name: str, recipe: Recipe, store: str | None) -> Agent:
     return tailored(agent, journal=open_journal(store)) if store else agent
 
 
-def _tuned(given: Strategy, recipe: Recipe) -> Strategy:
+def tuned(given: Strategy, recipe: Recipe) -> Strategy:
     strategy = strategies.resolved(given)
     for flag in ("branches", "beam", "planner", "review", "trials", "reflector", "no_lessons"):
         if (value := getattr(recipe, flag)) is not None and value is not False:

@@ -3,14 +3,16 @@
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument
 
+from bethink import Agent, Reflexion, strategies
+from bethink.benchmarks import BENCHMARKS, FLAGS
+from bethink.benchmarks.job import Setup
 from bethink.cli import fleet, score_views
 from bethink.cli.assembly import own_agent
-from bethink.cli.benchmarks import BENCHMARKS, Setup
 from bethink.cli.flags import (
     Address,
     AgentName,
@@ -33,12 +35,13 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
 from bethink.evals import cases, own, runner
 from bethink.evals.evaluation import Evaluation
+from bethink.evals.grading import Suite
+from bethink.evals.tailoring import with_evaluator
 from bethink.runtime.budget import Limits
 
 _OWN = "your own cases"
 _ONLY_FOR = {
-    "corpus": ["hotpotqa", "fever", "webshop"],
-    "oracle": ["hotpotqa", "fever"],
+    **FLAGS,
     "data": list(BENCHMARKS),
     **{name: [_OWN] for name in ("agent", "queue", "grader", "docs", "check")},
 }
@@ -104,18 +107,20 @@ def evaluate(
         raise SetupError("--queue needs the --agent that its workers have")
     writable(html, csv)
     job = Job(
+        recipe,
         task,
         id or f"{'eval' if is_own else task}-{new_id()}",
         data or Path(task),
         corpus,
         marker,
         diagnose_by_model,
-        oracle,
         slice(skip, limit and skip + limit * every, every),
         store,
         runner.Settings(repeat, concurrency, Limits(None, total_tokens, total_cost, total_seconds)),
     )
-    setup = _own(recipe, job, agent, grader or []) if is_own else BENCHMARKS[task](recipe, job)
+    setup = _own(job, agent, grader or []) if is_own else BENCHMARKS[task](job)
+    if oracle:
+        setup = _with_oracle(*setup)
     if queue:
         cluster = fleet.Reach(
             queue, address, namespace, setup[0]._runner.journal.location
@@ -134,14 +139,26 @@ def _refuse_misplaced(task: str, **given: object) -> None:
             raise SetupError(f"--{name} is for {where}, and not for {task}")
 
 
-def _own(recipe: Recipe, job: Job, agent_name: str | None, graders: list[str]) -> Setup:
+def _own(job: Job, agent_name: str | None, graders: list[str]) -> Setup:
     with output_diverted():
         given = named(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
-        chosen = job.chosen(cases.gathered(given() if callable(given) else given))
+        chosen = job.select(cases.gathered(given() if callable(given) else given))
         required = [*map(grader_named, graders)]
-        mine = own_agent(agent_name, recipe, job.store) if agent_name else None
-    agent = mine or job.agent(recipe, everyday_tools=True)
+        mine = own_agent(agent_name, job.options, job.store) if agent_name else None
+    agent = mine or job.agent(everyday_tools=True)
     return agent, own.suite(agent, job.data.name, chosen, required, job.marking(agent))
+
+
+def _with_oracle(agent: Agent, suite: Suite) -> Setup:
+    """Each trial is told whether its answer is right, but not what the right one is."""
+    if not any(isinstance(one, Reflexion) for one in strategies.levels(agent._runner.strategy)):
+        raise SetupError("--oracle judges trials, so it needs --strategy reflexion")
+    grade: Any = next(iter(suite.required.values()))  # it reads only `answer`, which a State has
+
+    def agent_for(agent: Agent, case: cases.Case) -> Agent:
+        return with_evaluator(agent, lambda s: grade(s, case) == 1 or "The answer is wrong.")
+
+    return agent, replace(suite, agent_for=agent_for, oracle=True)
 
 
 def _falls_short(evaluation: Evaluation, threshold: float | None) -> bool:

@@ -9,14 +9,16 @@ from typing import Any, TypeVar
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
+from bethink import Reflexion, strategies
 from bethink.agent import Agent
 from bethink.cli import score_views
-from bethink.cli.assembly import agent_for
-from bethink.cli.flags import Recipe
+from bethink.cli.assembly import agent_for, tuned
+from bethink.cli.flags import Recipe, given_flags
 from bethink.cli.stored_options import trust_own_servers
 from bethink.cli.terminal import console, output_diverted, say
 from bethink.core.errors import SetupError
 from bethink.core.grades import Graded
+from bethink.core.settings import cache_folder
 from bethink.evals import runner
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.grading import Suite
@@ -27,37 +29,69 @@ from bethink.runtime.blocking import wait_for
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
+    """What `eval` was asked to do. Benchmarks see it as `bethink.benchmarks.job.Job`."""
+
+    options: Recipe
     task: str
-    name: str
+    eval_id: str
     data: Path
     corpus: Path | None
     marker: str | None
-    diagnoses_by_model: bool
-    oracle: bool
-    which: slice
+    diagnose_by_model: bool
+    selection: slice
     store: str | None
     settings: runner.Settings
 
-    def chosen(self, cases: list[T]) -> list[T]:
-        if not (chosen := cases[self.which]):
-            raise SetupError(f"{self.data} has no case after the first {self.which.start}")
-        return chosen
+    def __post_init__(self) -> None:
+        self.flags, self.cache = given_flags(self.options), cache_folder()
 
-    def agent(self, recipe: Recipe, *, everyday_tools: bool = False, **options: Any) -> Agent:
+    def select(self, cases: list[T]) -> list[T]:
+        if not (selected := cases[self.selection]):
+            raise SetupError(f"{self.data} has no case after the first {self.selection.start}")
+        return selected
+
+    def agent(
+        self, *, docs: Path | None = None, trial_steps: int | None = None, **defaults: Any
+    ) -> Agent:
+        options = replace(self.options, docs=str(docs)) if docs else self.options
+        if trial_steps:  # each trial has that many steps, or else its share of --max-steps
+            breadth = strategies.breadth(strategy := self._strategy())
+            options = replace(
+                options, max_steps=(total := options.max_steps or trial_steps * breadth)
+            )
+            steps = max(total // breadth, 1)
+            defaults["strategy"] = strategies.tuned(strategy, "steps", steps, of=Reflexion)
         trust_own_servers()
+        defaults.setdefault("everyday_tools", False)
         with output_diverted():
-            return agent_for(recipe, self.store, None, everyday_tools=everyday_tools, **options)
+            return agent_for(options, self.store, None, **defaults)
+
+    def marker_agent(self, output: Any) -> Agent:
+        options = Recipe(model=self.marker or self.options.model, strategy="io")
+        return replace(self, options=options).agent(output=output)
+
+    def model_is_small(self) -> bool:
+        return wait_for(open_model(self.options.model).prepare()).needs_guidance
+
+    def model_is_fine_tuned(self) -> bool:
+        return wait_for(open_model(self.options.model).prepare()).fine_tuned
+
+    def tries_alternatives(self) -> bool:
+        return strategies.breadth(self._strategy()) > 1
+
+    def _strategy(self) -> strategies.Strategy:
+        return tuned(self.options.strategy or "react", self.options)
 
     def marking(self, agent: Agent) -> Marker:
         runner = agent._runner
         return Marker(open_model(self.marker or runner.voice.model), runner.journal)
 
     def measure(self, agent: Agent, suite: Suite) -> Evaluation:
-        if self.diagnoses_by_model:
+        if self.diagnose_by_model:
             suite = replace(suite, diagnoser=self.marking(agent))
-        name, count = self.name, len(suite.cases) * self.settings.repeat
+        name, count = self.eval_id, len(suite.cases) * self.settings.repeat
         say(f"Eval {name}, of {count} runs. If it is stopped, add --id {name}.", "dim")
         try:
             with output_diverted(), _progress(count) as advance:

@@ -97,9 +97,7 @@ def resume(
     try:
         if is_postgres(location) and (queue := metadata_of(Store(store).result(id)).get(QUEUE)):
             if recipe != Recipe():
-                raise SetupError(
-                    f"run {id!r} is the cluster's: only its workers set its options"
-                )
+                raise SetupError(f"run {id!r} is the cluster's: only its workers set its options")
             reach = fleet.Reach(queue, address, namespace, store)
             return fleet.resume(reach, id, decision, about, as_json)
         desk = _Desk.open(recipe, store, id)

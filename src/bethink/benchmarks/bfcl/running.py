@@ -4,23 +4,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from bethink.agent import Agent
-from bethink.core.errors import SetupError
-from bethink.core.state import State, Step
-from bethink.core.tool import Context, Tool
-from bethink.evals.benchmarks.bfcl.cases import Case
-from bethink.evals.benchmarks.bfcl.grading import is_right
+from bethink import Agent, Context, Result, SetupError, State, Tool, tool
+from bethink.benchmarks.bfcl.cases import Case
+from bethink.benchmarks.bfcl.grading import is_right
+from bethink.core.state import Step
 from bethink.evals.grading import Suite
 from bethink.evals.tailoring import tailored, with_kit
 from bethink.runner import Runner
-from bethink.runtime.result import Result
 from bethink.runtime.scope import BoundModel
 from bethink.strategies import turn_of
-from bethink.tools.define import gather_tools, tool
+from bethink.tools.define import gather_tools
 
 
 def suite(agent: Agent, cases: Sequence[Case]) -> Suite:
-    """The agent lends its model, protocol, prompt, limits and store, but no tool and no judge."""
+    """Uses the agent's model, protocol, prompt, limits and store, but not its tools or judges."""
     if agent._runner.strategy not in ("react", "act"):
         raise SetupError("bfcl grades the calls in one reply: the strategy must be react or act")
     return Suite(
@@ -34,7 +31,7 @@ def _is_correct(result: Result, case: Any) -> bool:
 
 
 def _is_well_formed(result: Result, case: Any) -> bool:
-    """Or else an agent would have sent the reply back."""
+    """An ordinary agent would have rejected a reply that is not."""
     return not any(seen.error for step in result.steps for seen in step.observations)
 
 
@@ -42,10 +39,10 @@ class _OneReply(Runner):
     """Ends a run at its first reply. A step limit would not do: it spends a call on wrapping up."""
 
     def _strategy(self, speakers: list[BoundModel]) -> Step:
-        return turn_of(self.strategy, replace(self.kit, guarding=_answering_with_the_calls))
+        return turn_of(self.strategy, replace(self.kit, guarding=_answer_with_calls))
 
 
-def _answering_with_the_calls(turn: Step, _: object) -> Step:
+def _answer_with_calls(turn: Step, _: object) -> Step:
     async def step(state: State) -> State:
         state = await turn(state)
         calls = (receipt.call for receipt in state.latest)
@@ -55,13 +52,13 @@ def _answering_with_the_calls(turn: Step, _: object) -> Step:
     return step
 
 
-def _agent_for(lender: Agent, case: Case) -> Agent:
-    agent = with_kit(lender, tools=gather_tools(map(_stand_in, case.functions)))
-    guards = replace(lender._runner.guards, grounding="off")
+def _agent_for(base: Agent, case: Case) -> Agent:
+    agent = with_kit(base, tools=gather_tools(map(_stub_tool, case.functions)))
+    guards = replace(base._runner.guards, grounding="off")
     return tailored(agent, _OneReply, toolsets=(), guards=guards)
 
 
-def _stand_in(function: dict[str, object]) -> Tool:
+def _stub_tool(function: dict[str, object]) -> Tool:
     """It checks the arguments only once called, since BFCL accepts some that its schemas refuse."""
 
     def record(args: dict[str, object], context: Context) -> str:

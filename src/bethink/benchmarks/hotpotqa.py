@@ -1,30 +1,39 @@
 """HotpotQA (Yang et al., 2018): questions that take two Wikipedia pages to answer."""
 
+import re
+import string
 from collections import Counter
 from pathlib import Path
 
-from bethink.core.errors import SetupError
-from bethink.core.text import normal_answer
-from bethink.evals.cases import Case
-from bethink.evals.grading import Score
-from bethink.evals.records import as_corpus, read_records, unique
+from bethink import SetupError
+from bethink.benchmarks.files import as_corpus, unique
+from bethink.benchmarks.job import Job, Setup
+from bethink.evals import Case
+from bethink.evals.grading import Suite
+from bethink.evals.records import read_records
 
 INSTRUCTIONS = "The answer is a name, a short phrase, or yes or no."
 
 
+def normalize(text: str) -> str:
+    """Without case, punctuation or articles, as the official scorer has it."""
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return " ".join(re.sub(r"\b(?:a|an|the)\b", " ", bare).split())
+
+
 def exact_match(answer: str, expected: str) -> float:
-    return float(bool(answer) and normal_answer(answer) == normal_answer(expected))
+    return float(bool(answer) and normalize(answer) == normalize(expected))
 
 
 def f1(answer: str, expected: str) -> float:
-    given, right = normal_answer(answer), normal_answer(expected)
+    given, right = normalize(answer), normalize(expected)
     if given != right and {given, right} & {"yes", "no", "noanswer"}:
         return 0.0
     shared = (Counter(given.split()) & Counter(right.split())).total()
     return 2 * shared / (len(given.split()) + len(right.split())) if shared else 0.0
 
 
-SCORES: dict[str, Score] = {"exact_match": exact_match, "f1": f1}
+SCORES = {"exact_match": exact_match, "f1": f1}
 
 
 def cases(path: Path) -> list[Case]:
@@ -39,7 +48,7 @@ def cases(path: Path) -> list[Case]:
     return unique(found, path, "_id")
 
 
-def pooled_corpus(path: Path) -> Path:
+def pooled_corpus(path: Path, cache: Path) -> Path:
     """The paragraphs that come with all of the file's questions, as one file of documents."""
     pages = {}
     try:
@@ -50,4 +59,11 @@ def pooled_corpus(path: Path) -> Path:
             pages.update(context)
     except (KeyError, TypeError, ValueError):
         raise SetupError(f"{path} has no paragraphs with its questions: give --corpus") from None
-    return as_corpus(pages)
+    return as_corpus(pages, cache)
+
+
+def setup(job: Job) -> Setup:
+    suite, docs = Suite.scored(job.task, job.select(cases(job.data)), SCORES), job.corpus
+    if not docs and "wikipedia" not in job.flags:
+        docs = pooled_corpus(job.data, job.cache)
+    return job.agent(docs=docs, instructions=INSTRUCTIONS), suite

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 from typing import Literal, get_args
 
-from bethink.core.errors import SetupError
-from bethink.core.messages import Call
-from bethink.core.model import Example, Move
-from bethink.evals.cases import Case
-from bethink.evals.grading import Score
-from bethink.evals.records import as_corpus, read_records, unique
+from bethink import Call, Example, Move, SetupError
+from bethink.benchmarks.files import as_corpus, unique
+from bethink.benchmarks.job import Job, Setup
+from bethink.evals import Case
+from bethink.evals.grading import Suite
+from bethink.evals.records import read_records
 
 Label = Literal["SUPPORTS", "REFUTES", "NOT ENOUGH INFO"]
 
@@ -58,20 +58,27 @@ def accuracy(answer: str, expected: str) -> float:
     return float(re.findall("[A-Z]+", answer.upper()) == expected.split())
 
 
-SCORES: dict[str, Score] = {"accuracy": accuracy}
+SCORES = {"accuracy": accuracy}
 
 
-def corpus(path: Path) -> Path:
-    """FEVER's pages are tokenised, and are put back into ordinary text."""
+def corpus(path: Path, cache: Path) -> Path:
     pages = {}
     for number, record in enumerate(read_records(path), 1):
         title, text = record.get("title", record.get("id")), record.get("text")
         if not isinstance(title, str) or not isinstance(text, str):
             raise SetupError(f"{path}: record {number} needs an id or a title, and a text")
-        pages[_plain(title.replace("_", " "))] = [_plain(text)]
-    return as_corpus(pages)
+        pages[_detokenize(title.replace("_", " "))] = [_detokenize(text)]
+    return as_corpus(pages, cache)
 
 
-def _plain(text: str) -> str:
+def _detokenize(text: str) -> str:
     text = re.sub(r"`` ?| ?''|-[A-Z]{3,5}-", lambda m: _TOKENS.get(m[0].strip(), m[0]), text)
     return re.sub(r"(?<=[(\[]) | (?=[,.;:)\]]|'s\b)", "", text)
+
+
+def setup(job: Job) -> Setup:
+    suite = Suite.scored(job.task, job.select(cases(job.data)), SCORES)
+    if not job.corpus and "wikipedia" not in job.flags:
+        raise SetupError("fever needs pages to search: give --corpus FILE or --wikipedia")
+    docs = job.corpus and corpus(job.corpus, job.cache)
+    return job.agent(docs=docs, instructions=INSTRUCTIONS, examples=EXAMPLES, output=Label), suite

@@ -15,15 +15,12 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from bethink.core.errors import SetupError
-from bethink.core.model import Example, ModelInfo
-from bethink.core.state import State
-from bethink.evals.cases import Case
-from bethink.evals.grading import Score
-from bethink.evals.records import read_text, unique
-from bethink.judges.rating import Value
-from bethink.strategies.search.judging import Rater
-from bethink.strategies.thoughts import TreeOfThoughts
+from bethink import Example, SetupError, State, TreeOfThoughts, Value
+from bethink.benchmarks.files import unique
+from bethink.benchmarks.job import Job, Setup, own_tree
+from bethink.evals import Case
+from bethink.evals.grading import Suite
+from bethink.evals.records import read_text
 
 _TASK = "Make 24 from {}, each used once, with + - * / and brackets. Answer with the expression."
 _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {
@@ -43,7 +40,7 @@ EXAMPLES = tuple(
         ("2 5 10 15", "15 / 5 = 3, 10 - 2 = 8, 3 * 8 = 24.", "15 / 5 * (10 - 2)"),
     )
 )
-_CAN_IT = Value(
+_JUDGE = Value(
     "Can these numbers make 24, each used once, with + - * /? Try a few ways, then end with "
     "sure if one works, impossible if they are far too large or small, and else likely.",
     examples={
@@ -54,8 +51,8 @@ _CAN_IT = Value(
         "2 1 1": "2 * (1 + 1) = 4 is the most: impossible",
     },
 )
-# A small model cannot tell by looking, and has the time for one try in words.
-_ONE_TRY = Value(
+# A small model cannot label a pair directly, so it writes out one attempt.
+_SMALL_MODEL_JUDGE = Value(
     "Make 24 if you can.",
     labels={"=24": 1, "=": 0},
     examples={
@@ -68,8 +65,8 @@ _ONE_TRY = Value(
         "29 2": "29-2=27",
     },
 )
-# A taught model is shown only this question and the numbers. The examples keep the task out of it.
-TO_TEACH = Value("Can they make 24?", labels={"yes": 1, "no": 0}, examples={"31 7": "yes"})
+# A fine-tuned model sees only this question and the numbers: giving examples omits the task.
+FINE_TUNED_JUDGE = Value("Can they make 24?", labels={"yes": 1, "no": 0}, examples={"31 7": "yes"})
 
 
 def cases(path: Path) -> list[Case]:
@@ -113,27 +110,29 @@ def _value(node: ast.expr) -> Any:
     raise ValueError("not arithmetic")
 
 
-SCORES: dict[str, Score] = {"solved": solved}
+SCORES = {"solved": solved}
 
 
-def tree_for(model_info: ModelInfo) -> TreeOfThoughts:
-    return tree(False, TO_TEACH) if model_info.fine_tuned else tree(model_info.needs_guidance)
+def setup(job: Job) -> Setup:
+    suite = Suite.scored(job.task, job.select(cases(job.data)), SCORES)
+    own = tree(False, FINE_TUNED_JUDGE) if job.model_is_fine_tuned() else tree(job.model_is_small())
+    return job.agent(strategy=own_tree(job, own), examples=EXAMPLES), suite
 
 
-def tree(is_small: bool, judge: Rater | None = None) -> TreeOfThoughts:
+def tree(is_small: bool, judge: Value | None = None) -> TreeOfThoughts:
     """A small model is not asked about three numbers, where it does no better than chance."""
-    of_two = judge or (_ONE_TRY if is_small else _CAN_IT)
+    rate = judge or (_SMALL_MODEL_JUDGE if is_small else _JUDGE)
     return TreeOfThoughts(
         steps=["Combine two numbers."] * 3,
         generate=_moves,
-        show=lambda state: " ".join(str(number) for number, _ in _left(state)),
+        show=lambda state: " ".join(str(number) for number, _ in _remaining(state)),
         answer=_expression,
-        judge=[(lambda _: 0.5) if is_small else of_two, of_two, lambda _: 1],
+        judge=[(lambda _: 0.5) if is_small else rate, rate, lambda _: 1],
         beam=5,
     )
 
 
-def _left(state: State) -> list[tuple[int, str]]:
+def _remaining(state: State) -> list[tuple[int, str]]:
     """The largest first, each with the expression that made it."""
     left = [(int(number), number) for number in re.findall(r"\d+", state.task)[1:]]
     for move in state.thoughts:
@@ -144,11 +143,11 @@ def _left(state: State) -> list[tuple[int, str]]:
 
 
 def _moves(state: State) -> Iterator[str]:
-    for (a, _), (b, _) in combinations(_left(state), 2):
+    for (a, _), (b, _) in combinations(_remaining(state), 2):
         results = {"+": a + b, "-": a - b, "*": a * b} | ({"/": a // b} if b and not a % b else {})
         yield from (f"{a} {sign} {b} = {result}" for sign, result in results.items())
 
 
 def _expression(state: State) -> str | None:
-    [(number, expression), *others] = _left(state)
+    [(number, expression), *others] = _remaining(state)
     return expression[1:-1] if number == 24 and not others else None

@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from bethink.agent import Agent
-from bethink.core.errors import SetupError
-from bethink.core.messages import Json
-from bethink.evals.cases import Case
+from bethink import Agent, Result, Sandbox, SetupError, UnitTests
+from bethink.benchmarks.files import unique
+from bethink.benchmarks.job import Job, Setup
+from bethink.evals import Case
+from bethink.evals.code import extract_code, run_tests
 from bethink.evals.grading import Suite
-from bethink.evals.records import read_records, unique
+from bethink.evals.records import read_records
 from bethink.evals.tailoring import with_evaluator
-from bethink.judges.unit_tests import UnitTests
-from bethink.runtime.blocking import wait_for
-from bethink.runtime.result import Result
-from bethink.tools.sandbox import Sandbox, testing
 
 Language = Literal["python", "rust"]
 
@@ -46,7 +43,7 @@ def problems(path: Path, language: Language) -> list[Problem]:
     )
 
 
-def _problem(record: dict[str, Json], language: Language, place: str) -> Problem:
+def _problem(record: dict[str, Any], language: Language, place: str) -> Problem:
     id, prompt = record.get("task_id", record.get("name")), record.get("prompt")
     if not isinstance(id, str | int) or not isinstance(prompt, str):
         raise SetupError(f"{place} needs a task_id or a name, and a prompt")
@@ -77,18 +74,18 @@ def _problem(record: dict[str, Json], language: Language, place: str) -> Problem
 
 def passes(answer: str, problem: Problem, sandbox: Sandbox) -> bool:
     """The answer may be the whole function, or only its body."""
-    code, tests = testing.code_in(answer), [problem.hidden] if problem.hidden else problem.visible
+    code, tests = extract_code(answer), [problem.hidden] if problem.hidden else problem.visible
     if re.search(rf"^\s*(?:pub )?(?:def|fn) {re.escape(problem.function)}\b", code, re.M):
-        code = testing.after(problem.setup, code)
-    elif problem.language == "rust":
+        return not run_tests(code, tests, sandbox, language=problem.language, setup=problem.setup)
+    if problem.language == "rust":
         code = problem.prompt + code + "\n}" * (code.count("{") == code.count("}"))
     else:
         code = f"{problem.prompt}\n{code if code[:1].isspace() else textwrap.indent(code, '    ')}"
-    return not wait_for(testing.failures(sandbox, problem.language, code, tests))
+    return not run_tests(code, tests, sandbox, language=problem.language)
 
 
 def suite(source: str, cases: list[Problem], sandbox: Sandbox) -> Suite:
-    """Where a problem has no hidden test the agent has seen the score's, and its name says so."""
+    """Without hidden tests the agent has seen those that score it, so the score's name differs."""
 
     def agent_for(agent: Agent, case: Problem) -> Agent:
         tests = UnitTests(case.visible, language=case.language, setup=case.setup, sandbox=sandbox)
@@ -99,3 +96,12 @@ def suite(source: str, cases: list[Problem], sandbox: Sandbox) -> Suite:
 
     name = "passed" if all(problem.hidden for problem in cases) else "passed_visible_tests"
     return Suite(source, cases, {name: passed}, agent_for=agent_for)
+
+
+def setup(job: Job) -> Setup:
+    language: Language = "rust" if job.task.endswith("-rs") else "python"
+    cases, sandbox = job.select(problems(job.data, language)), Sandbox(timeout=20)
+    if f"run_{language}" not in (tool.name for tool in sandbox):
+        raise SetupError(f"{job.task} needs rustc, which is not installed")
+    strategy = "reflexion(io)" if job.flags.get("strategy") in (None, "reflexion") else None
+    return job.agent(strategy=strategy, examples=()), suite(job.task, cases, sandbox)

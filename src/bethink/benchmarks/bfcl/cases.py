@@ -4,29 +4,26 @@ import re
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 
-from bethink.core.errors import SetupError
-from bethink.core.messages import Json
-from bethink.evals import cases
+from bethink import SetupError, evals
 from bethink.evals.records import read_records
-from bethink.tools.schemas import fault
 
 CATEGORIES = ("simple_python", "simple", "multiple", "parallel", "parallel_multiple", "irrelevance")
 
-Accepted = dict[str, list[Json]]
+Accepted = dict[str, list[Any]]
 """By parameter, the values that are right. With "" among them it may be left out."""
 
-_AROUND_THE_CATEGORY = re.compile(r"^BFCL_v\d+_|\.jsonl?(\.gz)?$")
+_AFFIXES = re.compile(r"^BFCL_v\d+_|\.jsonl?(\.gz)?$")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case(cases.Case):
+class Case(evals.Case):
     """Its `group` is its category. `expected` has each call that is wanted, under its name."""
 
-    functions: list[dict[str, Json]]
+    functions: list[dict[str, Any]]
 
 
 class _Message(pydantic.BaseModel):
@@ -35,7 +32,7 @@ class _Message(pydantic.BaseModel):
 
 
 class _Parameters(pydantic.BaseModel):
-    properties: dict[str, dict[str, Json]]
+    properties: dict[str, dict[str, Any]]
     required: list[str] = []
 
 
@@ -53,7 +50,7 @@ class _Record(pydantic.BaseModel):
 
 
 def read_cases(path: Path) -> list[Case]:
-    """A folder's files take turns, so that any first part of the list has evenly from each."""
+    """A folder's files are interleaved, so that any prefix of the list draws evenly on them."""
     files = _files_in(path) if path.is_dir() else [path]
     rounds = zip_longest(*map(_cases_in, files))
     found: dict[str, Case] = {}
@@ -64,15 +61,15 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def _files_in(folder: Path) -> list[Path]:
-    named = [(_named_for(file), file) for file in sorted(folder.glob("*.json*"))]
+    named = [(_category_of(file), file) for file in sorted(folder.glob("*.json*"))]
     files = [file for category in CATEGORIES for name, file in named if name == category]
     if not files:
         raise SetupError(f"{folder} has no JSON file named for one of {', '.join(CATEGORIES)}")
     return files
 
 
-def _named_for(file: Path) -> str:
-    return _AROUND_THE_CATEGORY.sub("", file.name)
+def _category_of(file: Path) -> str:
+    return _AFFIXES.sub("", file.name)
 
 
 def _cases_in(file: Path) -> list[Case]:
@@ -83,7 +80,7 @@ def _cases_in(file: Path) -> list[Case]:
     for number, record in enumerate(records, 1):
         id = str(record.get("id"))
         category = id.rpartition("_")[0]
-        category = category if category in CATEGORIES else _named_for(file)
+        category = category if category in CATEGORIES else _category_of(file)
         key = record.get("ground_truth", keys.get(id, [] if category == "irrelevance" else None))
         if key is None:
             raise SetupError(f"{file}: record {number} has no ground_truth, in it or in {beside}")
@@ -91,12 +88,12 @@ def _cases_in(file: Path) -> list[Case]:
     return cases
 
 
-def _case(record: dict[str, Json], category: str, where: str) -> Case:
+def _case(record: dict[str, Any], category: str, where: str) -> Case:
     try:
         checked = _Record.model_validate(record)
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        cause = fault(first["loc"], first["msg"])
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
         raise SetupError(f"{where} is not a BFCL case of one user message: {cause}") from None
     offered = {function.name for function in checked.function}
     if any(len(call) != 1 or call.keys() - offered for call in checked.ground_truth):

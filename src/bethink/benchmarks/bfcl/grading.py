@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
-from bethink.core.messages import Call, Json
-from bethink.evals.benchmarks.bfcl.cases import Accepted, Case
+from bethink import Call
+from bethink.benchmarks.bfcl.cases import Accepted, Case
 
 _LEFT_OUT = ""
 _IGNORED = re.compile(r"[ ,./_*^-]")
@@ -52,7 +53,7 @@ def _can_be_paired(candidates: list[list[int]]) -> bool:
     return all(place(call, set()) for call in range(len(candidates)))
 
 
-def _fits(args: dict[str, Json], schema: Json, accepted: Accepted) -> bool:
+def _fits(args: dict[str, Any], schema: Any, accepted: Accepted) -> bool:
     declared = schema["properties"]
     return (
         _needed(accepted) | {*schema.get("required", ())} <= args.keys()
@@ -61,7 +62,7 @@ def _fits(args: dict[str, Json], schema: Json, accepted: Accepted) -> bool:
     )
 
 
-def _is_accepted(value: Json, schema: Json, accepted: list[Json]) -> bool:
+def _is_accepted(value: Any, schema: Any, accepted: list[Any]) -> bool:
     declared = _declared_type(schema)
     if declared is float and type(value) is int and abs(value) < 1e308:
         value = float(value)
@@ -77,7 +78,7 @@ def _is_accepted(value: Json, schema: Json, accepted: list[Json]) -> bool:
     return _normal(value) in map(_normal, accepted)
 
 
-def _is_accepted_list(items: list[Json], declared: type, accepted: list[Json]) -> bool:
+def _is_accepted_list(items: list[Any], declared: type, accepted: list[Any]) -> bool:
     """In order. The checker does not take 1 for 1.0 in here, unless the list is optional."""
     lists = [one for one in accepted if isinstance(one, list)]
     given = set(map(type, items))
@@ -89,7 +90,7 @@ def _is_accepted_list(items: list[Json], declared: type, accepted: list[Json]) -
     return any(len(items) == len(one) and all(map(same, items, one)) for one in lists)
 
 
-def _same_members(given: Json, accepted: Json) -> bool:
+def _same_members(given: Any, accepted: Any) -> bool:
     """The key gives a list of accepted values for each member, one level deep."""
     if not (isinstance(given, dict) and isinstance(accepted, dict)):
         return False
@@ -99,11 +100,11 @@ def _same_members(given: Json, accepted: Json) -> bool:
     )
 
 
-def _same(given: Json, accepted: Json) -> bool:
+def _same(given: Any, accepted: Any) -> bool:
     return bool(_normal(given) == _normal(accepted))
 
 
-def _normal(value: Json) -> Json:
+def _normal(value: Any) -> Any:
     return _IGNORED.sub("", value).lower().replace("'", '"') if isinstance(value, str) else value
 
 
@@ -111,10 +112,10 @@ def _needed(accepted: Accepted) -> set[str]:
     return {name for name, values in accepted.items() if _LEFT_OUT not in values}
 
 
-def _declared_type(schema: Json) -> type:
+def _declared_type(schema: Any) -> type:
     """To the checker, "any" is a string."""
     return _TYPES.get(str(schema.get("type")), str) if isinstance(schema, dict) else str
 
 
-def _type_in_key(values: list[Json], otherwise: type) -> type:
+def _type_in_key(values: list[Any], otherwise: type) -> type:
     return next((type(value) for value in values if value != _LEFT_OUT), otherwise)

@@ -3,13 +3,12 @@
 import re
 from pathlib import Path
 
-from bethink.core.errors import SetupError
-from bethink.core.state import State
-from bethink.evals.cases import Case
-from bethink.evals.grading import Score
-from bethink.evals.records import read_values, unique
-from bethink.judges.rating import Value
-from bethink.strategies.thoughts import TreeOfThoughts
+from bethink import SetupError, State, TreeOfThoughts, Value
+from bethink.benchmarks.files import unique
+from bethink.benchmarks.job import Job, Setup, own_tree
+from bethink.evals import Case
+from bethink.evals.grading import Suite
+from bethink.evals.records import read_values
 
 _WORDS = {
     **{f"h{n + 1}": slice(5 * n, 5 * n + 5) for n in range(5)},
@@ -53,7 +52,7 @@ def games(answer: str, board: str) -> float:
     return float(_grid(answer) == board)
 
 
-SCORES: dict[str, Score] = {"games": games, "words": words, "letters": letters}
+SCORES = {"games": games, "words": words, "letters": letters}
 
 
 def _grid(answer: str) -> str:
@@ -71,8 +70,8 @@ def tree() -> TreeOfThoughts:
         steps=['Give words for unfinished clues, the surest first, each as in "h3. PLANT".'] * 10,
         generate="propose",
         branches=5,
-        show=_shown,
-        answer=_finished,
+        show=_render,
+        answer=_answer,
         judge=Value("Can each clue still have a word that fits the letters in place?"),
         search="dfs",
         expansions=100,
@@ -93,12 +92,17 @@ def _board(state: State) -> str | None:
     return "".join(cells)
 
 
-def _shown(state: State) -> str | None:
+def _render(state: State) -> str | None:
     if (board := _board(state)) is None:
         return None
     return "\n".join(f"{name}. {board[word]}" for name, word in _WORDS.items())
 
 
-def _finished(state: State) -> str | None:
+def _answer(state: State) -> str | None:
     board = _board(state) or "_"
     return None if "_" in board else "\n".join(re.findall(".{5}", board))
+
+
+def setup(job: Job) -> Setup:
+    suite = Suite.scored(job.task, job.select(cases(job.data)), SCORES)
+    return job.agent(strategy=own_tree(job, tree())), suite

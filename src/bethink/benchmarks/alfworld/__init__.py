@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from bethink.agent import Agent
-from bethink.core.errors import SetupError
-from bethink.core.messages import Json
-from bethink.evals.benchmarks.alfworld import house
-from bethink.evals.benchmarks.alfworld.examples import PLAYS, examples
-from bethink.evals.cases import Case
+from bethink import Agent, Environment, SetupError
+from bethink.benchmarks.alfworld import environment
+from bethink.benchmarks.alfworld.examples import WALKTHROUGHS, examples
+from bethink.benchmarks.files import unique
+from bethink.benchmarks.job import Job, Setup
+from bethink.evals import Case
 from bethink.evals.grading import Suite
-from bethink.evals.records import read_records, unique
+from bethink.evals.records import read_records
 from bethink.evals.tailoring import tailored, with_kit
-from bethink.tools.environment import Environment
 
 STEPS = 50  # in a trial, as the papers have it
 _COMMANDS = (
@@ -28,7 +28,7 @@ _COMMANDS = (
 class Game(Case):
     """Its `group` is the type of its task."""
 
-    game: Json = field(repr=False)
+    game: Any = field(repr=False)
 
 
 def games(path: Path) -> list[Game]:
@@ -38,13 +38,13 @@ def games(path: Path) -> list[Game]:
         name = "/".join(Path(file).parts[-3:-1])
         kind = name.partition("-")[0]
         task = re.search(r'Your task is to: ([^"]+)', str(game.get("grammar")))
-        if kind in PLAYS and task and game.get("solvable", True):
+        if kind in WALKTHROUGHS and task and game.get("solvable", True):
             id = f"{name.partition('/')[0][:60]}/{name.rpartition('_T')[2]}"
             found.append(Game(task[1].capitalize(), id=id, group=kind, game=game))
     return unique(found, path, "gamefile")
 
 
-def _files(path: Path) -> Iterator[tuple[str, dict[str, Json]]]:
+def _files(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
     if path.is_dir():
         files = sorted(path.absolute().rglob("game.tw-pddl"))
         yield from ((str(file), read_records(file)[0]) for file in files)
@@ -58,12 +58,17 @@ def _files(path: Path) -> Iterator[tuple[str, dict[str, Json]]]:
 
 
 def suite(cases: list[Game], *, is_small: bool) -> Suite:
-    house.loader()
+    environment.loader()  # fails early without the extra
 
     def agent_for(agent: Agent, case: Game) -> Agent:
-        make = partial(house.House, case.game, terse=is_small)
+        make = partial(environment.AlfworldEnv, case.game, minimal=is_small)
         agent = tailored(agent, toolsets=(Environment(make, description=_COMMANDS),))
         return with_kit(agent, examples=tuple(examples(case.group)))
 
     won = {"won": lambda result, case: (result.reward or 0) >= 1}
     return Suite("alfworld", cases, won, agent_for=agent_for)
+
+
+def setup(job: Job) -> Setup:
+    chosen = suite(job.select(games(job.data)), is_small=job.model_is_small())
+    return job.agent(trial_steps=STEPS), chosen

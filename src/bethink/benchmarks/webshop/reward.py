@@ -1,16 +1,15 @@
-"""What a purchase is worth: by the official formula, or by whether it is the one known to do."""
+"""The reward for a purchase: the official formula, or a match with a known right purchase."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean
 
-from bethink.core.errors import SetupError
-from bethink.core.settings import missing_extra
-from bethink.evals.benchmarks.webshop.catalogue import Product
+from bethink import SetupError
+from bethink.benchmarks.webshop.catalogue import NEEDS_EXTRA, Product
 
 _TAGGER = "en_core_web_sm"
-_ALIKE = 85  # of 100
+_FUZZY_THRESHOLD = 85  # of 100
 _COLOURS = """
     alabaster apricot aqua ash asphalt azure banana beige black blue blush bordeaux bronze brown
     burgundy camel camo caramel champagne charcoal cheetah chestnut chocolate christmas coffee
@@ -30,7 +29,7 @@ class Goal:
     product: Product
     options: Sequence[str]
     attributes: Sequence[str] = ()
-    most: float = float("inf")
+    max_price: float = float("inf")
     """In dollars."""
 
 
@@ -45,16 +44,23 @@ def official(
     """`attributes` are those of the product that was bought."""
     texts = [text.lower() for text in (bought.name, " ".join(bought.features), bought.description)]
     met = [
-        *(_among(one, attributes) or any(one in text for text in texts) for one in goal.attributes),
-        *(_among(_colour(one), list(map(_colour, options))) for one in goal.options),
-        fmean(bought.prices) <= goal.most,
+        *(
+            _fuzzy_in(one, attributes) or any(one in text for text in texts)
+            for one in goal.attributes
+        ),
+        *(_fuzzy_in(_colour(one), list(map(_colour, options))) for one in goal.options),
+        fmean(bought.prices) <= goal.max_price,
     ]
-    return _likeness(goal.product, bought, nouns) * fmean(met)
+    return _type_score(goal.product, bought, nouns) * fmean(met)
 
 
-def _likeness(wanted: Product, bought: Product, nouns: Nouns) -> float:
-    theirs = nouns(wanted.name)
-    shared = len(set(theirs) & set(nouns(bought.name))) / len(theirs) if theirs else 0.2
+def _type_score(wanted: Product, bought: Product, nouns: Nouns) -> float:
+    wanted_nouns = nouns(wanted.name)
+    shared = (
+        len(set(wanted_nouns) & set(nouns(bought.name))) / len(wanted_nouns)
+        if wanted_nouns
+        else 0.2
+    )
     if shared < 0.1:
         return 0.1 if shared else 0.0
     one, other = ({level.strip() for level in p.category.split("›")} for p in (wanted, bought))
@@ -65,11 +71,11 @@ def _colour(option: str) -> str:
     return next((colour for colour in _COLOURS if colour in option), option)
 
 
-def _among(wanted: str, given: Sequence[str]) -> bool:
+def _fuzzy_in(wanted: str, given: Sequence[str]) -> bool:
     from rapidfuzz import fuzz, utils
 
     scores = (fuzz.token_set_ratio(one, wanted, processor=utils.default_process) for one in given)
-    return any(round(score) > _ALIKE for score in scores)
+    return any(round(score) > _FUZZY_THRESHOLD for score in scores)
 
 
 @cache
@@ -79,7 +85,7 @@ def tagger() -> Nouns:
 
         tag = spacy.load(_TAGGER)
     except ImportError as error:
-        raise missing_extra("webshop", "WebShop's official reward") from error
+        raise SetupError(NEEDS_EXTRA) from error
     except OSError:
         command = f"python -m spacy download {_TAGGER}"
         raise SetupError(f"WebShop's official reward needs a tagger: run {command}") from None

@@ -1,1 +1,0 @@
-"""The papers' tasks: how each is read, put to an agent and scored."""

@@ -1,1 +1,0 @@
-"""The Berkeley Function Calling Leaderboard (Patil et al.): its one-turn Python categories."""
