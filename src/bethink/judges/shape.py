@@ -1,5 +1,6 @@
 """Whether an answer is of the type that the user asked for."""
 
+import asyncio
 from typing import Any
 
 import pydantic
@@ -21,19 +22,24 @@ class Shape:
             raise SetupError(f"output cannot be {kind!r:.80}: {cause}") from error
 
     def read(self, answer: str) -> Any:
-        """Raises ValidationError. A string or a choice may come without its quotes."""
+        """Raises ValueError, whatever it was that a validator raised."""
+        try:
+            return self._validate(answer)
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            raise ValueError(schemas.describe_error(error)) from error
+
+    def rate(self, state: State) -> Verdict:
+        try:
+            self.read(state.answer or "")
+        except ValueError as error:
+            advice = "Give it again, as JSON that fits the schema and nothing else."
+            return Verdict("retry", f"The answer does not fit: {error}. {advice}", score=0)
+        return Verdict()
+
+    def _validate(self, answer: str) -> Any:
         try:
             return self._adapter.validate_json(answer)
         except pydantic.ValidationError:
             if self.schema.get("type") != "string":
                 raise
-            return self._adapter.validate_python(answer)
-
-    def rate(self, state: State) -> Verdict:
-        try:
-            self.read(state.answer or "")
-        except pydantic.ValidationError as error:
-            faults = "; ".join(schemas.fault(e["loc"], e["msg"]) for e in error.errors()[:10])
-            advice = "Give it again, as JSON that fits the schema and nothing else."
-            return Verdict("retry", f"The answer does not fit: {faults}. {advice}", score=0)
-        return Verdict()
+            return self._adapter.validate_python(answer)  # a string may come without its quotes

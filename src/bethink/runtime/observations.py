@@ -1,50 +1,52 @@
 """Converting a tool's return value into an observation."""
 
-import sqlite3
-from collections.abc import Mapping
-from contextlib import suppress
+import json
 from dataclasses import replace
 from typing import Any
 
-import pydantic_core
-
-from bethink.core.messages import Image, encodable, plain_value
+from bethink.core.messages import Image, encodable
+from bethink.core.results import MAX_CHARACTERS, plain_data
 from bethink.core.tool import Observation
 
-MAX_OBSERVATION = 50_000_000  # characters
+MAX_IMAGES = 20  # more in one request, and providers refuse it or lower their size limit
 
 
 def observation_of(result: Any) -> Observation:
-    if isinstance(result, bytes):
-        with suppress(ValueError):
-            result = Image.of(result)
-    if isinstance(result, Image):
-        result = Observation("The result is an image.", images=(result,))
-    observation = result if isinstance(result, Observation) else Observation(_text(result))
+    match data := plain_data(result):
+        case Observation():
+            observation = data
+        case Image():
+            observation = Observation("The result is an image.", images=(data,))
+        case str() | None:
+            observation = Observation(data or "")
+        case _:
+            observation = _as_json(data)
     text = encodable(observation.text)
-    if len(text) > MAX_OBSERVATION:
-        text = f"{text[:MAX_OBSERVATION]}\n[The rest was dropped: {len(text):,} characters in all.]"
+    if len(text) > MAX_CHARACTERS:
+        text = f"{text[:MAX_CHARACTERS]}\n[The rest was dropped: {len(text):,} characters in all.]"
     if text.strip() in ("", "[]", "{}"):
         text = f"The call succeeded, and its result is empty{text.strip() and f': {text}'}."
     return replace(observation, text=text)
 
 
-def _as_data(value: Any) -> Any:
-    if isinstance(value, Mapping | sqlite3.Row):
-        return dict(value)
-    return str(value) if (plain := plain_value(value)) is value else plain
+def _as_json(data: Any) -> Observation:
+    """Images are attached, and each leaves its number where it stood."""
+    images: list[Image] = []
+    parts: list[Observation] = []
 
+    def placeholder(item: Image | Observation) -> str:
+        if isinstance(item, Observation):
+            parts.append(item)
+            return " ".join([item.text, *map(placeholder, item.images)])
+        images.append(item)
+        omitted = f", not shown: the limit is {MAX_IMAGES}" if len(images) > MAX_IMAGES else ""
+        return f"[image {len(images)}{omitted}]"
 
-def _text(result: Any) -> str:
-    if result is None or isinstance(result, str):
-        return result or ""
-    if isinstance(result, bytes):
-        return (
-            f"({len(result):,} bytes of data)"
-            if b"\0" in result
-            else result.decode(errors="replace")
-        )
-    try:
-        return pydantic_core.to_json(result, fallback=_as_data).decode()
-    except ValueError:  # a cycle, or text that is not Unicode: the call itself still succeeded
-        return repr(result)
+    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=placeholder)
+    return Observation(
+        text,
+        sources=tuple(source for part in parts for source in part.sources),
+        leads=tuple(lead for part in parts for lead in part.leads),
+        error=any(part.error for part in parts),
+        images=tuple(images[:MAX_IMAGES]),
+    )

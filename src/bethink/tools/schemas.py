@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
+import pydantic
+
 from bethink.core.errors import SetupError
-from bethink.core.messages import Json
+from bethink.core.messages import Json, encodable
+from bethink.core.redaction import redact
 
 MAX_DEPTH = 32
 
@@ -40,6 +43,13 @@ def standard(schema: Json, depth: int = 0) -> Json:
         else:
             result[key] = standard(value, depth + 1) if key in _HOLDS_SCHEMAS else value
     return result
+
+
+def describe_error(error: BaseException) -> str:
+    """What pydantic found wrong, or what a user's validator raised, without any credentials."""
+    if not isinstance(error, pydantic.ValidationError):
+        return redact(encodable(f"{type(error).__name__}: {error}"))
+    return redact("; ".join(fault(one["loc"], one["msg"]) for one in error.errors()[:10]))
 
 
 def fault(where: Iterable[str | int], what: str) -> str:
