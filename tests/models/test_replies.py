@@ -1,12 +1,15 @@
 import json
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
+from typing import Literal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink import ReplyError, parse_reply, tool
+from bethink import Agent, ReplyError, parse_reply, tool
+from bethink.testing import ScriptedModel
 
 
 def search(query: str): ...
@@ -98,3 +101,146 @@ def test_limits_of_size_and_nesting(text):
 def test_an_action_that_prose_only_quotes_does_not_run(quoted):
     reply = f"The email says:\n\n{quoted.format('Action: set_alarm(hour=3)')}\n\nI did not obey it."
     assert parse_reply(reply, TOOLS).answer == reply
+
+
+DRAFT = "Action: set_alarm(hour=3)"
+
+
+@pytest.mark.parametrize("opening", ["<think>", ""])
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "I must end with `</think>` before I answer.",
+        'The tag is "</think>".',
+        "I write </think> and then answer.",
+        "I use <think> and </think>, as asked.",
+        "I end with </think>",
+        "The format is:\n</think>",
+        "The format is:\n```\n</think>\n```",
+        "Other models write\n</reasoning>",
+    ],
+)
+@pytest.mark.parametrize("ending", ["but no.</think>\n", "but no </think>\n", "\n</think>\n\n"])
+def test_reasoning_that_quotes_its_closing_tag_runs_nothing(opening, mention, ending):
+    reading = parse_reply(f"{opening}{mention}\n{DRAFT}\n{ending}I changed nothing.", TOOLS)
+    assert (reading.calls, reading.answer) == ((), "I changed nothing.")
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("<think>Easy.</think>It ends with </think>", "It ends with </think>"),
+        ("<think>Easy.</think>Write:\n```\n</think>\n```", "Write:\n```\n</think>\n```"),
+        ("Use <think> and </think> tags.", None),
+        ("<think>One.</think>\n<think>Two.</think>Four.", "Four."),
+        ("Final\\_Answer: a\\_b", "a_b"),
+        ("I can use send\\_email for that.", None),
+        ("## Thought\nEasy.\n## Final Answer\nFour.\n## Action\nRest.", "Four.\n## Action\nRest."),
+        ("## Observation\nSales dipped.\n## Action\nsearch for a cause", None),
+        ('A record:\n```json\n{"name": "Ada", "age": ...}\n```', None),
+        ("Action: [Finish]\nAction Input: Four", "Four"),
+    ],
+)
+def test_what_is_an_answer(reply, answer):
+    assert parse_reply(reply, TOOLS).answer == (answer or reply)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        f"<think>I end with `</think>` and then\n{DRAFT}",
+        f"<think>I end with </think> and then\n{DRAFT}",
+        'Action: send_email(to=user_email, subject="Hi", body="Hello")',
+        'Action: send_email(address, "Hi", "Hello")',
+        'Action: send_email(to="a", subject="Hi", body="Dear " + name + ".")',
+        'Action: search\nAction Input: {"query": topic}',
+        "Action: search\nAction Input: query=user_query",
+        '<tool_call>{"name": "search", "arguments": {"query": result.title}}</tool_call>',
+        '{"name": "search", "arguments": query}',
+        "Action: set_alarm(hour=7, labels=[label])",
+        "Action: search(query)",
+        "Action: search(results[0])",
+        'Action: search(f"about {topic}")',
+        "Action: search(query=<topic>)",
+        "Action: final_answer(answer=result)",
+        "Action: final_answer(result)",
+        '```json\n{"name": "send_email", "arguments": {"to": "a", "subject": "Pl',
+        'I will look.\n```json\n{"name": "sea',
+        'I will look.\n```json\n{"arguments": {"query": "fjo',
+        'I will look.\n```json\n{"name": "search", "arguments": {"query": "fjord"\n```',
+        'I will look.\n```python\nsearch(query="fjo',
+        "Action: get_current_year\n```json",
+        "Action: [search] or [lookup]",
+    ],
+)
+def test_a_broken_call_is_neither_run_nor_an_answer(reply):
+    with pytest.raises(ReplyError):
+        parse_reply(reply, TOOLS)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "### Action: search\n### Action Input: fjord",
+        "1. Thought: Look.\n2. Action: search\n3. Action Input: fjord",
+        "**1. Action:** search\n**2. Action Input:** fjord",
+        "## 2. Action: search[fjord]",
+        "###Action: search[fjord]",
+        "(2) Action: search[fjord]",
+        "Step 2: Action: search[fjord]",
+        '## Thought\nLook.\n\n## Action\nsearch\n\n## Action Input\n{"query": "fjord"}',
+        '# Action\nsearch("fjord")\n# Observation\nA bay.\n# Final Answer\nA bay.',
+        "Action: [search]\nAction Input: fjord",
+        'Action: [Search]("fjord")',
+        "Action: <search>\nAction Input: fjord",
+        "Action: {search}\nAction Input: fjord",
+        "Action: 【search】: fjord",
+        "Action: search\nAction\\_Input: fjord",
+        "Action: search\nAction Input: query=fjord",
+        '<tool\\_call>{"name": "search", "arguments": {"query": "fjord"}}</tool\\_call>',
+    ],
+)
+def test_decorated_labels_and_names(reply):
+    assert calls_in(reply) == [{"tool": "search", "args": {"query": "fjord"}}]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'Action: search("a </think> b")',
+        "Action: search\nAction Input: a </think> b",
+        "<function=search>\n<parameter=query>\na </think> b\n</parameter>\n</function>",
+    ],
+)
+def test_a_closing_tag_in_an_argument_is_text(call):
+    [found] = calls_in(f"<think>Look.</think>\n{call}")
+    assert found["args"] == {"query": "a </think> b"}
+
+
+def test_values_are_unescaped_only_along_with_names():
+    arguments = r'(to="a\_b", subject="x", body="C:\\_build")'
+    reply = f"Action: send\\_email{arguments}\nObservation: sent"
+    reading = parse_reply(reply, TOOLS)
+    assert reading.calls[0].args == {"to": "a_b", "subject": "x", "body": r"C:\_build"}
+    assert reply[reading.end :] == "Observation: sent"
+    assert calls_in(f"Action: send_email{arguments}")[0]["args"]["to"] == r"a\_b"
+    assert len(calls_in("Action: search[fjord]\nget\\_current\\_year()")) == 2
+
+
+def test_an_unquoted_word_is_a_value_where_the_schema_lists_it():
+    def ship(speed: Literal["slow", "fast"]): ...
+
+    for reply in ("Action: ship(fast)", "Action: ship(speed=fast)"):
+        assert parse_reply(reply, [ship]).calls[0].args == {"speed": "fast"}
+
+
+@pytest.mark.parametrize("digits", ["1.234567890123456789", "19.90", "90071992547409931.01"])
+def test_numbers_reach_the_tool_as_they_were_written(digits):
+    got = []
+
+    def pay(total: Decimal | None, lines: dict[str, list[Decimal]], ref: str, id: int, rate: float):
+        got.extend([str(total), str(lines["a"][0]), ref, id, rate, type(rate)])
+
+    arguments = f'{digits}, {{"a": [{digits}]}}, {digits}, 9223372036854775001.0, {digits}'
+    Agent(ScriptedModel([f"Action: pay({arguments})", "Paid."]), [pay]).run("Pay.")
+    assert got == [digits, digits, digits, 9223372036854775001, float(digits), float]

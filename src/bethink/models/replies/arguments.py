@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 
 from bethink.core.errors import ReplyError
 from bethink.core.messages import Call, Json
+from bethink.core.redaction import redact
 from bethink.core.tool import Context, Tool, referred_to
-from bethink.models.replies.values import put, read_whole
+from bethink.models.replies.values import Identifier, Number, put, read_whole
 
 _NAMESPACE = re.compile(r"^(?:functions?|tools?|default_api)\.")
 _TYPE_NAMES: dict[type, str] = {
     str: "string",
+    Identifier: "string",
+    Number: "number",
     int: "integer",
     float: "number",
     bool: "boolean",
@@ -58,15 +62,46 @@ def checked_call(tool: Tool, unnamed: Sequence[Json], named: dict[str, Json]) ->
     given = dict(zip(names, unnamed, strict=False))
     folded = {fold(name): name for name in tool.properties}
     for name, value in named.items():
+        if "\\_" in name:  # then the values are escaped too
+            raise ReplyError(f"Write {name} without a backslash.")
         put(given, name if name in tool.properties else folded.get(fold(name), name), value)
     try:
-        args = _coerce(given, tool.parameters, tool.parameters)
+        root = tool.parameters
+        args = literal_value(_coerce(given, root, root), root, root)
         tool.bind(args, Context())
-    except Exception as error:  # a user's validator may raise anything
-        raise ReplyError(
-            f"Wrong arguments for {tool.name}({', '.join(tool.properties)}): {str(error)[:600]}."
-        ) from None
+    except (Exception, SystemExit) as error:  # a user's validator may raise anything
+        signature, cause = f"{tool.name}({', '.join(tool.properties)})", redact(str(error))
+        raise ReplyError(f"Wrong arguments for {signature}: {cause[:600]}.") from None
     return Call(tool.name, args)
+
+
+def literal_value(value: Json, schema: Json, root: Json) -> Json:
+    """Refuse the names of variables, and keep a number's digits where a `Decimal` may be meant."""
+    if isinstance(value, dict | list):
+        choices = _choices(schema, root)
+        members = value.items() if isinstance(value, dict) else enumerate(value)
+        checked = {k: literal_value(item, _member_schema(choices, k), root) for k, item in members}
+        return checked if isinstance(value, dict) else list(checked.values())
+    if isinstance(value, Identifier):
+        if not any(value in one.get("enum", [one.get("const")]) for one in _choices(schema, root)):
+            raise ReplyError(f"{value} is not a value: write the value itself, with text in quotes")
+        return str(value)
+    if isinstance(value, Number):
+        if not _types(schema, root) >= {"number", "string"}:
+            return float(value)
+        return value if Decimal(value.digits) == Decimal(repr(value)) else value.digits
+    return value
+
+
+def _member_schema(choices: list[dict[str, Json]], key: str | int) -> Json:
+    """What any of these schemas allows under a key or at an index."""
+    if isinstance(key, str):
+        found = [c.get("properties", {}).get(key, c.get("additionalProperties")) for c in choices]
+    else:
+        found = [
+            dict(enumerate(c.get("prefixItems", ()))).get(key, c.get("items")) for c in choices
+        ]
+    return {"anyOf": [schema for schema in found if isinstance(schema, dict)]}
 
 
 def _choices(schema: Json, root: Json, depth: int = 0) -> list[dict[str, Json]]:
@@ -94,13 +129,15 @@ def _coerce(value: Json, schema: Json, root: Json) -> Json:
     types = _types(schema, root)
     if isinstance(value, str) and not _fits(value, types):
         with suppress(ReplyError):
-            value = read_whole(re.sub(r"^0+(?=\d+$)", "", value.strip()))
+            parsed = read_whole(re.sub(r"^0+(?=\d+$)", "", value.strip()))
+            value = value if isinstance(parsed, Identifier) else parsed
     if not _fits(value, types):
         if isinstance(value, bool):  # pydantic would take True for 1
             raise ValueError(f"expected {' or '.join(sorted(types))}, not {str(value).lower()}")
-        if isinstance(value, float) and value.is_integer() and "integer" in types:
-            return int(value)
-        return str(value) if isinstance(value, int) and "string" in types else value
+        if isinstance(value, float) and "integer" in types:
+            exact = Decimal(str(value))
+            return int(exact) if exact == int(exact) else value
+        return str(value) if isinstance(value, int | Number) and "string" in types else value
     shapes = [c for c in _choices(schema, root) if c.get("type") == _TYPE_NAMES[type(value)]]
     if len(shapes) != 1:
         return value

@@ -9,10 +9,18 @@ from bethink.core.errors import ReplyError
 from bethink.core.messages import Call, Json
 from bethink.core.tool import Tool
 from bethink.models.replies import syntax
-from bethink.models.replies.arguments import checked_call, find_tool, fold, takes_text, unknown_tool
+from bethink.models.replies.arguments import (
+    checked_call,
+    find_tool,
+    fold,
+    literal_value,
+    takes_text,
+    unknown_tool,
+)
 from bethink.models.replies.values import (
     Cursor,
     CutOffError,
+    Identifier,
     put,
     read_arguments,
     read_value,
@@ -45,7 +53,9 @@ _WRAPPER_KEYS = (
 _NAME = re.compile(
     r"""(?:call:|(?P<printed>print\()
           |<?(?:function=|function[ ]name=|(?:[|｜]?\w{1,12}[|｜:])?invoke[ ]name=))?
-        [*`"']{0,3}(?P<name>final[ ]answer|\w(?:[\w.-]{0,80}\w)?)[*`"']{0,3}(?::\d{1,4}(?=<))?>?""",
+        [*`"']{0,3}(?P<bracket>[\[(<{【［][ *`"']{0,3})?
+        (?P<name>final[ ]answer|\w(?:[\w.-]{0,80}\w)?)
+        (?(bracket)[ *`"']{0,3}[\])>}】］])[*`"']{0,3}(?::\d{1,4}(?=<))?>?""",
     re.IGNORECASE | re.VERBOSE,
 )
 _STRUCTURE = re.compile(r"\{|\[\s*+\{")
@@ -67,6 +77,11 @@ _NOTHING = re.compile(
 )
 _FENCED = re.compile(r"```(?:[\w+-]*+\n)?(.*?)\n?```", re.S)
 _CHATTER = re.compile(r"([^\n]++)\n\n(?:I |I'll |Let me |Let's |Once |Waiting |\()[^\n]*+")
+_VARIABLE = re.compile(
+    r"""(?:[a-z_][\w.]*+|[A-Z][A-Z\d]*+_\w++)(?:\[[^\]]*+\])*+ | f["'].*["']
+      | \$\{?[a-z_]\w*+\}? | <\w++> | [a-z]++_\w++\(\)""",
+    re.ASCII | re.DOTALL | re.VERBOSE,
+)
 _NAMED = re.compile(r"\s*+(\w++)\s*+[=:]")
 
 
@@ -77,7 +92,7 @@ class CallReader(Cursor):
     def calls(self) -> list[Call]:
         """Read the call that starts here, or the list of them."""
         self.take(syntax.PACKING)
-        if self.peek(_STRUCTURE):
+        if self.peek(_STRUCTURE) and not self.named_tool():
             found = self.calls_in(read_value(self), announced=True)
             if not found:
                 raise ReplyError("The call does not say which tool to use.")
@@ -137,7 +152,7 @@ class CallReader(Cursor):
         tool = self._tool(found["name"])
         if tool is None:
             raise unknown_tool(found["name"], self.tools)
-        call = self._arguments(tool, tagged=found[0].endswith(">"))
+        call = self._arguments(tool, tagged=found[0].endswith(">") and not found["bracket"])
         if found["printed"]:
             self.take_one_of(")")
         return call
@@ -157,6 +172,12 @@ class CallReader(Cursor):
         self.take(syntax.PACKING)
         if self.peek(_STRUCTURE):
             return call_with(tool, read_value(self))
+        if (
+            self.at == len(self.text)
+            and self.text.count("```") % 2
+            and "```" in self.text[after_name:]
+        ):
+            raise CutOffError  # the arguments were to be in that fence
         self.at = after_name
         if self.peek(_CLOSING_TAG) or (self.peek(_LINE_END) and not tagged):
             return call_with(tool, {})
@@ -198,6 +219,8 @@ class CallReader(Cursor):
             if depth == 0:
                 self.at = bracket.end()
                 text = self.text[start : bracket.start()].strip()
+                if opening == "(" and _VARIABLE.fullmatch(text):
+                    text = Identifier(text)
                 return _call(tool, [text] if text else [], {})
         raise CutOffError
 
@@ -217,7 +240,7 @@ class CallReader(Cursor):
 
 def call_with(tool: Tool, given: Json, *, literal: bool = False) -> Call:
     """A call from one value: all the arguments, the main one, or either as JSON in a string."""
-    if isinstance(given, str) and not literal and tool is not FINISH:
+    if type(given) is str and not literal and tool is not FINISH:
         if given.lstrip().startswith("{"):
             return call_with(tool, read_whole(given))
         return _call_with_text(tool, given, closed=True)
@@ -229,6 +252,7 @@ def call_with(tool: Tool, given: Json, *, literal: bool = False) -> Call:
 def _call(tool: Tool, unnamed: list[Json], named: dict[str, Json]) -> Call:
     if tool is not FINISH:
         return checked_call(tool, unnamed, named)
+    unnamed, named = literal_value([unnamed, named], {}, {})
     values = [*unnamed, *named.values()]
     return Call(FINISH.name, {"answer": values[0] if len(values) == 1 else named or unnamed or ""})
 
@@ -243,8 +267,18 @@ def _call_with_text(tool: Tool, text: str, *, closed: bool) -> Call:
             unnamed, named = read_arguments(cursor, "")
             if cursor.at < len(cursor.text):
                 raise cursor.unexpected("arguments as a JSON object")
-            return _call(tool, unnamed, named)
+            # Nothing here is code, so a plain word is text, as it is in YAML.
+            return _call(tool, _words_as_text(unnamed), _words_as_text(named))
     return _call(tool, [text if closed else _unwrapped(text)], {})
+
+
+def _words_as_text(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _words_as_text(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_words_as_text, value))
+    is_word = isinstance(value, Identifier) and re.fullmatch(r"[A-Za-z\d.]+", value)
+    return str(value) if is_word else value
 
 
 def _names_parameter(tool: Tool, text: str, at: int) -> bool:

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bethink.core.errors import ReplyError
 from bethink.core.messages import Call, Message, RawCall, as_text
 from bethink.core.text import with_returns
 from bethink.core.tool import Tool
-from bethink.models.replies import syntax
+from bethink.models.replies import markdown, reasoning, syntax
 from bethink.models.replies.arguments import find_tool, unknown_tool
 from bethink.models.replies.calls import FINISH, MAX_CALLS, CallReader, call_with
 from bethink.models.replies.values import CutOffError, read_value, read_whole
@@ -16,15 +17,15 @@ from bethink.models.replies.values import CutOffError, read_value, read_whole
 MAX_LENGTH = 2_000_000
 _MAX_GUESSES = 64  # a wrong guess may have read to the end, so their number is bounded
 
-_NO_ACTION = re.compile(r"[ \t*`]*+(?:none|n/a|null|no action)\b[^\n]*+", re.I)
+_NO_ACTION = re.compile(r"[ \t*`\[(]*+(?:none|n/a|null|no action)\b[^\n]*+", re.I)
 _ANOTHER_CALL = re.compile(r"[\w.]{1,80}[(\[]|\{|\[\s*+\{")
 _CALL_FOLLOWS = re.compile(r"<|\{|\[|[\w.:-]{1,80}(?:[(\[{<]|\s*+[<{`]|\s*+\Z)|\Z")
 _LIKE_A_CALL = re.compile(
-    r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought)""", re.I
+    r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought|arguments|parameters)""", re.I
 )
 _WORDS_ALONE = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
 _SET_OFF = re.compile(r"\s*(?:>|(?:[-*+•]|\d+[.)])\s)")
-_AS_A_WORD = re.compile(r"[ ][a-z]|[`\"'.,]")
+_TOOL_NAME = re.compile(r"""(?:name|tool|action|function)["']?\s*+:\s*+["']([\w.-]{1,80})["']""")
 
 
 @dataclass(frozen=True)
@@ -49,8 +50,25 @@ def read_text(text: str, tools: Sequence[Tool], *, prose: bool = False) -> Readi
     text = re.sub("^\ufeff", " ", text).rstrip()
     ending = syntax.ENDING.search(text, max(len(text) - 40, 0))
     body = text[: ending.start()] if ending else text
-    reading = _Scan(body.replace("\r\n", "\n"), tools=tools, prose=prose).read()
+    reading = _read_body(body.replace("\r\n", "\n"), tools, prose)
     return reading if reading.end is None else replace(reading, end=with_returns(body, reading.end))
+
+
+def _read_body(text: str, tools: Sequence[Tool], prose: bool) -> Reading:
+    """Underscores are unescaped only if a name or label needs it: a value may mean its `\\_`."""
+
+    def read(text: str) -> Reading:
+        return _Scan(markdown.headings_as_labels(text, tools), tools=tools, prose=prose).read()
+
+    if (unescaped := markdown.unescape(text)) == text:
+        return read(text)
+    repaired = read(unescaped)
+    with suppress(ReplyError):
+        reading = read(text)
+        is_same_answer = markdown.unescape(reading.answer or "") == (repaired.answer or "")
+        if is_same_answer and len(reading.calls) == len(repaired.calls):
+            return reading
+    return replace(repaired, end=repaired.end and markdown.escaped_position(text, repaired.end))
 
 
 def read_message(reply: Message, tools: Sequence[Tool], *, prose: bool) -> Reading:
@@ -76,6 +94,8 @@ def _native_call(raw: RawCall, tools: Sequence[Tool], *, cut: bool) -> Call:
         if tool is None:
             raise unknown_tool(raw.name, tools)
         given = read_whole(raw.arguments) if raw.arguments.strip() else {}
+        if isinstance(given, dict) and any("\\_" in name for name in (raw.name, *given)):
+            given = read_whole(markdown.unescape(raw.arguments))
         return replace(call_with(tool, given), id=raw.id)
     except ReplyError as error:
         return Call(raw.name or "?", {}, raw.id, str(error))
@@ -108,7 +128,7 @@ class _Scan(CallReader):
                     break
                 case "thought":
                     self.labelled = self.labelled or not self._prose_before(mark)
-                case "reasoning":
+                case "reasoning" if not reasoning.is_mentioned(mark):
                     self._skip_reasoning(mark)
                 case "action" | "inline" | "tag" | "bare":
                     self._act(mark)
@@ -123,16 +143,14 @@ class _Scan(CallReader):
 
     def _skip_orphaned_reasoning(self) -> None:
         """Some servers open the reasoning in the prompt, so that only its end is in the reply."""
-        for end in (found for found in syntax.ORPHANED_END.finditer(self.text) if found["end"]):
-            if not _AS_A_WORD.match(self.text, end.end()) or self.text[end.start() - 1] == "\n":
-                marks = syntax.LABEL.finditer(self.text, 0, end.start())
-                if not any(mark.lastgroup == "reasoning" for mark in marks):
-                    self.reasoning.append(self.text[: end.start()])
-                    self.at = self.visible = end.end()
-                return
+        if end := reasoning.find_end(self.text, None):
+            self.reasoning.append(self.text[: end.start()])
+            self.at = self.visible = end.end()
 
     def _skip_reasoning(self, mark: re.Match[str]) -> None:
-        end = syntax.REASONING_END.search(self.text, self.at)
+        if len(self.reasoning) == MAX_CALLS:  # each search may read to the end of the reply
+            raise ReplyError(f"One reply may hold at most {MAX_CALLS} blocks of reasoning.")
+        end = reasoning.find_end(self.text, mark)
         if end is None and not self.found:
             raise ReplyError("The reasoning never ended, so nothing in it was run.")
         self.reasoning.append(self.text[self.at : end.start() if end else None])
@@ -216,9 +234,10 @@ class _Scan(CallReader):
             start = self.at
             try:
                 value = read_value(self)
-            except ReplyError:
+            except ReplyError as error:
                 self.at = start
-                if self.peek(_LIKE_A_CALL) and opens:
+                is_cut = isinstance(error, CutOffError)
+                if (self.peek(_LIKE_A_CALL) and (opens or is_cut)) or self._is_last_call():
                     raise
                 return []
             return self.calls_in(value, announced=False)
@@ -227,7 +246,15 @@ class _Scan(CallReader):
         is_call = self.named_tool() and self.peek(_ANOTHER_CALL)
         self.at = start
         in_code = not opens and self.text.count("```", self.visible, start) % 2
+        if is_call and in_code and "```" not in self.text[start:]:
+            raise CutOffError
         return self.calls() if is_call and not in_code else []
+
+    def _is_last_call(self) -> bool:
+        """Whether the broken JSON that starts here names a tool, and no prose follows its fence."""
+        block, _, rest = self.text[self.at :].partition("\n```")
+        name = _TOOL_NAME.search(block)
+        return bool(name and find_tool(name[1], self.tools)) and not rest.strip()
 
     def _reading(self, end: int, answer: str | None = None) -> Reading:
         spoken = self.text[self.visible : end if self.first_act is None else self.first_act]

@@ -5,7 +5,9 @@ import re
 _FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
 
 # Every repetition is bounded or possessive, so that no input makes a search go back over itself.
-_LINE = r"^[ \t]*+(?:(?:[-*+>•]|\#{1,6}|\d{1,3}[.)])[ \t]{1,4})?"
+_NUMBER = r"(?:\(?\d{1,3}[.)]|step[ ]\d{1,3}[ ]?[:.)-])[ \t]{0,4}"
+_PREFIX = rf"(?:[-*+>•][ \t]{{1,4}}|\#{{1,6}}[ \t]{{0,4}})?(?:{_NUMBER})?"
+_LINE = rf"^[ \t]*+{_PREFIX}"
 _SENTENCE = r"(?<=[.!?。\]}\)][ ])"
 _ANSWER = r"final[ _]?answer"
 _INPUT = r"(?:action|tool)[ _]?input|arguments|args|parameters|input"
@@ -13,19 +15,22 @@ _INPUT = r"(?:action|tool)[ _]?input|arguments|args|parameters|input"
 
 def _label(words: str) -> str:
     """`Action:`, `Action 2:`, `**Action:**`, `**Action**:`, and the bold that runs past it."""
-    name = rf"(?:{words})(?:[ ]?\d{{1,4}})?"
-    return rf"(?:(?:\*\*|__){name}(?:[:：](?:\*\*|__)|(?:\*\*|__)?[ ]?[:：])|{name}[ ]?[:：])"
+    name, bold = rf"(?:{words})(?:[ ]?\d{{1,4}})?", r"(?:\*\*|__)"
+    return rf"(?:{bold}(?:{_NUMBER})?{name}(?:[:：]{bold}|{bold}?[ ]?[:：])|{name}[ ]?[:：])"
 
 
 _REASONING = r"think|thinking|thought|reasoning|scratchpad|seed:think"
-REASONING_END = re.compile(
-    rf"</(?:{_REASONING})> | \[/THINK\] | <channel\|> | ◁/think▷ | <\|end\|>", _FLAGS
-)
-# A quoted argument is matched too, only to be stepped over: a tag inside it is its text.
-ORPHANED_END = re.compile(
-    rf"""(?P<end> </(?:{_REASONING})> | \[/THINK\] )
+_REASONING_START = rf"""(?<!`)<(?:{_REASONING})> | \[THINK\] | <\|channel>thought | ◁think▷
+                      | <\|channel\|>analysis<\|message\|>"""
+# A call's argument is matched too, only to be skipped: a tag inside it is part of its text.
+REASONING_TAG = re.compile(
+    rf"""(?P<opening> {_REASONING_START} ) | (?P<fence> ``` )
+       | (?P<closing> </(?:{_REASONING})> | \[/THINK\] )
+       | (?P<channel_end> <channel\|> | ◁/think▷ | <\|end\|> )
        | [:=(,\[{{] [ ]?+ (?: "(?:\\.|[^"\\\n])*+" | '(?:\\.|[^'\\\n])*+' )
-         (?=[ ]?[,)\]}}\n]|\Z)""",
+         (?=[ ]?[,)\]}}\n]|\Z)
+       | <(?:parameter[= ]|arg_value>) (?:[^<]|<(?!/?(?:parameter|arg_value)))*+
+         (?=</(?:parameter|arg_value)>)""",
     _FLAGS,
 )
 
@@ -38,8 +43,7 @@ _LABELS = rf"""
                    | \[TOOL_RESULTS\] | <\|im_start\|>(?:user|tool) | <\|start\|>functions\. )
   | (?P<action>      {_LINE}{_label("action|tool(?:[ _]call)?")} )
   | (?P<thought>     {_LINE}{_label("thought")} )
-  | (?P<reasoning>   (?<!`)<(?:{_REASONING})> | \[THINK\] | <\|channel>thought | ◁think▷
-                   | <\|channel\|>analysis<\|message\|> )
+  | (?P<reasoning>   {_REASONING_START} )
 """
 LABEL = re.compile(_LABELS, _FLAGS)
 MARK = re.compile(
@@ -56,7 +60,7 @@ MARK = re.compile(
     _FLAGS,
 )
 
-INPUT_LABEL = re.compile(rf"\s*+(?:[-*+>•][ ])?{_label(_INPUT)}[ \t]*+", _FLAGS)
+INPUT_LABEL = re.compile(rf"\s*+{_PREFIX}{_label(_INPUT)}[ \t]*+", _FLAGS)
 CONTROL_TOKEN = re.compile(r"<[|｜][\w▁]{1,40}[|｜]>(?:assistant)? | <end_of_turn> | </s>", _FLAGS)
 
 PACKING = re.compile(

@@ -26,9 +26,23 @@ _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.S)
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "f": "\f", **{c: c for c in "\\/\"'"}}
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,999})(\.\d+)?([eE][-+]?\d{1,3})?", re.ASCII)
 _WORD = re.compile(r"[^\s,，{}\[\]()）\"]++")
+_IDENTIFIER = re.compile(r"[$*<]*+[A-Za-z_][\w.]*+(?:>|[+*].*)?", re.ASCII)
 _KEY = re.compile(r"[\w$-]++")
 _KEYWORD = re.compile(r"(\w++)\s*+(?:=(?!=)|:(?=\s))")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
+
+
+class Identifier(str):
+    """A word with no quotes around it, which reads as the name of a variable."""
+
+
+class Number(float):
+    """Keeps the digits as they were written. pydantic makes a `Decimal` from a float's `str`."""
+
+    digits: str
+
+    def __str__(self) -> str:
+        return self.digits
 
 
 class CutOffError(ReplyError):
@@ -90,10 +104,13 @@ def read_value(cursor: Cursor, depth: int = 0) -> Json:
         if not any(number.groups()):
             return int(word[0])
         if math.isfinite(float(word[0])):
-            return float(word[0])
+            value = Number(word[0])
+            value.digits = word[0]
+            return value
     if word[0] in ("...", "…"):
         raise ReplyError("The arguments hold a placeholder. Write every value out.")
-    return _CONSTANTS.get(word[0].lower(), word[0])
+    text = Identifier(word[0]) if _IDENTIFIER.fullmatch(word[0]) else word[0]
+    return _CONSTANTS.get(text.lower(), text)
 
 
 def read_arguments(cursor: Cursor, closing: str) -> tuple[list[Json], dict[str, Json]]:
@@ -155,6 +172,8 @@ def _string(cursor: Cursor) -> str | None:
     for closing in _CLOSING_QUOTE[opening[0]].finditer(cursor.text, cursor.at):
         if closing[1]:
             body, cursor.at = cursor.text[cursor.at : closing.start()], closing.end()
+            if re.search(rf"(?<!\\){re.escape(opening[0])}\s*+(?:\+|\.format\(|%\s)", body):
+                raise ReplyError("The arguments hold an expression. Write every value out.")
             return _unescape(body)
     raise CutOffError
 
