@@ -17,7 +17,7 @@ _MIN_LENGTH = 8  # of a known secret that is searched for; a shorter one would m
 _NAME = (
     r"(?:pass(?:word|wd|phrase|code)(?:_?confirm\w{0,5})?|(?<![a-z])pwd|(?<=[_-])pass|secrets?"
     r"|(?:secret|api|app|access|account|auth|private|client|consumer|license|master|signing"
-    r"|encryption|subscription|functions)[_-]?keys?|authorization|credentials?|session_?id"
+    r"|encryption|subscription|functions)[_-]?keys?|authorization|credentials?|sessionid"
     r"|(?<!page_)(?<!page)(?<!next_)(?<!next)token)"
 )
 _SECRET_NAME = re.compile(rf"{_NAME}$", re.I)

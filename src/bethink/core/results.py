@@ -115,8 +115,8 @@ class _Converter:
             text = f"{kind.__name__}: {value}" if isinstance(value, BaseException) else str(value)
         except Exception:  # the call itself still succeeded
             text = object.__repr__(value)
-        is_opaque = kind.__str__ is object.__str__ and text.startswith("<")
-        if not is_opaque or inspect.isclass(value) or inspect.ismodule(value):
+        has_own_str = any("__str__" in vars(base) for base in kind.__mro__[:-1])
+        if has_own_str or not text.startswith("<") or callable(value) or inspect.ismodule(value):
             return redact(text) if isinstance(value, BaseException) else text
         if self.object_depth == _MAX_OBJECT_DEPTH or not (attributes := _attributes(value)):
             return text

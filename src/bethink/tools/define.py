@@ -17,6 +17,7 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.tool import Arguments, Context, Effect, Tool, Toolset
 from bethink.tools import schemas
+from bethink.tools.approval import with_approval, without_context
 
 Function = Callable[..., Any]
 
@@ -37,6 +38,15 @@ class Options(TypedDict, total=False):
     timeout: float
 
 
+_OPTION_TYPES: dict[str, tuple[Any, str]] = {
+    "approval": (bool | Callable, "True, False or a function of the tool's arguments"),
+    "once": (bool | None, "True, False or None"),
+    "reconcile": (Callable | None, "a function"),
+    **dict.fromkeys(["polling", "bounded", "idempotent"], (bool, "True or False")),
+    **dict.fromkeys(["name", "description"], (str, "text")),
+}
+
+
 @overload
 def tool(function: Function, /, **options: Unpack[Options]) -> Tool: ...
 @overload
@@ -52,19 +62,16 @@ def tool(
     """
     if unknown := options.keys() - Options.__annotations__.keys():
         raise SetupError(f"a tool has no option {min(unknown)!r}")
-    schema, effect = options.pop("schema", None), options.pop("effect", "external")
+    _check(options)
     overrides: dict[str, Any] = dict(options)
-    checks.one_of("effect", effect, typing.get_args(Effect))
-    checks.positive(int | float, timeout=options.get("timeout", 1))
+    schema, approval = overrides.pop("schema", None), options.get("approval")
 
     def define(function: Function) -> Tool:
-        if not callable(function):
-            raise SetupError(f"a tool must be a function, not {function!r}")
-        if schema is None:
-            made = _from_signature(function, effect)
-        else:
-            made = _from_schema(function, effect, schema)
-        made = replace(made, **overrides)
+        made = replace(_base_tool(function, schema), **overrides)
+        if isinstance(function, Tool) and (reconcile := options.get("reconcile")):
+            made = replace(made, reconcile=without_context(reconcile))
+        if callable(approval):
+            made = with_approval(made, approval)
         if not re.fullmatch(r"\w[\w.-]{0,63}", made.name, re.ASCII):
             raise SetupError(
                 f"{made.name!r} cannot name a tool: pass name=, with at most 64 letters, "
@@ -73,6 +80,25 @@ def tool(
         return made
 
     return define if function is None else define(function)
+
+
+def _check(options: Options) -> None:
+    checks.one_of("effect", options.get("effect", "external"), typing.get_args(Effect))
+    checks.positive(int | float, timeout=options.get("timeout", 1))
+    for name, (kind, wanted) in _OPTION_TYPES.items():
+        if name in options and not isinstance(value := options.get(name), kind):
+            raise SetupError(f"{name} must be {wanted}, not {value!r:.80}")
+
+
+def _base_tool(function: Function, schema: dict[str, Json] | None) -> Tool:
+    """A tool that is given again keeps all that the new options do not change."""
+    if isinstance(function, Tool):
+        if schema is not None:
+            raise SetupError(f"{function.name} has a schema already: pass its .function instead")
+        return function
+    if not callable(function):
+        raise SetupError(f"a tool must be a function, not {function!r}")
+    return _from_signature(function) if schema is None else _from_schema(function, schema)
 
 
 def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
@@ -111,7 +137,7 @@ def _introduce(function: Function) -> tuple[str, docstring_parser.Docstring]:
     return name, docstring_parser.parse(inspect.getdoc(named) or "")
 
 
-def _from_signature(function: Function, effect: Effect) -> Tool:
+def _from_signature(function: Function) -> Tool:
     name, doc = _introduce(function)
     try:
         signature = inspect.signature(function, eval_str=True)
@@ -150,7 +176,7 @@ def _from_signature(function: Function, effect: Effect) -> Tool:
         by_position = [values.pop(p.name) for p in every if p.kind is p.POSITIONAL_ONLY]
         return by_position, values
 
-    return Tool(name, (doc.description or "").strip(), parameters, effect, function, bind)
+    return Tool(name, (doc.description or "").strip(), parameters, "external", function, bind)
 
 
 def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
@@ -160,7 +186,7 @@ def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, 
     return Annotated[kind, pydantic.Field(alias=parameter.name, **extra)], default
 
 
-def _from_schema(function: Function, effect: Effect, schema: dict[str, Json]) -> Tool:
+def _from_schema(function: Function, schema: dict[str, Json]) -> Tool:
     name, doc = _introduce(function)
     definition = schema.get("function", schema)
     if "name" in definition:
@@ -179,4 +205,4 @@ def _from_schema(function: Function, effect: Effect, schema: dict[str, Json]) ->
         return [], deepcopy(args)
 
     description = definition.get("description") or (doc.description or "").strip()
-    return Tool(name, description, parameters, effect, function, bind)
+    return Tool(name, description, parameters, "external", function, bind)
