@@ -47,8 +47,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         result = work() if _is_async(function) else await asyncio.wrap_future(_submit(work))
         return await result if inspect.isawaitable(result) else result
     except BaseException as error:
-        task = asyncio.current_task()
-        if (task and task.cancelling()) or (failure := _as_failure(error)) is error:
+        if isinstance(error, asyncio.CancelledError) or (failure := _as_failure(error)) is error:
             raise
         raise failure from error
 
