@@ -15,7 +15,7 @@ from bethink.tools.browser.actions import Actions
 from bethink.tools.browser.profile import MemoryProfile, Profile
 from bethink.tools.browser.proxy import Proxy
 from bethink.tools.browser.secrets import Secrets
-from bethink.tools.browser.sites import checked_site
+from bethink.tools.browser.sites import validate_site
 from bethink.tools.browser.tab import Tab
 from bethink.tools.web.addresses import AddressPolicy
 
@@ -51,14 +51,14 @@ class Browser:
             raise SetupError(f"sites must be a list, such as [{sites!r}]")
         self._profile = None if profile is None else Profile(profile)
         self._secrets = Secrets(secrets or {})
-        self._sites = None if sites is None else frozenset(map(checked_site, sites))
+        self._sites = None if sites is None else frozenset(map(validate_site, sites))
         self._approval = approval
         self._policy = AddressPolicy(allow)
         self._memory_profile = lru_cache(_MAX_CONVERSATIONS)(lambda conversation: MemoryProfile())
 
     @asynccontextmanager
     async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
-        """Chromium starts at the first call. What would stop it from starting is found now."""
+        """Check the installation now. Chromium itself starts at the first call."""
         await chromium.check_installed()
         if self._profile:
             self._profile.check()
@@ -76,6 +76,6 @@ class Browser:
         """Show a window for a person to sign in. Returns when they close it, the profile saved."""
         if self._profile is None:
             raise SetupError("there is nowhere to keep the sign-in: pass profile= to Browser")
-        checked_site(url)
+        validate_site(url)
         self._profile.check()
         wait_for(chromium.show(url, self._profile))

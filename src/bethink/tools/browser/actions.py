@@ -11,7 +11,7 @@ from bethink.core.errors import NoOutcomeError, SetupError, ToolError
 from bethink.core.messages import Image
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Effect, Observation, Source, Tool
-from bethink.tools.browser import recall, view
+from bethink.tools.browser import history, view
 from bethink.tools.browser.chromium import first_line
 from bethink.tools.browser.secrets import Secrets
 from bethink.tools.browser.sites import same_page
@@ -30,30 +30,27 @@ _EFFECTS: dict[str, Effect] = {
     "browser_select": "external",
     "browser_click": "external",
 }
-_CHANGING = [name for name, effect in _EFFECTS.items() if effect != "read"]
+_EXTERNAL = [name for name, effect in _EFFECTS.items() if effect == "external"]
 
 
 class Actions:
     def __init__(self, tab: Tab, secrets: Secrets) -> None:
         self._tab, self._secrets = tab, secrets
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._shown: View | None = None
-        self._shown_to = ""
+        self._shown_reply = ""
 
     def tools(self, approval: bool | Literal["all"]) -> list[Tool]:
-        def made(name: str, effect: Effect) -> Tool:
-            is_gated = approval if name == "browser_click" else approval == "all"
-            action = self._guarded(getattr(self, name))
-            is_gated = bool(is_gated) and effect == "external"
-            # The same call on a page that has moved on, such as "Next", is not a repeat.
-            return tool(action, effect=effect, approval=is_gated, once=False)
-
-        tools = {name: made(name, effect) for name, effect in _EFFECTS.items()}
-        typing = tools["browser_type"]
-        tools["browser_type"] = replace(
-            typing, description=f"{typing.description} {self._secrets.offer}"
-        )
-        return list(tools.values())
+        approved = {False: [], True: ["browser_click"], "all": _EXTERNAL}[approval]
+        tools = []
+        for name, effect in _EFFECTS.items():
+            action = self._wrap(getattr(self, name))
+            # once=False: the same call on a page that has moved on, such as "Next", is no repeat.
+            made = tool(action, effect=effect, approval=name in approved, once=False)
+            if name == "browser_type":
+                made = replace(made, description=f"{made.description} {self._secrets.description}")
+            tools.append(made)
+        return tools
 
     async def browser_open(self, url: str) -> Observation:
         """Open a web page and show it. Each control has a line: [ref] kind "label".
@@ -63,30 +60,30 @@ class Actions:
         """
         self._tab.check_allowed(url)
         await self._tab.start()
-        if trouble := await self._tab.go(url):
-            raise ToolError(f"The page did not open: {trouble}.")
+        if failure := await self._tab.navigate(url):
+            raise ToolError(f"The page did not open: {failure}.")
         await self._tab.save()
-        now = await self._tab.look()
+        now = await self._tab.snapshot()
         if not same_page(url, self._tab.page.url):
             where = "a page that asks to sign in" if now.passwords else "another page"
             raise ToolError(f"{url} did not open: it redirects to {where}, {now.url}")
-        return self._showing(now)
+        return self._observe(now)
 
     async def browser_read(self, context: Context) -> Observation:
         """Show the browser's page as it is now."""
-        await self._come_back(context)
-        return self._showing(await self._tab.look())
+        await self._restore_page(context)
+        return self._observe(await self._tab.snapshot())
 
     async def browser_screenshot(self, context: Context) -> Observation:
         """Take a picture of the browser's window."""
-        await self._come_back(context)
+        await self._restore_page(context)
         image = Image.of(await self._tab.screenshot())
         return Observation("A picture of the browser's window.", images=(image,))
 
     async def browser_type(self, ref: int, label: str, text: str, context: Context) -> Observation:
         """Replace the text of a field, given by its ref and label. It does not submit the form."""
         control = await self._find(ref, label, context)
-        if control.role not in (*view.TYPED, "password"):
+        if control.role not in (*view.EDITABLE, "password"):
             raise ToolError(f"[{ref}] is a {control.role}, which takes no text.")
         return await self._act(lambda: self._tab.type(control, text))
 
@@ -105,15 +102,15 @@ class Actions:
             label: Its label, as the page shows it.
             url: The address of the page that it is on.
         """
-        if recall.has_company(_CHANGING):
+        if history.has_other_call(["browser_open", *_EXTERNAL]):
             raise ToolError("Nothing was clicked: a click must be the reply's only browser call.")
         control = await self._find(ref, label, context)
         assert self._shown
         if url.rstrip("/") != self._shown.url.rstrip("/"):
             raise ToolError(f"Nothing was clicked: the page is {self._shown.url}, not {url}.")
-        if change := view.difference(recall.last_view(context, _EFFECTS) or "", self._shown.text):
+        if change := view.difference(history.last_view(context, _EFFECTS) or "", self._shown.text):
             raise ToolError(f"Nothing was clicked, because the page has changed: {change}.")
-        if "disabled" in control.marks:
+        if "disabled" in control.flags:
             raise ToolError(f"Nothing was clicked: [{ref}] is disabled.")
         element = await self._tab.element(control)
         await element.click(trial=True, timeout=5000)
@@ -123,32 +120,32 @@ class Actions:
         finally:
             self._tab.confirming = False
 
-    async def _come_back(self, context: Context) -> View:
-        """To the page as it was seen: a resume has a new browser, and branches share one tab."""
-        seen = recall.last_view(context, _EFFECTS)
+    async def _restore_page(self, context: Context) -> View:
+        """Return to the page that the model saw, after a resume or another branch's navigation."""
+        seen = history.last_view(context, _EFFECTS)
         is_as_seen = self._shown and seen and not view.difference(seen, self._shown.text)
-        if self._shown and (is_as_seen or self._shown_to == recall.reply_path()):
+        if self._shown and (is_as_seen or self._shown_reply == history.reply_path()):
             return self._shown
         if not seen:
             raise ToolError("No page is open. Call browser_open first.")
         await self._tab.start()
-        change = await self._tab.go(view.url_in(seen))
+        change = await self._tab.navigate(view.url_in(seen))
         if not change:
             is_there = same_page(view.url_in(seen), self._tab.page.url)
-            now = await (self._tab.refill(seen) if is_there else self._tab.look())
+            now = await (self._tab.refill(seen) if is_there else self._tab.snapshot())
             if not (change := view.difference(seen, now.text)):
-                self._shown, self._shown_to = now, recall.reply_path()
+                self._shown, self._shown_reply = now, history.reply_path()
                 return now
         raise ToolError(f"Nothing was done. The page was opened afresh, and differs: {change}.")
 
     async def _find(self, ref: int, label: str, context: Context) -> Control:
-        """The very element that was shown under this ref, with the fields as they were shown."""
-        shown = await self._come_back(context)
+        """Return the control shown under this ref, if the page and its fields are unchanged."""
+        shown = await self._restore_page(context)
         if (control := shown.controls.get(ref)) is None:
             raise ToolError(f"Nothing was done: the page has no [{ref}].")
         if label.casefold().split() != control.label.casefold().split():
             raise ToolError(f"Nothing was done: [{ref}] is {control.label!r}, not {label!r}.")
-        now = await self._tab.look()
+        now = await self._tab.snapshot()
         if now.url != shown.url or now.controls.get(ref) != control:
             raise ToolError(f"Nothing was done: [{ref}] is stale, as the page has changed.")
         if view.values_in(now.text) != view.values_in(shown.text):
@@ -171,49 +168,49 @@ class Actions:
                 await traffic.settle()
             if lost := await traffic.unanswered():
                 raise NoOutcomeError(f"had no answer to {lost.method} {lost.url}")
-            if trouble := await traffic.trouble():
+            if failure := await traffic.failure():
                 lead = "The sign-in failed:" if any(before.passwords) else "It was done, but"
-                raise ToolError(f"{lead} {trouble}.")
-            if is_click or traffic.decisive:  # so that a crash does not lose a sign-in
+                raise ToolError(f"{lead} {failure}.")
+            if is_click or traffic.significant:  # so that a crash does not lose a sign-in
                 await self._tab.save()
-            now = await self._tab.look()
+            now = await self._tab.snapshot()
         except Error as error:
             is_lost = page.is_closed() or "crashed" in first_line(error)
-            if is_click or has_acted or traffic.decisive or is_lost:
+            if is_click or has_acted or traffic.significant or is_lost:
                 raise NoOutcomeError(f"lost the page ({first_line(error)})") from None
             raise
-        if now.passwords and any(before.passwords) and is_click and traffic.decisive:
+        if now.passwords and any(before.passwords) and is_click and traffic.significant:
             raise ToolError("The sign-in failed: the page asks for a password again.")
         if now.passwords and not before.passwords and traffic.redirected:
             raise ToolError("It led to a sign-in page, so the site may have ignored it.")
-        return self._showing(now)
+        return self._observe(now)
 
-    def _guarded(self, action: Action) -> Action:
-        """One call at a time, and no failure leaves with a secret in its words."""
+    def _wrap(self, action: Action) -> Action:
+        """Run one call at a time, and scrub secrets from error messages."""
 
         @wraps(action)
-        async def guarded(*args: Any, **kwargs: Any) -> Observation:
+        async def wrapped(*args: Any, **kwargs: Any) -> Observation:
             from playwright.async_api import Error
 
-            async with self._turn:
+            async with self._lock:
                 try:
                     return await action(*args, **kwargs)
                 except NoOutcomeError as error:
                     raise NoOutcomeError(self._secrets.scrub(str(error))) from None
                 except (ToolError, SetupError) as error:
-                    words = str(error)
+                    message = str(error)
                 except Error as error:
-                    words = f"The page did not let that be done ({first_line(error)})."
-                words = f"Error: {shorten(self._secrets.scrub(words), 3000)}"
+                    message = f"The page did not let that be done ({first_line(error)})."
+                message = f"Error: {shorten(self._secrets.scrub(message), 3000)}"
                 with suppress(Error, ToolError):
                     if self._tab.has_page:
-                        return self._showing(await self._tab.look(), words)
-                return Observation(words, error=True)
+                        return self._observe(await self._tab.snapshot(), message)
+                return Observation(message, error=True)
 
-        return guarded
+        return wrapped
 
-    def _showing(self, now: View, error: str = "") -> Observation:
-        self._shown, self._shown_to = now, recall.reply_path()
+    def _observe(self, now: View, error: str = "") -> Observation:
+        self._shown, self._shown_reply = now, history.reply_path()
         dialogs, self._tab.dialogs = self._tab.dialogs[:5], []
         text = "\n".join(filter(None, [error, *dialogs, now.text]))
         return Observation(text, (Source(now.title or now.url, now.url),), error=bool(error))

@@ -64,7 +64,7 @@ class Chromium:
 async def check_installed() -> None:
     if find_spec("playwright") is None:
         raise missing_extra("browser", "Browser")
-    if not (_chosen() or _on_path()):  # only then is it worth the second that Playwright takes
+    if not (_configured() or _on_path()):  # starting Playwright takes a second
         from playwright.async_api import async_playwright
 
         async with async_playwright() as playwright:
@@ -77,18 +77,21 @@ async def launched(profile: Profile | MemoryProfile, proxy: str | None) -> Async
     from playwright.async_api import async_playwright
 
     saved = profile.load()
-    async with async_playwright() as playwright, await _start(playwright.chromium, proxy) as it:
-        context = await it.new_context(
+    async with (
+        async_playwright() as playwright,
+        await _start(playwright.chromium, proxy) as browser,
+    ):
+        context = await browser.new_context(
             storage_state=saved,
             accept_downloads=False,
-            service_workers="block",  # they could answer for a page, out of the tools' sight
+            service_workers="block",  # they would hide a page's requests from the tools
             no_viewport=not proxy,
         )
-        yield Chromium(it, context, profile, saved)
+        yield Chromium(browser, context, profile, saved)
 
 
 async def show(url: str, profile: Profile) -> None:
-    """Until a person closes the window. Quitting outright loses nothing but the sites' storage."""
+    """Show a window until it is closed. If the browser is quit, only cookies are saved."""
     await check_installed()
     from playwright.async_api import Error
 
@@ -108,11 +111,11 @@ async def show(url: str, profile: Profile) -> None:
 
 
 def first_line(error: Exception) -> str:
-    """The rest of one of Playwright's errors is a log, which quotes the page's HTML."""
+    """The rest of a Playwright error is a log that quotes the page's HTML."""
     return str(error).partition("\n")[0]
 
 
-def _chosen() -> str | None:
+def _configured() -> str | None:
     if not (name := setting("BETHINK_BROWSER")):
         return None
     if found := shutil.which(Path(name).expanduser()):
@@ -125,7 +128,7 @@ def _on_path() -> str | None:
 
 
 def _executable(kind: BrowserType) -> str:
-    if found := _chosen() or shutil.which(kind.executable_path) or _on_path():
+    if found := _configured() or shutil.which(kind.executable_path) or _on_path():
         return found
     raise SetupError(
         "no browser was found: run `playwright install chromium`, or put the path of a Chrome "

@@ -15,7 +15,7 @@ _KEYS = {"cookies": ("domain", "path", "name", "partitionKey"), "origins": ("ori
 
 
 class MemoryProfile:
-    """One conversation's, for a browser that has no file."""
+    """One conversation's state, for a browser that has no profile file."""
 
     def __init__(self) -> None:
         self._id = new_id()
@@ -42,7 +42,7 @@ class Profile:
         self.update(empty, empty)
 
     def load(self) -> Json:
-        """In the form of Playwright's storage state."""
+        """Return it as a Playwright storage state."""
         try:
             state = json.loads(self._path.read_bytes())
             return {kind: list(_by_key(state, kind).values()) for kind in _KEYS}

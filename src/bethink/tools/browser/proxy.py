@@ -35,7 +35,7 @@ class Proxy:
 
     @asynccontextmanager
     async def serving(self) -> AsyncIterator[str]:
-        """Gives its URL."""
+        """Listen on loopback, and yield the proxy's URL."""
         with closing(await asyncio.start_server(self._accept, "127.0.0.1", 0)) as server:
             try:
                 yield f"socks5://127.0.0.1:{server.sockets[0].getsockname()[1]}"

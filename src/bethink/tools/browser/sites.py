@@ -8,7 +8,7 @@ _PORTS = {"http": 80, "https": 443}
 
 
 def site_of(url: str) -> str | None:
-    """None unless it is an http or https address."""
+    """Return the URL's origin, or None unless it is an http or https URL."""
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
@@ -20,14 +20,14 @@ def site_of(url: str) -> str | None:
     return site if port in (None, _PORTS[parts.scheme]) else f"{site}:{port}"
 
 
-def checked_site(url: str) -> str:
+def validate_site(url: str) -> str:
     if not (isinstance(url, str) and "*" not in url and (site := site_of(url))):
         raise SetupError("a site is an http or https address, such as 'https://crm.example.org'")
     return site
 
 
 def same_page(one: str, other: str) -> bool:
-    """But for what servers add by custom: https, www, a last slash or a query."""
+    """Compare URLs, ignoring what redirects often add: https, www, a last slash, a query."""
 
     def place(url: str) -> tuple[str, str]:
         host = (site_of(url) or "").partition("://")[2].removeprefix("www.")
@@ -37,6 +37,6 @@ def same_page(one: str, other: str) -> bool:
 
 
 def same_owner(one: str, other: str) -> bool:
-    """Roughly: enough to tell a page's own API from the analytics that it also calls."""
+    """Compare the last two labels, which tells a page's own API from its analytics."""
     first, second = ((urlsplit(url).hostname or "").split(".")[-2:] for url in (one, other))
     return first == second

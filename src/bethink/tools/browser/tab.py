@@ -1,4 +1,4 @@
-"""One run's browser: starting it, looking at its page, and filling in fields."""
+"""One run's browser: starting it, reading its page, and filling in fields."""
 
 from __future__ import annotations
 
@@ -18,19 +18,19 @@ from bethink.tools.browser.profile import MemoryProfile, Profile
 from bethink.tools.browser.proxy import Proxy
 from bethink.tools.browser.secrets import Secrets
 from bethink.tools.browser.sites import site_of
-from bethink.tools.browser.traffic import PATIENCE, Traffic, confine, is_change
+from bethink.tools.browser.traffic import PAGE_TIMEOUT, Traffic, is_change, restrict_sites
 from bethink.tools.browser.view import Control, View
 
 if TYPE_CHECKING:
     from playwright.async_api import Dialog, ElementHandle, Page, Route
 
-_MOST_FIELDS = 500
+_MAX_FIELDS = 500
 _FIELD = """e => ({
   password: e.type === "password",
   value: e.selectedOptions ? [...e.selectedOptions].map(o => o.label).join(" | ")
     : String(e.value ?? e.innerText),
 })"""
-# Where each form goes and what it carries unseen, but for tokens that differ at every visit.
+# Each form's action and hidden fields, except tokens that differ at every visit.
 _FORMS = """() => [...document.forms].map(form => [
   form.getAttribute("action"),
   ...[...form.querySelectorAll("input[type=hidden]")]
@@ -59,32 +59,32 @@ class Tab:
     ) -> None:
         self.proxy = proxy
         self._profile, self._secrets, self._sites = profile, secrets, sites
-        self._held = AsyncExitStack()
+        self._stack = AsyncExitStack()
         self._starting: asyncio.Task[None] | None = None
         self.dialogs: list[str] = []
         self.confirming = False
 
     async def start(self) -> None:
-        """In a task of its own, so that a call that is cancelled leaves no browser half made."""
+        """Start in a separate task, so that a cancelled call leaves no half-started browser."""
         self._starting = self._starting or asyncio.create_task(self._start())
         await asyncio.shield(self._starting)
 
     async def _start(self) -> None:
-        proxy = await self._held.enter_async_context(self.proxy.serving())
-        self.chromium = await self._held.enter_async_context(launched(self._profile, proxy))
-        self._held.push_async_callback(self.save)
+        proxy = await self._stack.enter_async_context(self.proxy.serving())
+        self.chromium = await self._stack.enter_async_context(launched(self._profile, proxy))
+        self._stack.push_async_callback(self.save)
         context = self.chromium.context
         context.set_default_timeout(10_000)
-        context.on("dialog", self._answer)
+        context.on("dialog", self._on_dialog)
         self.traffic = Traffic(context, self.proxy)
         if self._sites is not None:
-            await confine(self.chromium.browser, self._sites)
+            await restrict_sites(self.chromium.browser, self._sites)
         await context.new_page()
 
     async def close(self) -> None:
         if self._starting:
             await asyncio.gather(self._starting, return_exceptions=True)
-            await self._held.aclose()
+            await self._stack.aclose()
 
     async def save(self) -> None:
         """A failure here must not hide what a click did, or how the run ended."""
@@ -93,7 +93,7 @@ class Tab:
         try:
             await asyncio.wait_for(self.chromium.save(), 10)
         except (Error, SetupError, TimeoutError) as error:
-            log.warning("The browser's profile was not saved: %s", first_line(error) or "time-out")
+            log.warning("The browser's profile was not saved: %s", first_line(error) or "timeout")
 
     @property
     def has_page(self) -> bool:
@@ -102,7 +102,7 @@ class Tab:
 
     @property
     def page(self) -> Page:
-        """The newest, so a link that opens a tab is followed."""
+        """The newest page, so that a link that opens a tab is followed."""
         if not self.chromium.context.pages:
             raise ToolError("The browser's page has closed. Open one.")
         return self.chromium.context.pages[-1]
@@ -113,32 +113,32 @@ class Tab:
         if self._sites is not None and site not in self._sites:
             raise ToolError(f"{site} is not an allowed site. Allowed: {sorted(self._sites)}")
 
-    async def go(self, url: str) -> str | None:
-        """Gives what went wrong."""
+    async def navigate(self, url: str) -> str | None:
+        """Open the URL. Returns a description of the failure, if any."""
         from playwright.async_api import Error
 
         self.check_allowed(url)
         if not self.chromium.context.pages:
             await self.chromium.context.new_page()
         self.traffic.begin(url)
-        failure = None
+        cause = None
         try:
-            await self.page.goto(url, wait_until="domcontentloaded", timeout=PATIENCE * 1000)
+            await self.page.goto(url, wait_until="domcontentloaded", timeout=PAGE_TIMEOUT * 1000)
         except Error as error:
-            failure = first_line(error)
+            cause = first_line(error)
         await self.traffic.settle()
-        return await self.traffic.trouble(pages_only=True) or failure
+        return await self.traffic.failure(pages_only=True) or cause
 
-    async def look(self) -> View:
+    async def snapshot(self) -> View:
         page = self.page
         if page.url.startswith("chrome-error:"):
             raise ToolError("No page is showing. Open one.")
         tree = await page.aria_snapshot_json(mode="ai")
-        keys = [n["ref"] for n in view.nodes(tree) if n["role"] in view.TYPED and "ref" in n]
-        if len(keys) > _MOST_FIELDS:
-            raise ToolError(f"The page has more than {_MOST_FIELDS} fields, too many to show.")
+        keys = [n["ref"] for n in view.nodes(tree) if n["role"] in view.EDITABLE and "ref" in n]
+        if len(keys) > _MAX_FIELDS:
+            raise ToolError(f"The page has more than {_MAX_FIELDS} fields, too many to show.")
         fields = await asyncio.gather(*map(self._field, keys))
-        loaded = (frame for frame in page.frames if frame.url)  # a lazy one would never answer
+        loaded = (frame for frame in page.frames if frame.url)  # a lazy frame would never answer
         forms = [form for frame in loaded for form in await frame.evaluate(_FORMS)]
         return view.render(
             self._secrets.scrub(page.url),
@@ -150,13 +150,13 @@ class Tab:
 
     async def screenshot(self) -> bytes:
         """A picture cannot be scrubbed, so none is taken of a page that shows a secret."""
-        lines = (await self.look()).text.split("\n")[1:]
+        lines = (await self.snapshot()).text.split("\n")[1:]
         if any(self._secrets.is_named_in(x) for x in lines if not re.match(r"\[\d+] password", x)):
             raise ToolError("The page shows a password, so no picture was taken.")
         return await self.page.screenshot(type="jpeg", quality=80)
 
     async def element(self, control: Control) -> ElementHandle:
-        """Unlike a locator, it never comes to mean another element."""
+        """A handle, since a locator could later match another element."""
         return await self.page.locator(f"aria-ref={control.key}").element_handle(timeout=5000)
 
     async def type(self, control: Control, text: str) -> None:
@@ -180,26 +180,26 @@ class Tab:
         await element.select_option(label=option)
 
     async def refill(self, text: str) -> View:
-        """Give the fields the values that a view shows, with nothing sent to be saved again."""
+        """Restore the field values of a view, blocking the autosave requests that this causes."""
 
-        async def only_reading(route: Route) -> None:
+        async def block_changes(route: Route) -> None:
             await (route.abort("aborted") if is_change(route.request) else route.continue_())
 
-        now, page = await self.look(), self.page
-        async with await page.route("**/*", only_reading):
+        now, page = await self.snapshot(), self.page
+        async with await page.route("**/*", block_changes):
             for ref, value in view.values_in(text).items():
                 control = now.controls.get(ref)
                 if control and control.value != value and f"\n[{ref}] {control.head}" in text:
-                    await self._put(control, value)
+                    await self._set_value(control, value)
                     await self.traffic.settle()
-                    now = await self.look()  # one field may bring on another
+                    now = await self.snapshot()  # one field may reveal another
         return now
 
-    async def _put(self, control: Control, value: Json) -> None:
+    async def _set_value(self, control: Control, value: Json) -> None:
         element = await self.element(control)
         if await element.evaluate("e => e.readOnly || e.disabled"):
             return
-        if control.role in view.TICKED:
+        if control.role in view.CHECKABLE:
             if value is True or control.role != "radio":  # ticking one unticks the others
                 await element.set_checked(value is True)
         elif await element.evaluate("e => !!e.options"):
@@ -215,7 +215,7 @@ class Tab:
         return {**field, "value": value}
 
     def _scrubbed(self, value: Json) -> Json:
-        """Before anything is cut or quoted, which could leave a piece of a secret."""
+        """Scrub before truncating or quoting, which could leave part of a secret."""
         if isinstance(value, dict):
             kept = ("role", "ref")
             return {k: v if k in kept else self._scrubbed(v) for k, v in value.items()}
@@ -223,8 +223,8 @@ class Tab:
             return [self._scrubbed(item) for item in value]
         return self._secrets.scrub(value) if isinstance(value, str) else value
 
-    async def _answer(self, dialog: Dialog) -> None:
-        """An "Are you sure?" belongs to the click that brought it up."""
+    async def _on_dialog(self, dialog: Dialog) -> None:
+        """Accept a confirmation only if a click caused it."""
         from playwright.async_api import Error
 
         yes = dialog.type == "beforeunload" or (self.confirming and dialog.type == "confirm")

@@ -1,4 +1,4 @@
-"""What the browser asks of the network: which pages it may load, and what an action set off."""
+"""Tracks the requests that an action causes, and restricts which sites may load."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, Request
 
 _QUIET = 0.25  # seconds with no request, after which a page has settled
-_READING = 5  # seconds to wait for data, which may be a stream that never ends
-PATIENCE = 20  # seconds to wait for a page, or for the answer to a change
+_DATA_TIMEOUT = 5  # seconds to wait for data, which may be a stream that never ends
+PAGE_TIMEOUT = 20  # seconds to wait for a page, or for the answer to a change
 _NOT_SENT = ("BLOCKED_BY_CLIENT", "ERR_CERT")
 _NO_CONNECTION = "ERR_SOCKS_CONNECTION_FAILED"
 
@@ -28,30 +28,30 @@ class Traffic:
         self._requests: list[Request] = []
         self._pending: set[Request] = set()
         self._latest = 0.0
-        self._from = ""
+        self._page_url = ""
         context.on("request", self._started)
         context.on("requestfinished", self._ended)
         context.on("requestfailed", self._ended)
 
     def begin(self, url: str) -> None:
-        """Forget all that came before this action on the page at `url`."""
-        self._requests, self._pending, self._from = [], set(), url
+        """Start tracking a new action on the page at `url`."""
+        self._requests, self._pending, self._page_url = [], set(), url
 
     async def settle(self) -> None:
         began = self._latest = time.monotonic()
         while self._pending or time.monotonic() - self._latest < _QUIET:
-            limit = PATIENCE if self._pending.intersection(self.decisive) else _READING
+            limit = PAGE_TIMEOUT if self._pending.intersection(self.significant) else _DATA_TIMEOUT
             if time.monotonic() - began > limit:
                 return
             await asyncio.sleep(0.05)
 
     @property
-    def decisive(self) -> list[Request]:
-        """Those that tell how the action went: pages, and changes sent to the page's own site."""
+    def significant(self) -> list[Request]:
+        """The requests that show an action's outcome: pages, and changes to the page's site."""
         return [
             request
             for request in self._requests
-            if _is_page(request) or (is_change(request) and same_owner(request.url, self._from))
+            if _is_page(request) or (is_change(request) and same_owner(request.url, self._page_url))
         ]
 
     def pending_changes(self) -> list[str]:
@@ -59,11 +59,11 @@ class Traffic:
 
     @property
     def redirected(self) -> bool:
-        return any(request.redirected_from for request in self.decisive)
+        return any(request.redirected_from for request in self.significant)
 
     async def unanswered(self) -> Request | None:
-        """One that the server may have acted on, and gave no answer to."""
-        for request in self.decisive:
+        """A request that the server may have acted on but did not answer."""
+        for request in self.significant:
             if request in self._pending:
                 return request
             if response := await request.response():
@@ -75,12 +75,12 @@ class Traffic:
 
     def _was_never_sent(self, request: Request) -> bool:
         failure = request.failure or ""
-        if _NO_CONNECTION in failure:  # which may be to send a change for the second time
+        if _NO_CONNECTION in failure:  # a change may have been sent once before this failed
             return not is_change(request) or bool(self._proxy.refusal(request.url))
         return any(cause in failure for cause in _NOT_SENT)
 
-    async def trouble(self, *, pages_only: bool = False) -> str | None:
-        for request in reversed([r for r in self.decisive if _is_page(r) or not pages_only]):
+    async def failure(self, *, pages_only: bool = False) -> str | None:
+        for request in reversed([r for r in self.significant if _is_page(r) or not pages_only]):
             response = None if request in self._pending else await request.response()
             if response and response.status >= 400:
                 return f"{request.url} answered {response.status} {response.status_text}".strip()
@@ -115,15 +115,15 @@ def _is_page(request: Request) -> bool:
         return True
 
 
-async def confine(browser: Browser, sites: Collection[str]) -> None:
-    """In Chromium's own protocol, since Playwright's routes do not see a redirect's later hops."""
+async def restrict_sites(browser: Browser, sites: Collection[str]) -> None:
+    """Use the DevTools protocol, since Playwright's routes miss a redirect's later hops."""
     from playwright.async_api import Error
 
     session = await browser.new_browser_cdp_session()
 
     async def decide(paused: Json) -> None:
         which = {"requestId": paused["requestId"]}
-        with suppress(Error):  # the page has gone meanwhile
+        with suppress(Error):  # the page has closed
             if site_of(paused["request"]["url"]) in sites:
                 await session.send("Fetch.continueRequest", which)
             else:

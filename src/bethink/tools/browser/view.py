@@ -20,14 +20,14 @@ from urllib.parse import urljoin
 from bethink.core.messages import Json
 from bethink.core.text import shorten
 
-TYPED = ("textbox", "searchbox", "spinbutton", "slider", "combobox", "listbox")
-TICKED = ("checkbox", "radio", "switch", "menuitemcheckbox", "menuitemradio")
-_CLICKED = ("button", "link", "tab", "menuitem", "option", "treeitem")
-_PASSING = ("status", "alert", "time", "timer", "marquee")
+EDITABLE = ("textbox", "searchbox", "spinbutton", "slider", "combobox", "listbox")
+CHECKABLE = ("checkbox", "radio", "switch", "menuitemcheckbox", "menuitemradio")
+_CLICKABLE = ("button", "link", "tab", "menuitem", "option", "treeitem")
+_TRANSIENT = ("status", "alert", "time", "timer", "marquee")
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _HEAD = re.compile(rf"^Page: {_QUOTED} at (.*)$", re.M)
 _FIELD = re.compile(rf"^\[(\d+)\] \w+ {_QUOTED}(?: \([a-z, ]+\))? = (.*)$", re.M)
-_LONGEST = 200_000  # characters
+_MAX_LENGTH = 200_000  # characters
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Control:
     label: str
     around: str = ""
     """The nearest text, which tells apart controls of one name."""
-    marks: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ()
     value: Json = None
     link: str = ""
 
@@ -47,9 +47,9 @@ class Control:
         return f"{self.role} {_quoted(self.label)}"
 
     def __str__(self) -> str:
-        marks = f" ({', '.join(self.marks)})" if self.marks else ""
+        flags = f" ({', '.join(self.flags)})" if self.flags else ""
         value = "" if self.value is None else f" = {_quoted(self.value)}"
-        return f"{self.head}{marks}{value}{self.link and f' → {self.link}'}"
+        return f"{self.head}{flags}{value}{self.link and f' → {self.link}'}"
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def render(url: str, title: str, root: Json, fields: Mapping[str, Json], forms: 
     lines, size = [f"Page: {_quoted(title)} at {url}"], 0
     controls: dict[int, Control] = {}
     for part in parts:
-        if size > _LONGEST:
+        if size > _MAX_LENGTH:
             lines.append("(The page goes on, and the rest is not shown.)")
             break
         if isinstance(part, Control):
@@ -80,14 +80,14 @@ def render(url: str, title: str, root: Json, fields: Mapping[str, Json], forms: 
                 part = replace(part, label=f"{part.label} ({part.around})".strip())
             controls[len(controls) + 1] = part
             lines.append(f"[{len(controls)}] {part}")
-        else:  # a page's words must not pass for a control's line
-            lines.append(re.sub(r"^(?=\[\d+\]|Page: |Forms: )", r"\\", shorten(part, _LONGEST)))
+        else:  # page text must not look like a control's line
+            lines.append(re.sub(r"^(?=\[\d+\]|Page: |Forms: )", r"\\", shorten(part, _MAX_LENGTH)))
         size += len(lines[-1])
     return View(url, title, "\n".join([*lines, *([f"Forms: {forms}"] if forms else [])]), controls)
 
 
-def within(observation: str) -> str | None:
-    """The view that an observation ends with."""
+def extract(observation: str) -> str | None:
+    """Return the view at the end of an observation, if it has one."""
     head = _HEAD.search(observation)
     return observation[head.start() :] if head else None
 
@@ -101,7 +101,7 @@ def values_in(text: str) -> dict[int, Json]:
 
 
 def difference(was: str, now: str) -> str | None:
-    """The first one, leaving aside clocks and passing messages."""
+    """Describe the first difference, ignoring clocks and status messages."""
     old, new = ([x for x in text.split("\n") if not x.startswith("~ ")] for text in (was, now))
     for one, other in zip_longest(old, new, fillvalue="nothing"):
         if one != other:
@@ -134,7 +134,7 @@ def _parts(
         if options := [n for n in nodes(children) if n["role"] == "option" and "ref" not in n]:
             yield f"Options: {' | '.join(map(_name, options))}"
         yield from controls
-    elif role in ("heading", *_PASSING):
+    elif role in ("heading", *_TRANSIENT):
         yield f"{'#' if role == 'heading' else '~'} {_name(node)}"
         yield from controls
     elif role == "row":
@@ -150,22 +150,22 @@ def _is_control(node: Json, above: Sequence[Json]) -> bool:
     if "ref" not in node:
         return False
     is_summary = node["role"] == "generic" and "name" in node and above[0].get("role") == "group"
-    return node["role"] in (*TYPED, *TICKED, *_CLICKED) or "cursor" in node or is_summary
+    return node["role"] in (*EDITABLE, *CHECKABLE, *_CLICKABLE) or "cursor" in node or is_summary
 
 
 def _control(node: Json, above: Sequence[Json], field: Json) -> Control:
     role = node["role"]
-    name = node.get("name", node.get("placeholder", "")) if role in TYPED else _name(node)
-    marks = tuple(m for m in ("disabled", "expanded", "pressed", "selected") if node.get(m))
-    value = node.get("checked", False) if role in TICKED else None
+    name = node.get("name", node.get("placeholder", "")) if role in EDITABLE else _name(node)
+    flags = tuple(m for m in ("disabled", "expanded", "pressed", "selected") if node.get(m))
+    value = node.get("checked", False) if role in CHECKABLE else None
     if field:
         role, value = "password" if field["password"] else role, field["value"]
     around = next(filter(None, (_text(one, 60) for one in above)), "")
-    link = shorten(_whole_address(node["url"], above), 2000) if "url" in node else ""
-    return Control(node["ref"], role, shorten(name, 100), shorten(around, 60), marks, value, link)
+    link = shorten(_absolute_url(node["url"], above), 2000) if "url" in node else ""
+    return Control(node["ref"], role, shorten(name, 100), shorten(around, 60), flags, value, link)
 
 
-def _whole_address(link: str, above: Sequence[Json]) -> str:
+def _absolute_url(link: str, above: Sequence[Json]) -> str:
     try:
         return urljoin(str(next(one["baseURI"] for one in above if "baseURI" in one)), link)
     except ValueError:
@@ -175,17 +175,17 @@ def _whole_address(link: str, above: Sequence[Json]) -> str:
 def _name(node: Json) -> str:
     if isinstance(node, str):
         return node
-    if node["role"] in TYPED:  # its text is its value, which may be a password
+    if node["role"] in EDITABLE:  # its text is its value, which may be a password
         return ""
     inside = " ".join(filter(None, map(_name, node.get("children", ()))))
     return str(node.get("name") or node.get("text") or inside)
 
 
 def _text(node: Json, enough: int) -> str:
-    """How it begins, without what changes by itself or is on every row, such as buttons."""
+    """The start of a node's text, without fields, status messages or buttons."""
     if isinstance(node, str):
         return node
-    if node.get("role") in (*TYPED, *TICKED, *_PASSING, "button"):
+    if node.get("role") in (*EDITABLE, *CHECKABLE, *_TRANSIENT, "button"):
         return ""
     text = ""
     for child in node.get("children", ()):

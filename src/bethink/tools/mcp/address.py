@@ -16,14 +16,14 @@ StrPath = str | os.PathLike[str]
 
 @dataclass(frozen=True, repr=False)
 class Command:
-    words: list[str]
+    argv: list[str]
     env: dict[str, str]
     cwd: Path | None
 
     def __str__(self) -> str:
-        """Only up to the first long option or URL, where a key might be."""
+        """Stop at the first long option or URL, which might hold a key."""
         plain = re.compile(r"(?!--)[\w@./\\-]+").fullmatch
-        return " ".join([self.words[0], *takewhile(plain, self.words[1:3])])
+        return " ".join([self.argv[0], *takewhile(plain, self.argv[1:3])])
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,7 +32,7 @@ class Endpoint:
     headers: dict[str, str]
 
     def __str__(self) -> str:
-        """Without the password and the query, where a key might be."""
+        """Omit the password and the query, which might hold a key."""
         parts = urlsplit(self.url)
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
@@ -56,10 +56,10 @@ def address_of(
 def _url(url: str) -> str:
     try:
         parts = urlsplit(url)
-        is_whole = parts.hostname and parts.port != 0
+        has_host = parts.hostname and parts.port != 0
     except ValueError as error:
         raise SetupError(f"an MCP server's URL cannot be read: {error}") from None
-    if parts.scheme not in ("http", "https") or not is_whole:
+    if parts.scheme not in ("http", "https") or not has_host:
         raise SetupError("an MCP server's URL must start with http:// or https://, and a host")
     return url
 
@@ -91,7 +91,7 @@ def _strings(option: str, given: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def _headers(given: Mapping[str, str] | None) -> dict[str, str]:
-    """Checked here, since the HTTP client's own complaint would quote the value."""
+    """Validate here, since the HTTP client's error would quote the value."""
     headers = {name: value.strip() for name, value in _strings("headers", given).items()}
     for name, value in headers.items():
         if not (value.isascii() and value.isprintable()):

@@ -10,7 +10,7 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.settings import setting
 
-_LARGEST_FILE = 10 * 2**20
+_MAX_BYTES = 10 * 2**20
 _TYPES = ("stdio", "http", "streamable-http", "streamable_http", "streamableHttp")
 _SHAPES = {"command": str, "args": list, "env": dict, "cwd": str, "url": str, "headers": dict}
 _IN_JSON = {str: "a string", list: "a list", dict: "an object"}
@@ -34,7 +34,7 @@ def entries(path: Path) -> dict[str, Json]:
 
 
 def arguments(entry: Json, folder: Path) -> dict[str, Any]:
-    """Those of `MCP`, for one entry of a file in this folder."""
+    """The arguments of `MCP` for one entry of a file in this folder."""
     if not isinstance(entry, dict):
         raise SetupError("it must be an object")
     if (kind := entry.get("type", "stdio")) not in _TYPES:
@@ -59,9 +59,9 @@ def arguments(entry: Json, folder: Path) -> dict[str, Any]:
 def _read(path: Path) -> Json:
     try:
         with path.open("rb") as file:
-            content = file.read(_LARGEST_FILE + 1)
-        if len(content) > _LARGEST_FILE:
-            raise SetupError(f"{path} is larger than {_LARGEST_FILE // 2**20} MB")
+            content = file.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise SetupError(f"{path} is larger than {_MAX_BYTES // 2**20} MB")
         return json.loads(content)  # given bytes, it knows a byte-order mark and UTF-16
     except OSError as error:
         raise SetupError(f"cannot read {path}: {error.strerror}") from None

@@ -80,12 +80,12 @@ class Connection:
             raise ToolError("The arguments hold text that is not valid Unicode.") from None
         self._unfinished += 1
         try:
-            observation = await self._call_with_retries(name, args, reads)
-        except Exception:
-            self._unfinished -= 1
+            return await self._call_with_retries(name, args, reads)
+        except asyncio.CancelledError:
+            self._unfinished += 1  # the server may still be working on it
             raise
-        self._unfinished -= 1
-        return observation
+        finally:
+            self._unfinished -= 1
 
     async def _call_with_retries(
         self, name: str, args: dict[str, Json], reads: bool

@@ -1,4 +1,4 @@
-"""What an MCP tool returned, as an observation."""
+"""Converts an MCP tool's result to an observation."""
 
 import base64
 import json
@@ -60,12 +60,12 @@ def _binary(encoded: str, media_type: str) -> Observation:
 
 
 def _repeats(data: Json, texts: list[str]) -> bool:
-    """Most servers give their data as text too, each in a way of its own. Some only sum it up."""
-    said = _words(texts)
+    """Whether the text already holds the structured data, as it does for most servers."""
+    in_text = _words(texts)
     for text in texts:
         with suppress(ValueError, RecursionError):
-            said |= _words(json.loads(text))
-    return bool(texts) and _words(data) <= said
+            in_text |= _words(json.loads(text))
+    return bool(texts) and _words(data) <= in_text
 
 
 def _words(value: Json) -> set[str]:

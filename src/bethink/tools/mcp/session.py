@@ -30,7 +30,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 
 class Session:
-    """It lives in a task of its own, so the SDK's task groups never touch a caller's errors."""
+    """Runs in its own task, so the SDK's task groups never wrap a caller's errors."""
 
     client: Client
     tools: list[types.Tool]
@@ -41,18 +41,18 @@ class Session:
         self.has_state = False
         self._address, self._start_timeout = address, start_timeout
         self._failure: str | None = None
-        self._settled = asyncio.Event()
+        self._started = asyncio.Event()
         # The SDK shields its clean-up from a scope's cancellation, but not from a task's.
         self._scope = anyio.CancelScope(deadline=anyio.current_time() + start_timeout)
         # An empty context, since the task outlives the run that started it.
-        self.task = asyncio.create_task(self._live(), context=Context())
+        self.task = asyncio.create_task(self._run(), context=Context())
 
     @property
     def is_ready(self) -> bool:
-        return self._settled.is_set() and not self._failure
+        return self._started.is_set() and not self._failure
 
     async def started(self) -> None:
-        await self._settled.wait()
+        await self._started.wait()
         if self._failure:
             raise SetupError(f"cannot use the MCP server {self._address}: {self._failure}")
 
@@ -68,7 +68,7 @@ class Session:
         self.is_usable = False
         self._scope.cancel()
 
-    async def _live(self) -> None:
+    async def _run(self) -> None:
         why, tail = f"it was not ready in {self._start_timeout:g} s", ""
         try:
             # A real file, which a notebook's sys.stderr is not, and which never blocks the writer.
@@ -78,12 +78,12 @@ class Session:
                 finally:
                     tail = _tail(stderr)
         except Exception as error:
-            why = _in_words(error)
+            why = _describe(error)
         finally:
             self.is_usable = False
-            if not self._settled.is_set():
+            if not self._started.is_set():
                 self._failure = f"{why}; it wrote: {tail}" if tail else why
-                self._settled.set()
+                self._started.set()
 
     async def _serve(self, stderr: IO[bytes]) -> None:
         with self._scope:
@@ -91,7 +91,7 @@ class Session:
             async with Client(transport, cache=None, validate_tool_results=False) as self.client:
                 self.tools = await listing.list_tools(self.client)
                 self._scope.deadline = float("inf")
-                self._settled.set()
+                self._started.set()
                 await anyio.sleep_forever()
 
     @asynccontextmanager
@@ -110,14 +110,14 @@ class Session:
         self.is_stateless = False
 
     async def _relay(self, source: AsyncIterator[_Item], sink: ObjectSendStream[_Item]) -> None:
-        """The SDK tells of a server's exit only by failing a call, which is too late."""
+        """Notice the server's exit at once. The SDK reports it only by failing a call."""
         async with sink:
             try:
                 with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):
                     async for item in source:
                         message = item.message if isinstance(item, SessionMessage) else None
                         if isinstance(message, types.JSONRPCResponse):
-                            listing.sift(message.result)
+                            listing.sanitize(message.result)
                         await sink.send(item)
             finally:
                 self.is_usable = False
@@ -129,11 +129,11 @@ def _tail(stderr: IO[bytes]) -> str:
     return f"…{text}" if start else text
 
 
-def _in_words(error: BaseException) -> str:
+def _describe(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
-        return _in_words(error.exceptions[0])
+        return _describe(error.exceptions[0])
     if isinstance(error, ConnectionClosedError):
-        return _in_words(error.__cause__) if error.__cause__ else "it closed the connection"
+        return _describe(error.__cause__) if error.__cause__ else "it closed the connection"
     if isinstance(error, OSError) and error.filename:
         return f"{error.strerror}: {error.filename}"
     return shorten(str(error), 300) or type(error).__name__

@@ -17,7 +17,7 @@ from bethink.core.tool import Observation, Tool
 from bethink.tools.define import tool
 from bethink.tools.mcp import config
 from bethink.tools.mcp.address import StrPath, address_of
-from bethink.tools.mcp.names import legal_names
+from bethink.tools.mcp.names import valid_names
 
 if TYPE_CHECKING:
     from mcp import types
@@ -71,7 +71,7 @@ class MCP:
         self._only = None if only is None else {only} if isinstance(only, str) else set(only)
         self._start_timeout = start_timeout
         self._idle_timeout, self._max_idle = idle_timeout, max_idle
-        try:  # now, since it is slow enough to stall other runs if it is done on their loop
+        try:  # import now: it is slow enough to stall other runs on their event loop
             from mcp import Client  # noqa: F401
         except ImportError as error:
             raise missing_extra("mcp", "An MCP server") from error
@@ -90,7 +90,7 @@ class MCP:
         """The servers of an `mcpServers` JSON file. Their tools are named `SERVER__TOOL`."""
         file = Path(path).expanduser()
         entries, servers = config.entries(file), []
-        for name, prefix in legal_names(entries).items():
+        for name, prefix in valid_names(entries).items():
             try:
                 server = cls(
                     **config.arguments(entries[name], file.absolute().parent),
@@ -147,7 +147,7 @@ class MCP:
             )
         tools = []
         # Sorted, because a resume needs the same list, and a server need not keep to one order.
-        for original, name in legal_names(sorted(chosen), self._prefix).items():
+        for original, name in valid_names(sorted(chosen), self._prefix).items():
             try:
                 tools.append(self._tool(name, listed[original], call))
             except SetupError as error:

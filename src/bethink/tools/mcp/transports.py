@@ -10,14 +10,14 @@ from mcp.client.streamable_http import streamable_http_client
 
 from bethink.tools.mcp.address import Command, Endpoint
 
-_LARGEST_EVENT = 64 * 2**20  # the SDK's own limit is too small for a screenshot
+_MAX_EVENT_BYTES = 64 * 2**20  # the SDK's own limit is too small for a screenshot
 # A server drops an idle connection after about 5 s, and a call sent just then would be in doubt.
 _LIMITS = httpx2.Limits(keepalive_expiry=2)
-_TIMEOUT = httpx2.Timeout(30, read=None)  # the agent's time-out limits a call
+_TIMEOUT = httpx2.Timeout(30, read=None)  # the agent's tool timeout limits a call
 
 
 class StatusError(httpx2.RequestError):
-    """An HTTP status, which the SDK would hide. It passes this on as its own error's cause."""
+    """An HTTP status that the SDK would hide. It becomes the cause of the SDK's error."""
 
     def __init__(self, response: httpx2.Response) -> None:
         super().__init__(f"HTTP {response.status_code} {response.reason_phrase}".strip())
@@ -31,7 +31,7 @@ async def streams_to(
     address: Command | Endpoint, stderr: IO[bytes], on_session_id: Callable[[], None]
 ) -> AsyncIterator[Any]:
     if isinstance(address, Command):
-        program, *args = address.words
+        program, *args = address.argv
         server = StdioServerParameters(command=program, args=args, env=address.env, cwd=address.cwd)
         async with stdio_client(server, cast(TextIO, stderr)) as streams:
             yield streams
@@ -51,7 +51,7 @@ async def streams_to(
         streamable_http_client(
             address.url,
             http_client=http,
-            max_sse_event_size=_LARGEST_EVENT,
+            max_sse_event_size=_MAX_EVENT_BYTES,
             keep_open_on_network_error=True,
         ) as streams,
     ):
@@ -59,7 +59,7 @@ async def streams_to(
 
 
 async def _raise_for_status(response: httpx2.Response) -> None:
-    """Except for JSON-RPC's own errors, and for the probe, which older servers all refuse."""
+    """Raise, except for JSON-RPC errors and the version probe that older servers refuse."""
     request = response.request
     is_probe = request.headers.get("mcp-method") == "server/discover"
     if response.is_error and request.method == "POST" and not is_probe:

@@ -14,9 +14,9 @@ from bethink.core.threads import in_thread
 from bethink.core.tool import Observation, Tool
 from bethink.tools.define import tool
 from bethink.tools.web.addresses import AddressPolicy
-from bethink.tools.web.engines import SearXNG, keyless
+from bethink.tools.web.engines import SearXNG, search_ddgs
 
-_LONGEST_QUERY = 500
+_MAX_QUERY_LENGTH = 500
 
 
 class Web:
@@ -42,13 +42,13 @@ class Web:
         searxng = searxng or setting("BETHINK_SEARXNG")
         if not (find_spec("trafilatura") and (searxng or find_spec("ddgs"))):
             raise missing_extra("web", "Web")
-        self._engine = SearXNG(searxng) if searxng else keyless
+        self._engine = SearXNG(searxng) if searxng else search_ddgs
         self._policy = AddressPolicy(allow)
         self._max_bytes = max_bytes
         self._timeout = timeout
         self._tools = [
-            tool(method, name=method.__name__[1:], effect="read")
-            for method in (self._web_search, self._read_page)
+            tool(self._web_search, name="web_search", effect="read"),
+            tool(self._read_page, name="read_page", effect="read"),
         ]
 
     def __iter__(self) -> Iterator[Tool]:
@@ -56,9 +56,9 @@ class Web:
 
     async def _web_search(self, query: str) -> Observation:
         """Search the web. Gives the title, the address and a few words of each page found."""
-        if not 0 < len(query.strip()) <= _LONGEST_QUERY:
-            raise ToolError(f"A query has from 1 to {_LONGEST_QUERY} characters.")
-        async with self._in_time("The search"):
+        if not 0 < len(query.strip()) <= _MAX_QUERY_LENGTH:
+            raise ToolError(f"A query has from 1 to {_MAX_QUERY_LENGTH} characters.")
+        async with self._deadline("The search"):
             hits = await self._engine(query.strip())
         entries = (f"{hit.source.title}\n{hit.source.location}\n{hit.snippet}" for hit in hits)
         return Observation(
@@ -72,7 +72,7 @@ class Web:
         from bethink.tools.web.fetching import download
         from bethink.tools.web.pages import observe
 
-        async with self._in_time("Reading the page"):
+        async with self._deadline("Reading the page"):
             page = await download(url.strip(), self._policy, self._max_bytes)
             if not 200 <= page.status < 300:
                 status = f"{page.status} {responses.get(page.status, '')}".strip()
@@ -80,8 +80,8 @@ class Web:
             return await in_thread(observe, page, url.strip())
 
     @asynccontextmanager
-    async def _in_time(self, work: str) -> AsyncIterator[None]:
-        """One deadline for it all: a limit on each read would let a server drip bytes for ever."""
+    async def _deadline(self, work: str) -> AsyncIterator[None]:
+        """One overall deadline: a timeout on each read would let a slow server stall for ever."""
         try:
             async with asyncio.timeout(self._timeout):
                 yield

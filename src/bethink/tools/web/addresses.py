@@ -72,7 +72,7 @@ async def resolve(host: str) -> list[str]:
 
 
 def _destination(address: Address) -> Address:
-    """Some IPv6 addresses are only a way to write an IPv4 one."""
+    """Unwrap an IPv4-mapped or NAT64 address."""
     if isinstance(address, IPv6Address) and (address.ipv4_mapped or address in _NAT64):
         return IPv4Address(address.packed[-4:])
     return address

@@ -12,8 +12,8 @@ from bethink.core.threads import in_thread
 from bethink.core.tool import Source
 from bethink.tools.web.addresses import AddressPolicy
 
-_MOST_HITS = 8
-_LARGEST_REPLY = 5_000_000
+_MAX_HITS = 8
+_MAX_REPLY_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Hit:
     snippet: str
 
 
-async def keyless(query: str) -> list[Hit]:
+async def search_ddgs(query: str) -> list[Hit]:
     return await in_thread(_ask_ddgs, query)
 
 
@@ -31,7 +31,7 @@ def _ask_ddgs(query: str) -> list[Hit]:
     from ddgs.exceptions import DDGSException
 
     try:
-        return _hits(DDGS().text(query, max_results=_MOST_HITS), "href", "body")
+        return _hits(DDGS().text(query, max_results=_MAX_HITS), "href", "body")
     except DDGSException as error:
         # It raises for no results too, and says the same when every engine turns it away.
         raise ToolError(
@@ -59,7 +59,7 @@ class SearXNG:
         from bethink.tools.web.fetching import download
 
         url = f"{self._url}?{urlencode({'q': query, 'format': 'json'})}"
-        reply = await download(url, self._policy, _LARGEST_REPLY)
+        reply = await download(url, self._policy, _MAX_REPLY_BYTES)
         if reply.status == 403:
             raise ToolError(
                 "SearXNG answered 403, as it does while its JSON output is off. The user must add "
@@ -85,4 +85,4 @@ def _hits(results: Iterable[Json], url_key: str, snippet_key: str) -> list[Hit]:
         if url.startswith(("http://", "https://")):
             source = Source(shorten(result.get("title") or url, 200), url)
             hits.setdefault(url, Hit(source, shorten(result.get(snippet_key) or "", 300)))
-    return list(hits.values())[:_MOST_HITS]
+    return list(hits.values())[:_MAX_HITS]

@@ -1,4 +1,4 @@
-"""A GET that goes only where it may, and takes only so much."""
+"""A GET request with an address policy and a size limit."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
@@ -11,7 +11,7 @@ from bethink.core.text import shorten
 from bethink.core.threads import in_thread
 from bethink.tools.web.addresses import AddressPolicy
 
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _NEXT_ADDRESS_AFTER = 4  # seconds
 _HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; bethink)",
@@ -32,10 +32,10 @@ class Download:
 
 
 async def download(url: str, policy: AddressPolicy, max_bytes: int) -> Download:
-    """Raises ToolError. The limit on time is the caller's to set."""
+    """Raises ToolError. The caller sets the timeout."""
     try:
         target = httpx2.URL(url)
-        for _ in range(_MOST_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             async with _get(target, policy) as response:
                 if not response.has_redirect_location:
                     return Download(
@@ -51,7 +51,7 @@ async def download(url: str, policy: AddressPolicy, max_bytes: int) -> Download:
     except (httpx2.HTTPError, OSError) as error:
         cause = shorten(str(error), 200) or type(error).__name__
         raise ToolError(f"The request to {target.host} failed: {cause}") from None
-    raise ToolError(f"The address redirects more than {_MOST_REDIRECTS} times.")
+    raise ToolError(f"The address redirects more than {_MAX_REDIRECTS} times.")
 
 
 @asynccontextmanager
@@ -78,14 +78,14 @@ async def _get(url: httpx2.URL, policy: AddressPolicy) -> AsyncIterator[httpx2.R
 
 
 async def _send(
-    client: httpx2.AsyncClient, url: httpx2.URL, address: str, patience: float | None
+    client: httpx2.AsyncClient, url: httpx2.URL, address: str, connect_timeout: float | None
 ) -> httpx2.Response:
-    """To the address that was checked, since a second look-up could give another."""
+    """Connect to the address that was checked, since a second lookup could give another."""
     request = client.build_request(
         "GET",
         url.copy_with(host=address),
         headers={"Host": url.netloc.decode()},
-        timeout=httpx2.Timeout(None, connect=patience),
+        timeout=httpx2.Timeout(None, connect=connect_timeout),
         extensions={"sni_hostname": url.raw_host.decode()},
     )
     return await client.send(request, stream=True)

@@ -1,4 +1,4 @@
-"""Turning what was downloaded into something that a model can read."""
+"""Converts a download to text or an image for the model."""
 
 import re
 import warnings
@@ -15,11 +15,11 @@ from bethink.tools.decoding import UnreadableError, decode_page
 from bethink.tools.documents.formats import pdf_pages
 from bethink.tools.web.fetching import Download
 
-_MOST_OTHER_LINKS = 40
+_MAX_OTHER_LINKS = 40
 _HTML_START = re.compile(rb"\s*<(?:!doctype html|html)", re.I)
 
 
-def observe(page: Download, asked_for: str) -> Observation:
+def observe(page: Download, requested: str) -> Observation:
     """The text begins with the address, so that an answer which cites it is grounded."""
     title, text, images = "", "It is an image.", _images(page)
     try:
@@ -33,7 +33,7 @@ def observe(page: Download, asked_for: str) -> Observation:
             raise UnreadableError("holds no text; it may need a browser that runs JavaScript")
     except UnreadableError as error:
         raise ToolError(f"{page.url} ({page.media_type or 'of no stated type'}) {error}.") from None
-    address = page.url if page.url == asked_for else f"{page.url} (asked for as {asked_for})"
+    address = page.url if page.url == requested else f"{page.url} (asked for as {requested})"
     heading = f"{address}\n{title}".strip()
     return Observation(
         f"{heading}\n\n{text}", (Source(title or page.url, page.url),), images=images
@@ -79,14 +79,14 @@ def _html(html: str, url: str) -> tuple[str, str]:
     linked = set(re.findall(r"\]\(<?([^\s#)>]*)", text)) | {url}
     others = [f"- [{label}]({link})" for link, label in links.items() if link not in linked]
     if others:
-        text += "\n\nOther links:\n" + "\n".join(others[:_MOST_OTHER_LINKS])
-    if len(others) > _MOST_OTHER_LINKS:
-        text += f"\n(and {len(others) - _MOST_OTHER_LINKS} more)"
+        text += "\n\nOther links:\n" + "\n".join(others[:_MAX_OTHER_LINKS])
+    if len(others) > _MAX_OTHER_LINKS:
+        text += f"\n(and {len(others) - _MAX_OTHER_LINKS} more)"
     return title, text.strip()
 
 
 def _links(tree: Any, url: str) -> Iterator[tuple[str, str]]:
-    """Each whole address with its label, those of the site's menus last."""
+    """Yield each absolute URL with its label, the site's menus last."""
     with suppress(ValueError):
         url = urljoin(url, tree.xpath("string(//base/@href)").strip())
     in_menu = "ancestor::nav or ancestor::header or ancestor::footer or ancestor::aside"

@@ -1,4 +1,4 @@
-"""What the journal knows of this run's browsing. It outlives the browser, and the process."""
+"""Reads a run's browsing history from the journal, which outlives the browser."""
 
 from collections.abc import Collection
 
@@ -9,22 +9,22 @@ from bethink.tools.browser import view
 
 
 def last_view(context: Context, tools: Collection[str]) -> str | None:
-    """The one that the model had before it when it made this call.
+    """The last page that the model saw.
 
-    Only the journal says which tool gave an observation, and another tool's text could imitate one.
+    The journal says which tool gave each observation, so another tool cannot imitate a page.
     """
     events = (entry.event for entry in current().log.entries)
     ours = {e.observation.text for e in events if isinstance(e, Observed) and e.call.tool in tools}
     texts = (seen.text for seen in reversed(context.observations) if seen.text in ours)
-    return next(filter(None, map(view.within, texts)), None)
+    return next(filter(None, map(view.extract, texts)), None)
 
 
 def reply_path() -> str:
-    """What the calls of one reply have in common. A call's ends with its lane and place in that."""
+    """The journal path shared by one reply's calls, which add a lane and a position to it."""
     return current().path.rsplit("/", 2)[0]
 
 
-def has_company(tools: Collection[str]) -> bool:
+def has_other_call(tools: Collection[str]) -> bool:
     """Whether another call in the same reply is of one of these tools."""
     run, reply = current(), reply_path()
     return any(
