@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
-from bethink.core.settings import missing_extra, setting
+from bethink.core.settings import missing_extra
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
 from bethink.tools.browser.profile import MemoryProfile, Profile
@@ -116,7 +116,8 @@ def first_line(error: Exception) -> str:
 
 
 def _configured() -> str | None:
-    if not (name := setting("BETHINK_BROWSER")):
+    """Never from `.env`, or a folder could choose a program to run."""
+    if not (name := os.environ.get("BETHINK_BROWSER")):
         return None
     if found := shutil.which(Path(name).expanduser()):
         return found
