@@ -74,7 +74,8 @@ def call_tool(name, arguments, **_):
 
 def initialize(**_):
     about = {"name": "rough", "version": "1"}
-    return {"result": {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": about}}
+    result = {"protocolVersion": "2024-11-05", "capabilities": {}, "serverInfo": about}
+    return {"result": result | ({"instructions": "x" * 9000} if MODE == "wordy" else {})}
 
 
 def unknown(**_):

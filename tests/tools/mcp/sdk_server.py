@@ -17,7 +17,7 @@ from starlette.responses import Response
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(2_000_000)
 READS = types.ToolAnnotations(read_only_hint=True)
 
-server = MCPServer("shop")
+server = MCPServer("shop", instructions="Prices are in cents.")
 
 
 @server.tool(annotations=READS)

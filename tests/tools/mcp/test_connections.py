@@ -35,6 +35,7 @@ pytestmark = pytest.mark.anyio
 async def check_the_shop(server):
     async with opened(server) as tools:
         assert (tools["add"].description, tools["add"].effect) == ("Add two numbers.", "read")
+        assert tools["add"].instructions.endswith("its tools:\nPrices are in cents.")
         sums = await asyncio.gather(*(tools.call("add", a=n, b=n) for n in range(8)))
         assert [one.text for one in sums] == [str(2 * n) for n in range(8)]
         assert await tools.echo("order") == {"item": "lämp\nshade", "tags": ["new"]}

@@ -1,15 +1,10 @@
-import json
 import re
-import shlex
 import sys
-from pathlib import Path
 
 import pytest
 
-import bethink
-from bethink import MCP, Call, SetupError
+from bethink import MCP, SetupError
 from bethink.core.errors import NoOutcomeError
-from bethink.testing import ScriptedModel
 from tools.mcp.rig import KEY, PNG, ROUGH, failure_of, noted, opened, pids
 
 pytestmark = pytest.mark.anyio
@@ -119,7 +114,13 @@ async def test_a_protocol_error_is_an_answer_and_an_unreadable_result_is_not():
     assert (len(noted("calls")), len(pids())) == (2, 1)
 
 
-# Arguments and files
+async def test_instructions_are_bounded():
+    async with opened(MCP(ROUGH)) as plain, opened(MCP([*ROUGH, "wordy"])) as wordy:
+        assert plain["echo"].instructions == ""
+        assert wordy["echo"].instructions.endswith(f":\n{'x' * 8000}\n[The rest was cut.]")
+
+
+# Arguments
 
 
 @pytest.mark.parametrize(
@@ -152,62 +153,3 @@ def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(SetupError, match="needs the 'mcp' extra"):
         MCP("run")
-
-
-@pytest.mark.parametrize(
-    ("key", "encoding"), [("mcpServers", "utf-8-sig"), ("servers", "utf-16")], ids=str
-)
-async def test_a_file_of_servers(key, encoding, monkeypatch, tmp_path):
-    monkeypatch.setenv("TOKEN", "t0")
-    Path("config/inner").mkdir(parents=True)
-    entry = {
-        "type": "stdio",
-        "command": ROUGH[0],
-        "args": [*ROUGH[1:], "${env:TOKEN}", "${UNSET:-plain}", 80],
-        "env": {"KEY": "<${TOKEN}>"},
-        "cwd": "inner",
-    }
-    off = {"command": "${UNSET}", "disabled": True}
-    servers = {"my one": entry, "my_one": {"command": shlex.join(ROUGH)}, "off": off}
-    Path("config/mcp.json").write_text(json.dumps({key: servers}), encoding)
-    first, second = MCP.from_file("config/mcp.json")
-    async with opened(first) as tools:
-        _, seen = await tools.echo(next(name for name in tools if name.endswith("__surroundings")))
-    assert (seen["argv"], seen["env"]["KEY"]) == (["t0", "plain", "80"], "<t0>")
-    assert Path(seen["cwd"]) == tmp_path / "config" / "inner"
-
-    model = ScriptedModel([Call("my_one__echo", {}), "Done."])
-    result = await bethink.Agent(model, [[first, second]]).arun("Echo")
-    assert (result.status, noted("calls")) == ("done", ['"echo"'])
-
-
-async def test_a_url_in_a_file(web):
-    Path(".env").write_text("TOKEN=key")
-    entry = {"type": "http", "url": web.url, "headers": {"Authorization": "Bearer ${TOKEN}"}}
-    Path("mcp.json").write_text(json.dumps({"mcpServers": {"shop": entry}}))
-    (server,) = MCP.from_file("mcp.json", trust=True)
-    async with opened(server) as tools:
-        assert tools["shop__add"].effect == "read"
-        assert (await tools.call("shop__add", a=1)).text == "2"
-
-
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        (None, "cannot read mcp.json: No such file"),
-        ('{"mcpServers": {,}}', "not valid JSON: .* line 1"),
-        ("[]", 'no "mcpServers"'),
-        ('{"mcpServers": {"a": {"disabled": true}}}', "no server that is enabled"),
-        ('{"servers": {"a": "run"}}', "server 'a': it must be an object"),
-        ('{"servers": {"a": {}}}', 'either "command" or "url"'),
-        ('{"servers": {"a": {"url": "run"}}}', "must start with http"),
-        ('{"servers": {"a": {"type": "sse", "url": "http://127.0.0.1"}}}', "'sse' is not"),
-        ('{"servers": {"a": {"command": "run", "args": "-x"}}}', '"args" must be a list'),
-        ('{"servers": {"a": {"command": "${UNSET}"}}}', r"'a': \$\{UNSET\} is not set"),
-    ],
-)
-def test_bad_files(content, words):
-    if content:
-        Path("mcp.json").write_text(content)
-    with pytest.raises(SetupError, match=words):
-        MCP.from_file("mcp.json")

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Self
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
-from bethink.core.messages import Json
+from bethink.core.messages import Json, encodable
 from bethink.core.settings import missing_extra
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Tool
 from bethink.tools.define import tool
-from bethink.tools.mcp import config
 from bethink.tools.mcp.address import StrPath, address_of
 from bethink.tools.mcp.names import valid_names
 
 if TYPE_CHECKING:
     from mcp import types
 
+_MAX_INSTRUCTIONS = 8000  # characters
 _Caller = Callable[[str, dict[str, Json], bool], Awaitable[Observation]]
 
 log = logging.getLogger("bethink")
@@ -69,6 +69,7 @@ class MCP:
             raise SetupError(f"idle_timeout must be 0 or more seconds, not {idle_timeout!r}")
         self._trust, self._approval, self._prefix = trust, approval, prefix
         self._only = None if only is None else {only} if isinstance(only, str) else set(only)
+        self._excluded: set[str] = set()
         self._start_timeout = start_timeout
         self._idle_timeout, self._max_idle = idle_timeout, max_idle
         try:  # import now: it is slow enough to stall other runs on their event loop
@@ -87,13 +88,16 @@ class MCP:
         idle_timeout: float = 1800,
         max_idle: int = 16,
     ) -> list[Self]:
-        """The servers of an `mcpServers` JSON file. Their tools are named `SERVER__TOOL`."""
+        """The servers in an editor's configuration file. Their tools are named `SERVER__TOOL`."""
+        from bethink.tools.mcp.config import ConfigFile
+
         file = Path(path).expanduser()
-        entries, servers = config.entries(file), []
-        for name, prefix in valid_names(entries).items():
+        config, servers = ConfigFile(file), []
+        for name, prefix in valid_names(config.servers).items():
             try:
+                arguments, excluded = config.load(name)
                 server = cls(
-                    **config.arguments(entries[name], file.absolute().parent),
+                    **arguments,
                     trust=trust,
                     approval=approval,
                     prefix=f"{prefix}__",
@@ -103,6 +107,7 @@ class MCP:
                 )
             except SetupError as error:
                 raise SetupError(f"{file}, server {name!r}: {error}") from error
+            server._excluded.update(excluded)
             servers.append(server)
         return servers
 
@@ -132,11 +137,21 @@ class MCP:
             session = await connections.run(connection.open())
             session_id = None if session.is_stateless else connection.session_id
             tools = self._tools({one.name: one for one in session.tools}, call)
-            yield [replace(one, session=session_id) for one in tools]
+            instructions = self._instructions(session.client.instructions, tools)
+            yield [replace(one, session=session_id, instructions=instructions) for one in tools]
         finally:
             await connections.release(
                 connection, self, conversation, self._idle_timeout, self._max_idle
             )
+
+    def _instructions(self, text: str | None, tools: list[Tool]) -> str:
+        """Attributed to the server, so that the model does not take them for the user's."""
+        if not (text := encodable(text or "").strip()):
+            return ""
+        names = shorten(", ".join(one.name for one in tools), 200)
+        cut = "\n[The rest was cut.]" if len(text) > _MAX_INSTRUCTIONS else ""
+        heading = f"The MCP server that provides {names} gives these notes on using its tools:"
+        return f"{heading}\n{text[:_MAX_INSTRUCTIONS]}{cut}"
 
     def _tools(self, listed: dict[str, "types.Tool"], call: _Caller) -> list[Tool]:
         chosen = listed.keys() if self._only is None else self._only
@@ -147,7 +162,7 @@ class MCP:
             )
         tools = []
         # Sorted, because a resume needs the same list, and a server need not keep to one order.
-        for original, name in valid_names(sorted(chosen), self._prefix).items():
+        for original, name in valid_names(sorted(chosen - self._excluded), self._prefix).items():
             try:
                 tools.append(self._tool(name, listed[original], call))
             except SetupError as error:
