@@ -1,20 +1,22 @@
 """Reading runs back, and deleting them, with no agent."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
+from typing import get_args
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
-from bethink.core.events import Entry
-from bethink.core.journal import Journal, Summary
-from bethink.journal import is_postgres, open_journal
+from bethink.core.events import Entry, Status
+from bethink.core.journal import EVAL_PREFIX, Journal, RunFilter, Summary, memories_of
+from bethink.core.messages import Json
+from bethink.journal import Location, errors, is_postgres, open_journal
 from bethink.memory import Memory
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result, result_of
 
 QUEUE = "task_queue"
-"""In a run's metadata: that of the worker which drove it."""
+"""The key in a run's metadata for the queue of the worker that ran it."""
 
 
 @dataclass(frozen=True)
@@ -22,48 +24,95 @@ class Copied:
     runs: int
     evals: int
     memories: int
-    """Their entries."""
+    """The number of entries."""
     conflicts: list[str]
-    """The runs and evals that were left, since the other store has different ones by their ids."""
+    """The runs and evals that were not copied, because the target has others with their ids."""
 
 
 class Store:
-    """The runs and memories at a location, which is given as an Agent's `store` is."""
+    """The runs and memories in a store. `location` is what an Agent takes as `store`."""
 
-    def __init__(self, location: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, location: Location = None) -> None:
         self._journal = open_journal(location)
 
-    def runs(self, limit: int | None = None) -> list[Summary]:
-        """The newest first."""
-        return wait_for(self._journal.runs(limit))
+    @property
+    def journal(self) -> Journal:
+        """The store's own interface, for a `Journal` of yours to wrap or borrow from."""
+        return self._journal
+
+    def runs(
+        self,
+        limit: int | None = None,
+        *,
+        status: str | Iterable[str] | None = None,
+        since: datetime | float | None = None,
+        until: datetime | float | None = None,
+        metadata: Mapping[str, Json] | None = None,
+        conversation: str | None = None,
+        parent: str | None = None,
+        before: str | None = None,
+    ) -> list[Summary]:
+        """The runs that meet all the given conditions, the newest first.
+
+        Args:
+            status: One status or several. A run that has not ended is "unfinished".
+            since, until: The run started at or after `since`, and before `until`. A number is a
+                Unix time.
+            metadata: The run started with each of these keys and values, and maybe others.
+            conversation: The id of the conversation's first run.
+            parent: The id of the run that called these as specialists, or "" for top-level runs.
+            before: For the next page, the id of the last run on this one.
+        """
+        checks.positive(int | None, limit=limit or None)
+        statuses = (status,) if isinstance(status, str) else status and tuple(status)
+        for one in statuses or ():
+            checks.one_of("status", one, (*get_args(Status), "unfinished"))
+        for id in (conversation, None if parent == "" else parent, before):
+            if id is not None:
+                checked_id(id)
+        where = RunFilter(
+            statuses=None if statuses is None else tuple(statuses),
+            since=_timestamp("since", since),
+            until=_timestamp("until", until),
+            metadata=checks.json_object("metadata", metadata),
+            conversation=conversation,
+            parent=parent,
+            before=before,
+        )
+        return wait_for(self._journal.runs(limit, where))
 
     def result(self, id: str) -> Result:
         return result_of(id, wait_for(recorded(self._journal, id)))
 
     def memories(self) -> dict[str, int]:
         """Their names, each with how many entries it has."""
-        return wait_for(self._journal.memories.names())
+        return wait_for(_memory_sizes(self._journal))
 
     def memory(self, name: str) -> Memory:
-        return Memory(self._journal.memories, name)
+        return Memory(memories_of(self._journal), name)
 
     def delete(self, *ids: str) -> None:
         """Runs or evals, with the runs inside them: all of them, or none."""
         wait_for(self._delete(list(map(checked_id, ids))))
 
-    def copy_to(self, location: str | os.PathLike[str]) -> Copied:
+    def copy_to(self, location: Location) -> Copied:
         """All the runs, evals and memories. Doing it again adds only what is new."""
         return wait_for(_copy(self._journal, open_journal(location)))
 
     async def _delete(self, ids: list[str]) -> None:
-        records, doomed = dict(await self._journal.evals()), list[str]()
+        records, targets = dict(await self._journal.evals()), list[str]()
         for id in ids:
             if eval_record(id) in records and not await self._journal.read(id):
-                doomed += [eval_record(id), *await self._runs_of(id, records)]
+                targets += [eval_record(id), *await self._runs_of(id, records)]
             else:
-                doomed.append(id)
-        doomed += await runs_inside(self._journal, doomed)
-        await self._journal.delete(list(dict.fromkeys(doomed)))
+                targets.append(id)
+        targets += await _ids_inside(self._journal, targets)
+        selected = dict.fromkeys(targets)
+        for id in selected:
+            for follow_up in await self._journal.runs(where=RunFilter(after=id)):
+                if follow_up.id not in selected:
+                    raise errors.continued(id, follow_up.id)
+        await self._journal.delete(list(selected))
 
     async def _runs_of(self, name: str, records: Iterable[str]) -> list[str]:
         """An eval named "a/b" is no part of one named "a"."""
@@ -75,20 +124,29 @@ class Store:
         ]
 
 
+def _timestamp(name: str, time: datetime | float | None) -> float | None:
+    checks.must_be(datetime | int | float | None, "a datetime or a Unix time", **{name: time})
+    return time.timestamp() if isinstance(time, datetime) else time
+
+
+async def _memory_sizes(journal: Journal) -> dict[str, int]:
+    return await journal.memories.names() if journal.memories else {}
+
+
 async def _copy(source: Journal, target: Journal) -> Copied:
     runs, evals = [run.id for run in await source.runs()], [id for id, _ in await source.evals()]
-    memories = await source.memories.names()
+    memories = await _memory_sizes(source)
     if not (runs or evals or memories):
         raise SetupError(f"{source} holds nothing to copy")
     left = [id for id in (*runs[::-1], *evals[::-1]) if not await _copy_run(id, source, target)]
     for name in memories:
-        await target.memories.add(name, await source.memories.entries(name))
+        await memories_of(target).add(name, await memories_of(source).entries(name))
     copied = len({*runs} - {*left}), len({*evals} - {*left}), sum(memories.values())
     return Copied(*copied, [id.removeprefix(eval_record("")) for id in left])
 
 
 async def _copy_run(id: str, source: Journal, target: Journal) -> bool:
-    """False if the two have parted ways. Either may simply have gone further."""
+    """False if they conflict, which they do not if one merely has more entries."""
     entries, known = await source.read(id), await target.read(id)
     if known[: len(entries)] == entries:
         return True
@@ -100,19 +158,25 @@ async def _copy_run(id: str, source: Journal, target: Journal) -> bool:
 
 
 async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:
-    """Those of their specialists, at any depth."""
-    stems, outer = tuple(map(stem_of, run_ids)), set(run_ids)
-    inside: dict[str, list[Entry]] = {}
-    for run in reversed(await journal.runs()):
-        is_theirs = run.id not in outer and (run.parent in outer or run.parent in inside)
-        if is_theirs and run.id.startswith(stems):  # a fork of one has the same parent
-            inside[run.id] = await journal.read(run.id)
-    return inside
+    """The runs of their specialists, at any depth, each after its parent."""
+    inside = await _ids_inside(journal, run_ids)
+    return {id: await journal.read(id) for id in inside}
+
+
+async def _ids_inside(journal: Journal, run_ids: list[str]) -> list[str]:
+    found, known = list(run_ids), set(run_ids)
+    for parent in found:
+        for run in reversed(await journal.runs(where=RunFilter(parent=parent))):
+            # A fork of a specialist's run has the same parent, but an id of its own.
+            if run.id not in known and run.id.startswith(stem_of(parent)):
+                found.append(run.id)
+                known.add(run.id)
+    return found[len(run_ids) :]
 
 
 def eval_record(name: str) -> str:
-    """The id under which an eval is journaled. No run can have it, since it is not printable."""
-    return f"eval\t{name}"
+    """The id under which an eval is journaled."""
+    return EVAL_PREFIX + name
 
 
 def stem_of(run_id: str) -> str:

@@ -85,7 +85,7 @@ def test_damage_and_a_newer_format_are_refused():
     sql("UPDATE entries SET data = replace(data, '100', '900')")
     with pytest.raises(StoreError, match=r"run 'a' .* is damaged"):
         Store().result("a")
-    sql("UPDATE store SET format = 2")
+    sql("UPDATE store SET format = 3")
     assert "newer bethink" in bethink("runs").stderr
 
 
@@ -95,7 +95,7 @@ def test_the_password_is_never_shown(server):
     away = f"postgresql://ada@127.0.0.1:{free_port()}/x?password=hunter2&sslmode=disable"
     said = [bethink(*ASK, "--store", url).stderr]
     said += (bethink("show", "no", "--store", one).stderr for one in (url, away, f"{url}?a=b"))
-    for text, cause in zip(said, ["To go on", "no run", "refused", "not a Postgre"], strict=True):
+    for text, cause in zip(said, ["resume r", "no run", "refused", "not a Postgre"], strict=True):
         assert cause in text and "hunter2" not in text
     with pytest.raises(SetupError, match="not a mysql:/ one"):
         Store("mysql://ada:hunter2@db/x")

@@ -16,7 +16,7 @@ from bethink.journal import codec, open_journal
 from bethink.report import files
 from bethink.runtime.blocking import wait_for
 from bethink.testing import ScriptedModel
-from compat.stores.write import HERE, contents, tools
+from compat.stores.write import HERE, REFUND, contents, tools
 
 RELEASED = [int(file.stem.removeprefix("format-")) for file in sorted(HERE.glob("format-*.db"))]
 
@@ -91,6 +91,38 @@ def test_a_run_that_had_stopped_goes_on(format, id, options, decision, payments)
     paid = []
     result = Agent(ScriptedModel(["Refunded."]), tools(paid, **options)).resume(id, decision)
     assert (result.status, paid) == ("done", payments)
+
+
+def sql(statement):
+    store = os.environ["BETHINK_STORE"]
+    if "://" not in store:
+        with closing(sqlite3.connect(store)) as db:
+            return db.execute(statement).fetchall()
+    import psycopg
+
+    with psycopg.connect(store, options="-c search_path=bethink") as db:
+        return db.execute(statement).fetchall()
+
+
+def test_only_a_write_upgrades_it_and_nothing_reads_differently_after_that(format):
+    def seen():
+        store = Store()
+        [clerk] = store.runs(parent="team")
+        assert wait_for(store.journal.conversation_of(clerk.id)) == "team"
+        assert [run.id for run in store.runs(conversation="done")] == ["fork", "follow-up", "done"]
+        assert [run.id for run in store.runs(status="in_doubt")] == ["in-doubt"]
+        calls = [wait_for(store.journal.calls(id, [REFUND.key])) for id in ("done", "team")]
+        assert [[id for id, _ in found] for found in calls] == [["done"], [clerk.id]]
+        return store.runs(), calls, contents(None)
+
+    before, is_postgres = seen(), "://" in os.environ["BETHINK_STORE"]
+    version = "SELECT format FROM store" if is_postgres else "PRAGMA user_version"
+    assert sql(version) == [(format,)]
+    Agent(ScriptedModel(["ok"])).run("?", id="new")
+    Store().delete("new")
+    assert (sql(version), seen()) == ([(codec.FORMAT,)], before)
+    with pytest.raises(Exception, match="epoch"):  # what an older process's append looks at
+        sql("SELECT epoch FROM runs")
 
 
 def test_a_conversation_goes_on(format):

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from bethink import Agent, Decision, Store
-from bethink.journal import open_journal
 from bethink.runtime.blocking import wait_for
 from compat.record import HERE, STORED, WAITING, approve, contents, run_id
 from compat.scenarios import ANSWER, INSTRUCTIONS, RECEIPT, TASK, Model, build, shop
@@ -29,10 +28,11 @@ def test_it_opens_whole():
     assert contents(None) == EXPECTED
 
 
-@pytest.mark.parametrize(("scenario", "mode"), STORED)
+# The wording of a compacted history may change, so such a run need only open and finish.
+@pytest.mark.parametrize(("scenario", "mode"), [one for one in STORED if one[0] != "compaction"])
 def test_a_finished_run_replays_and_a_fresh_one_gets_the_same_keys(scenario, mode):
     def keys(id):
-        return {(entry.path, entry.digest) for entry in wait_for(open_journal(None).read(id))}
+        return {(entry.path, entry.digest) for entry in wait_for(Store().journal.read(id))}
 
     paid, id = [], run_id(scenario, mode, "done")
     agent, model = build(scenario, mode, paid=paid)

@@ -33,8 +33,8 @@ def python(code, *args):
 @pytest.mark.sqlite
 def test_a_newer_format_is_refused():
     answer("r")
-    assert sql("PRAGMA user_version") == [(1,)]
-    sql("PRAGMA user_version = 2")
+    assert sql("PRAGMA user_version") == [(2,)]
+    sql("PRAGMA user_version = 3")
     with pytest.raises(StoreError, match="newer bethink"):
         Store().runs()
 

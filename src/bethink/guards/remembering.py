@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bethink.core.events import Claim, Learned, Recalled, Tried
+from bethink.core.journal import memories_of
 from bethink.core.memory import Remembered, as_example
 from bethink.core.model import Move
 from bethink.core.state import ELSEWHERE, State
@@ -39,8 +40,12 @@ async def recall(state: State, memory: MemoryConfig | None, tools: Sequence[Tool
     """A run keeps what it began with, whatever the memory holds when it is resumed."""
     run = current()
     if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
-        found = await run.journal.memories.find(memory.name, run.started.task, _CANDIDATES)
-        if memory.is_frozen and not found and memory.name not in await run.journal.memories.names():
+        found = await memories_of(run.journal).find(memory.name, run.started.task, _CANDIDATES)
+        if (
+            memory.is_frozen
+            and not found
+            and memory.name not in await memories_of(run.journal).names()
+        ):
             log.warning("there is no memory %r to recall from", memory.name)
         usable = [entry for entry in found if _fits(entry, tools)]
         await run.log.mark(Recalled(memory.name, tuple(_within(memory.tokens, usable))), _RECALL)
@@ -72,11 +77,11 @@ async def remember(
     if not halt and all(claim.steps for claim in claims):
         thoughts = {step.number: step.thought for step in result.steps}
         entries += _example(state, thoughts)
-    await run.journal.memories.add(memory.name, entries)
+    await memories_of(run.journal).add(memory.name, entries)
     if (recalled := _recalled()).entries and (trials or not halt or halt.at_fault):
         helped = trials[0].passed if trials else not halt
         ids = [entry.id for entry in recalled.entries]
-        await run.journal.memories.credit(recalled.memory, run.id, ids, helped)
+        await memories_of(run.journal).credit(recalled.memory, run.id, ids, helped)
 
 
 def _recalled() -> Recalled:

@@ -1,19 +1,22 @@
-"""Where runs are kept."""
+"""Where runs are stored."""
 
 import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
 
+from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.journal import Journal
 from bethink.core.settings import default_store, missing_extra
 
-Location = str | os.PathLike[str] | None
+Location = str | os.PathLike[str] | Journal | None
 
 
 def open_journal(store: Location) -> Journal:
     """Nothing is touched until the journal is first used."""
+    if isinstance(store, Journal):
+        return store
     location = location_of(store)
     if is_postgres(location):
         if not (find_spec("psycopg") and find_spec("psycopg_pool")):
@@ -27,8 +30,9 @@ def open_journal(store: Location) -> Journal:
     return SqliteJournal.temporary() if location == ":memory:" else SqliteJournal(Path(location))
 
 
-def location_of(store: Location) -> str:
-    """One that stands in any folder."""
+def location_of(store: str | os.PathLike[str] | None) -> str:
+    """A URL or an absolute path."""
+    checks.must_be(str | os.PathLike | None, "a path, a URL or a bethink.Journal", store=store)
     location = os.fspath(store or default_store()).strip()
     if is_postgres(location) or location == ":memory:":
         return location

@@ -16,7 +16,7 @@ from bethink.core import events, grades
 from bethink.core.errors import StoreError
 from bethink.core.events import Entry, Event
 
-FORMAT = 1
+FORMAT = 2
 COLUMNS = "at, path, digest, kind, data, checksum"
 
 Row = tuple[float, str, str, str, str, int]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
@@ -11,6 +11,7 @@ from bethink.core.errors import SetupError
 from bethink.core.memory import Remembered
 from bethink.core.model import Move
 from bethink.journal import relevance
+from bethink.journal.tables import Backend, Tables
 
 T = TypeVar("T")
 
@@ -22,50 +23,27 @@ _FIELDS = "text, task, kind, moves, run, helped, harmed, id, tokens"
 _MOVES = TypeAdapter(tuple[Move, ...])
 
 
-class MemoryTables(Protocol):
-    """The tables, for the length of one piece of work."""
-
-    def rows(self, query: str, *values: object) -> list[Any]: ...
-
-    def newest(self, tokens: Sequence[str], limit: int) -> list[int]:
-        """The ids of entries that have all of these."""
-
-    def index(self, id: int, tokens: str) -> None: ...
-
-    def unindex(self, id: int, tokens: str) -> None: ...
-
-
-class MemoryBackend(Protocol):
-    async def read(self, work: Callable[[MemoryTables], list[T]]) -> list[T]: ...
-
-    async def write(self, work: Callable[[MemoryTables], T]) -> T:
-        """In a transaction, with no other writer."""
-
-    def forget(self) -> None:
-        """Something has been deleted."""
-
-
 class SqlMemories:
-    def __init__(self, backend: MemoryBackend) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
     async def names(self) -> dict[str, int]:
         sizes = "SELECT name, count(*) FROM memories GROUP BY name"
-        return dict(sorted(await self._backend.read(lambda tables: tables.rows(sizes))))
+        return dict(sorted(await self._read(lambda tables: tables.rows(sizes))))
 
     async def entries(self, name: str) -> list[Remembered]:
         every = f"SELECT {_FIELDS} FROM memories WHERE name = ? ORDER BY id"
-        return list(map(_entry, await self._backend.read(lambda tables: tables.rows(every, name))))
+        return list(map(_entry, await self._read(lambda tables: tables.rows(every, name))))
 
     async def find(self, name: str, text: str, limit: int) -> list[Remembered]:
-        return (await self._backend.read(partial(_bearing_on, text, name)))[:limit]
+        return (await self._read(partial(_bearing_on, text, name)))[:limit]
 
     async def add(self, name: str, entries: Sequence[Remembered]) -> list[int]:
         new = [replace(entry, id=0) for entry in entries]
         return await self._backend.write(lambda tables: [_add(tables, name, one) for one in new])
 
     async def credit(self, name: str, run: str, ids: Sequence[int], helped: bool) -> None:
-        def count(tables: MemoryTables) -> None:
+        def count(tables: Tables) -> None:
             once = "INSERT INTO memory_credits VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING run"
             if tables.rows(once, name, run):
                 for old in filter(None, (_take(tables, name, "id", id) for id in ids)):
@@ -75,13 +53,13 @@ class SqlMemories:
         await self._backend.write(count)
 
     async def edit(self, name: str, id: int, text: str) -> None:
-        def rewrite(tables: MemoryTables) -> None:
+        def rewrite(tables: Tables) -> None:
             _add(tables, name, replace(_taken(tables, name, id), text=text, helped=0, harmed=0))
 
         await self._backend.write(rewrite)
 
     async def delete(self, name: str, ids: Sequence[int] | None) -> None:
-        def remove(tables: MemoryTables) -> None:
+        def remove(tables: Tables) -> None:
             doomed = ids
             if doomed is None:
                 doomed = [
@@ -92,10 +70,15 @@ class SqlMemories:
                 _taken(tables, name, id)
 
         await self._backend.write(remove)
-        self._backend.forget()
+        self._backend.purge()
+
+    async def _read(self, work: Callable[[Tables], list[T]]) -> list[T]:
+        return await self._backend.read(
+            lambda tables: work(tables) if tables.has_memories() else []
+        )
 
 
-def _bearing_on(text: str, name: str, tables: MemoryTables) -> list[Remembered]:
+def _bearing_on(text: str, name: str, tables: Tables) -> list[Remembered]:
     """Ranking every match would take too long, so a few look-ups each give their newest."""
     tokens, size_token = relevance.tokens(name, text), _size_token(name)
     known = "SELECT token, count FROM memory_counts WHERE token IN"
@@ -111,11 +94,11 @@ def _bearing_on(text: str, name: str, tables: MemoryTables) -> list[Remembered]:
     return [entry for score, entry in sorted(scored, key=lambda p: (-p[0], -p[1].id)) if score]
 
 
-def _among(tables: MemoryTables, query: str, values: Collection[object]) -> list[Any]:
+def _among(tables: Tables, query: str, values: Collection[object]) -> list[Any]:
     return tables.rows(f"{query} ({', '.join('?' * len(values))})", *values) if values else []
 
 
-def _add(tables: MemoryTables, name: str, new: Remembered) -> int:
+def _add(tables: Tables, name: str, new: Remembered) -> int:
     """A lesson is then recalled for both tasks. Of two examples, the shorter way is kept."""
     if old := _take(tables, name, "identity", relevance.identity(new)):
         merged = replace(
@@ -133,7 +116,7 @@ def _add(tables: MemoryTables, name: str, new: Remembered) -> int:
     return _put(tables, name, new)
 
 
-def _put(tables: MemoryTables, name: str, entry: Remembered) -> int:
+def _put(tables: Tables, name: str, entry: Remembered) -> int:
     tokens = [] if entry.retired else relevance.tokens(name, relevance.about(entry))
     row = vars(entry) | {
         "name": name,
@@ -152,7 +135,7 @@ def _put(tables: MemoryTables, name: str, entry: Remembered) -> int:
     return int(id)
 
 
-def _take(tables: MemoryTables, name: str, column: str, value: object) -> Remembered | None:
+def _take(tables: Tables, name: str, column: str, value: object) -> Remembered | None:
     """Removes it, and gives it."""
     removal = f"DELETE FROM memories WHERE {column} = ? AND name = ? RETURNING {_FIELDS}"
     for row in tables.rows(removal, value, name):
@@ -162,13 +145,13 @@ def _take(tables: MemoryTables, name: str, column: str, value: object) -> Rememb
     return None
 
 
-def _taken(tables: MemoryTables, name: str, id: int) -> Remembered:
+def _taken(tables: Tables, name: str, id: int) -> Remembered:
     if not (isinstance(id, int) and 0 < id < 2**63 and (entry := _take(tables, name, "id", id))):
         raise SetupError(f"memory {name!r} has no entry {id!r:.40}")
     return entry
 
 
-def _count(tables: MemoryTables, tokens: set[str], change: int) -> None:
+def _count(tables: Tables, tokens: set[str], change: int) -> None:
     tables.rows(
         f"INSERT INTO memory_counts VALUES {', '.join([f'(?, {change})'] * len(tokens))} "
         "ON CONFLICT (token) DO UPDATE SET count = memory_counts.count + excluded.count",

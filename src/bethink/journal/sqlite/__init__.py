@@ -1,7 +1,6 @@
 """The journal in one SQLite file, which any number of processes may share."""
 
 import asyncio
-import json
 import os
 import shutil
 import sqlite3
@@ -9,63 +8,55 @@ import tempfile
 import weakref
 from collections.abc import AsyncIterator, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from filelock import FileLock, Timeout
 
 from bethink.core.errors import StoreError
-from bethink.core.events import Entry, Started
-from bethink.core.grades import Evaluating
-from bethink.core.journal import Summary, Writer
+from bethink.core.events import Ended, Entry, Started
+from bethink.core.journal import Writer, is_external_call
 from bethink.core.messages import digest
 from bethink.journal import codec, errors
-from bethink.journal.memories import SqlMemories
+from bethink.journal.sql import SqlJournal, call_columns, end_columns, start_columns
 from bethink.journal.sqlite.database import Database
-from bethink.journal.sqlite.tables import SqliteBackend
 
-# Several paths give a JSON array. One alone would give text, which ends at any NUL in it.
-_SUMMARIES = """
-SELECT id, started, json_extract(began, '$.task', '$.model', '$.strategy', '$.parent'),
-       json_extract(ended, '$.status', '$.answer', '$.reason')
-FROM (
-    SELECT number, id, first.data began, first.at started,
-           iif(last.kind = 'Ended' AND json_valid(last.data), last.data, NULL) ended
-    FROM runs
-    JOIN entries first ON first.seq = (SELECT min(seq) FROM entries WHERE run = number)
-    JOIN entries last ON last.seq = (SELECT max(seq) FROM entries WHERE run = number)
-    WHERE first.kind = 'Started' AND json_valid(first.data)
-)
-ORDER BY number DESC LIMIT ?
+_CLAIM = """
+INSERT INTO runs (id, lease) VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET lease = lease + 1
+RETURNING number, lease
 """
 _APPEND = """
-INSERT INTO entries SELECT NULL, number, ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND epoch = ?
+INSERT INTO entries SELECT NULL, number, ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND lease = ?
 """
-_EVALS = """
-SELECT id, (
-    SELECT data FROM entries WHERE run = number AND kind = 'Evaluating' ORDER BY seq DESC LIMIT 1
-)
-FROM runs JOIN entries first ON first.seq = (SELECT min(seq) FROM entries WHERE run = number)
-WHERE first.kind = 'Evaluating' ORDER BY number DESC
+_START = """
+UPDATE runs SET started = :started, parent = :parent, follows = :follows,
+    conversation = coalesce(
+        :conversation, (SELECT conversation FROM runs WHERE id = :origin), :origin
+    )
+WHERE number = :number
 """
+_CALL = """
+INSERT INTO calls SELECT NULL, number, last_insert_rowid(), conversation, :key, :identity
+FROM runs WHERE number = :number
+"""
+_END = "UPDATE runs SET status = :status, outcome = :outcome WHERE number = :number"
 
 
-class SqliteJournal:
+class SqliteJournal(SqlJournal):
     """Calls block for as long as a write takes, which is less than handing it to a thread."""
-
-    takes_over = False
 
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
-        self._database = Database.at(self.path)
-        self.location, self.memories = str(self.path), SqlMemories(SqliteBackend(self._database))
+        self.location, self._database = str(self.path), Database.at(self.path)
+        super().__init__(self._database)
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self.location
 
     @classmethod
     def temporary(cls) -> "SqliteJournal":
-        """One that is gone when nothing refers to it any more."""
+        """One that is deleted when nothing refers to it any more."""
         folder = tempfile.mkdtemp(prefix="bethink-")
         journal = cls(Path(folder, "runs.db"))
         weakref.finalize(journal._database, _remove, folder, os.getpid())
@@ -74,64 +65,33 @@ class SqliteJournal:
     @asynccontextmanager
     async def drive(self, run_id: str) -> AsyncIterator[Writer]:
         with ExitStack() as held:
-            # A driver that has just been cancelled needs a moment to let go.
+            # A writer that has just been cancelled needs a moment to release its lock.
             for pause in (0.01, 0.1, 0.5, None):
                 try:
-                    held.enter_context(self._alone_with(run_id))
+                    held.enter_context(self._lock(run_id))
                     break
                 except StoreError:
                     if pause is None:
                         raise
                     await asyncio.sleep(pause)
             with self._database.transaction() as db:
-                [(number, epoch)] = db.execute(
-                    "INSERT INTO runs (id, epoch) VALUES (?, 1) ON CONFLICT (id) "
-                    "DO UPDATE SET epoch = epoch + 1 RETURNING number, epoch",
-                    [run_id],
-                )
-
-            async def write(*entries: Entry, durable: bool = False) -> None:
-                is_single = len(entries) == 1 and not isinstance(entries[0].event, Started)
-                scope = self._database.connection if is_single else self._database.transaction
-                with scope(durable=durable) as db:
-                    if not all(_appended(db, number, epoch, entry) for entry in entries):
-                        raise errors.fenced(run_id)
-
-            yield write
-
-    async def read(self, run_id: str) -> list[Entry]:
-        rows = self._rows(
-            f"SELECT {codec.COLUMNS} FROM entries "
-            "WHERE run = (SELECT number FROM runs WHERE id = ?) ORDER BY seq",
-            run_id,
-        )
-        return codec.entries_of(rows, run_id, self)
-
-    async def runs(self, limit: int | None = None) -> list[Summary]:
-        return [_summary(*row) for row in self._rows(_SUMMARIES, limit or -1)]
-
-    async def evals(self) -> list[tuple[str, Evaluating]]:
-        rows = self._rows(_EVALS)
-        return [(id, cast(Evaluating, codec.decode("Evaluating", data))) for id, data in rows]
+                [(number, lease)] = db.execute(_CLAIM, [run_id])
+            yield _Writer(self._database, run_id, number, lease)
 
     async def delete(self, run_ids: list[str]) -> None:
         with self._database.transaction() as db:
             for run_id in run_ids:
-                with self._alone_with(run_id):
-                    gone = db.execute("DELETE FROM runs WHERE id = ? RETURNING number", [run_id])
-                    if not db.executemany("DELETE FROM entries WHERE run = ?", [*gone]).rowcount:
+                with self._lock(run_id):
+                    gone = [*db.execute("DELETE FROM runs WHERE id = ? RETURNING number", [run_id])]
+                    db.executemany("DELETE FROM run_tags WHERE run = ?", gone)
+                    db.executemany("DELETE FROM calls WHERE run = ?", gone)
+                    if not db.executemany("DELETE FROM entries WHERE run = ?", gone).rowcount:
                         raise errors.missing(run_id, self)
-            for run_id in run_ids:
-                for (child,) in db.execute("SELECT id FROM runs WHERE follows = ?", [run_id]):
-                    raise errors.continued(run_id, child)
         self._database.purge()
 
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        return self._database.read(lambda db: db.execute(query, values).fetchall())
-
     @contextmanager
-    def _alone_with(self, run_id: str) -> Iterator[None]:
-        """The system drops this lock when its process dies, so a crashed run is free at once."""
+    def _lock(self, run_id: str) -> Iterator[None]:
+        """The system releases it when its process dies, so a crashed run is free at once."""
         folder = Path(f"{self._database.path}-locks")
         lock = FileLock(folder / digest(run_id), timeout=0, thread_local=False)
         try:
@@ -149,20 +109,42 @@ class SqliteJournal:
             lock.release()
 
 
+@dataclass
+class _Writer:
+    database: Database
+    run_id: str
+    number: int
+    lease: int
+    is_marked_unfinished: bool = False
+
+    async def __call__(self, *entries: Entry, durable: bool = False) -> None:
+        if not entries:
+            return
+        last = entries[-1].event
+        is_indexed = isinstance(last, Started | Ended) or is_external_call(last)
+        if self.is_marked_unfinished and len(entries) == 1 and not is_indexed:
+            with self.database.connection(durable=durable) as db:  # most writes: one statement
+                self._append(db, entries[0])
+            return
+        columns: dict[str, Any] = start_columns(self.run_id, entries) | end_columns(last)
+        columns["number"] = self.number
+        with self.database.transaction(durable=durable) as db:
+            db.execute(_END, columns)
+            if columns["started"] is not None:
+                db.execute(_START, columns)
+                tags = [(tag, self.number) for tag in columns["tags"]]
+                db.executemany("INSERT OR IGNORE INTO run_tags VALUES (?, ?)", tags)
+            for entry in entries:
+                self._append(db, entry)
+                if is_external_call(entry.event):
+                    db.execute(_CALL, columns | call_columns(entry.event))
+        self.is_marked_unfinished = not isinstance(last, Ended)
+
+    def _append(self, db: sqlite3.Connection, entry: Entry) -> None:
+        if not db.execute(_APPEND, [*codec.row_of(entry), self.number, self.lease]).rowcount:
+            raise errors.fenced(self.run_id)
+
+
 def _remove(folder: str, owner: int) -> None:
     if os.getpid() == owner:  # a forked child must leave it to its parent
         shutil.rmtree(folder, ignore_errors=True)
-
-
-def _summary(id: str, started: float, began: str, ended: str | None) -> Summary:
-    task, model, strategy, parent = json.loads(began)
-    status, answer, reason = json.loads(ended or '["unfinished", null, ""]')
-    answer = answer and answer[:1000]
-    return Summary(id, task, model, started, status, strategy, answer, reason or "", parent)
-
-
-def _appended(db: sqlite3.Connection, run: int, epoch: int, entry: Entry) -> bool:
-    """False if the run is no longer this driver's."""
-    if isinstance(entry.event, Started) and entry.event.after:
-        db.execute("UPDATE runs SET follows = ? WHERE number = ?", [entry.event.after[0], run])
-    return db.execute(_APPEND, [*codec.row_of(entry), run, epoch]).rowcount == 1

@@ -12,25 +12,12 @@ from typing import TypeVar
 
 from bethink.core.errors import StoreError
 from bethink.journal import codec
+from bethink.journal.sqlite.tables import APPLICATION, SqliteTables
+from bethink.journal.tables import Tables
 
 T = TypeVar("T")
 
-_APPLICATION = int.from_bytes(b"BTHK")
 _BUSY_TIMEOUT = 60  # seconds to wait for another process's write
-
-_SCHEMA = (
-    """CREATE TABLE runs (
-        number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
-        epoch INTEGER NOT NULL, follows TEXT
-    )""",
-    """CREATE TABLE entries (
-        seq INTEGER PRIMARY KEY, run INTEGER NOT NULL, at REAL NOT NULL, path TEXT NOT NULL,
-        digest TEXT NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL, checksum INTEGER NOT NULL
-    )""",
-    "CREATE INDEX entries_by_run ON entries (run)",
-    f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {codec.FORMAT}",
-)
 
 
 class Database:
@@ -53,7 +40,7 @@ class Database:
                 _live.add(database)
             return database
 
-    def read(self, work: Callable[[sqlite3.Connection], list[T]]) -> list[T]:
+    async def read(self, work: Callable[[Tables], list[T]]) -> list[T]:
         """Gives nothing if the store does not exist yet."""
         with self._lock, self._errors():
             if self._db is None and not self.path.exists():
@@ -62,13 +49,19 @@ class Database:
                 _is_writable(self.path) and _is_writable(self.path.parent)
             ):
                 return self._read_only(work)
-            return work(self._connected())
+            return work(SqliteTables(self._connected()))
+
+    async def write(self, work: Callable[[Tables], T]) -> T:
+        with self.transaction() as db:
+            return work(SqliteTables(db))
 
     @contextmanager
     def connection(self, *, durable: bool = False) -> Iterator[sqlite3.Connection]:
         """For writing. Each statement is a transaction by itself."""
         with self._lock, self._errors():
             db = self._connected()
+            if self._is_durable is None:  # this connection's first write
+                self._upgrade(db)
             if durable is not self._is_durable:
                 db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 self._is_durable = durable
@@ -119,12 +112,15 @@ class Database:
 
     def _prepare(self, db: sqlite3.Connection) -> None:
         if not self._format(db):
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                for statement in () if self._format(db) else _SCHEMA:
-                    db.execute(statement)
+            self._upgrade(db)
         _use_wal(db)
         db.execute("PRAGMA secure_delete = ON")
+
+    def _upgrade(self, db: sqlite3.Connection) -> None:
+        if self._format(db) < codec.FORMAT:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                SqliteTables(db).upgrade(self._format(db))  # another process may have been first
 
     def _format(self, db: sqlite3.Connection) -> int:
         """0 for an empty file. Raises for anything but a store that this version can use."""
@@ -132,12 +128,12 @@ class Database:
             "SELECT *, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
         )
-        if tables and application != _APPLICATION:
+        if tables and application != APPLICATION:
             raise StoreError(f"{self.path} is another program's database, not a bethink store")
         codec.check_format(version, self.path)
         return int(version) if tables else 0
 
-    def _read_only(self, work: Callable[[sqlite3.Connection], list[T]]) -> list[T]:
+    def _read_only(self, work: Callable[[Tables], list[T]]) -> list[T]:
         """Creates no file. Without a -shm file it can take no locks, so it checks for a writer."""
 
         def attempt() -> list[T]:
@@ -148,7 +144,7 @@ class Database:
             with closing(sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT)) as db:
                 if option == unlocked:  # the log's index is then kept in memory
                     db.execute("PRAGMA locking_mode = EXCLUSIVE")
-                return work(db) if self._format(db) else []
+                return work(SqliteTables(db)) if self._format(db) else []
 
         for _ in range(3):
             modified = self.path.stat().st_mtime_ns

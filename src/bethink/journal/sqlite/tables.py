@@ -1,16 +1,49 @@
-"""The tables of memories in SQLite, with a full-text index."""
+"""The tables of a SQLite store, and the upgrade from each format to the next."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-from bethink.journal.memories import MemoryTables
-from bethink.journal.sqlite.database import Database
+from bethink.journal import format1
 
-T = TypeVar("T")
+APPLICATION = int.from_bytes(b"BTHK")
 
-_SCHEMA = """
+_FORMAT_1 = f"""
+CREATE TABLE runs (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE,
+    epoch INTEGER NOT NULL, follows TEXT
+);
+CREATE TABLE entries (
+    seq INTEGER PRIMARY KEY, run INTEGER NOT NULL, at REAL NOT NULL, path TEXT NOT NULL,
+    digest TEXT NOT NULL, kind TEXT NOT NULL, data TEXT NOT NULL, checksum INTEGER NOT NULL
+);
+CREATE INDEX entries_by_run ON entries (run);
+PRAGMA application_id = {APPLICATION}
+"""
+# Renaming `epoch` stops the writes of any older process that is still connected, which would
+# leave the new columns wrong.
+_FORMAT_2 = """
+ALTER TABLE runs RENAME epoch TO lease;
+ALTER TABLE runs ADD started REAL;
+ALTER TABLE runs ADD parent TEXT;
+ALTER TABLE runs ADD conversation TEXT;
+ALTER TABLE runs ADD status TEXT;
+ALTER TABLE runs ADD outcome TEXT;
+CREATE INDEX runs_by_time ON runs (started);
+CREATE INDEX runs_by_status ON runs (status);
+CREATE INDEX runs_by_conversation ON runs (conversation);
+CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
+CREATE INDEX runs_by_follows ON runs (follows) WHERE follows IS NOT NULL;
+CREATE TABLE run_tags (tag TEXT, run INTEGER, PRIMARY KEY (tag, run)) WITHOUT ROWID;
+CREATE INDEX tags_by_run ON run_tags (run);
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY, run INTEGER NOT NULL, seq INTEGER NOT NULL, conversation TEXT,
+    key TEXT NOT NULL, identity TEXT
+);
+CREATE INDEX calls_by_key ON calls (conversation, key);
+CREATE INDEX calls_by_identity ON calls (conversation, identity);
+CREATE INDEX calls_by_run ON calls (run);
 CREATE TABLE IF NOT EXISTS memories (
     id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, identity TEXT NOT NULL,
     text TEXT NOT NULL, task TEXT NOT NULL, kind TEXT NOT NULL, moves TEXT NOT NULL,
@@ -21,40 +54,34 @@ CREATE TABLE IF NOT EXISTS memory_credits (name, run, PRIMARY KEY (name, run)) W
 CREATE TABLE IF NOT EXISTS memory_counts (token PRIMARY KEY, count) WITHOUT ROWID;
 CREATE VIRTUAL TABLE IF NOT EXISTS memory_index USING fts5 (
     tokens, content = '', detail = none, columnsize = 0, tokenize = ascii
-)"""
-
-
-class SqliteBackend:
-    """The tables are made by the first entry, so a store that has only runs needs none."""
-
-    def __init__(self, database: Database) -> None:
-        self._database, self._is_ready = database, False
-
-    async def read(self, work: Callable[[MemoryTables], list[T]]) -> list[T]:
-        def if_any(db: sqlite3.Connection) -> list[T]:
-            has_tables = self._is_ready or db.execute("PRAGMA table_info(memories)").fetchall()
-            return work(_Tables(db)) if has_tables else []
-
-        return self._database.read(if_any)
-
-    async def write(self, work: Callable[[MemoryTables], T]) -> T:
-        with self._database.transaction() as db:
-            for statement in () if self._is_ready else _SCHEMA.split(";"):
-                db.execute(statement)
-            result = work(_Tables(db))
-        self._is_ready = True
-        return result
-
-    def forget(self) -> None:
-        self._database.purge()
+);
+PRAGMA user_version = 2
+"""
 
 
 @dataclass(frozen=True)
-class _Tables:
+class SqliteTables:
     db: sqlite3.Connection
+
+    def upgrade(self, version: int) -> None:
+        """Call it in a transaction. An empty file has version 0."""
+        if version < 1:
+            self._script(_FORMAT_1)
+        if version < 2:
+            self._script(_FORMAT_2)
+            format1.index_runs(self)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self.db.execute(query, values).fetchall()
+
+    def many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
+        self.db.executemany(query, rows)
+
+    def format(self) -> int:
+        return int(self.rows("PRAGMA user_version")[0][0])
+
+    def has_memories(self) -> bool:
+        return self.format() > 1 or bool(self.rows("PRAGMA table_info(memories)"))
 
     def newest(self, tokens: Sequence[str], limit: int) -> list[int]:
         matching = "SELECT rowid FROM memory_index(?) ORDER BY rowid DESC LIMIT ?"
@@ -66,3 +93,7 @@ class _Tables:
     def unindex(self, id: int, tokens: str) -> None:
         removal = "INSERT INTO memory_index (memory_index, rowid, tokens) VALUES ('delete', ?, ?)"
         self.rows(removal, id, tokens)
+
+    def _script(self, statements: str) -> None:
+        for statement in statements.split(";"):  # `executescript` would end the transaction
+            self.db.execute(statement)
