@@ -4,10 +4,8 @@ A request through OpenAI's SDK costs more than all the rest of a step, and its i
 Whatever else it knows of, such as a proxy or an organisation, is still left to it.
 """
 
-import asyncio
 import io
 import os
-import weakref
 from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -34,27 +32,29 @@ def will_do(address: str) -> bool:
 
 class Direct:
     def __init__(self, address: str, key: str) -> None:
-        import aiohttp
-
-        self._address = address.rstrip("/")
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_trust(address)),
-            headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECTING, sock_read=_SILENCE),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        weakref.finalize(self, _close_soon, self._session, asyncio.get_running_loop())
+        self._address, self._ssl = address.rstrip("/"), _trust(address)
+        self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
     async def close(self) -> None:
-        await self._session.close()
+        """The connections belong to the event loop."""
 
     async def post(self, path: str, body: Json, pieces: Pieces | None) -> Json:
         import aiohttp
 
+        from bethink.models.hosted.pool import connection_pool
+
         data = pydantic_core.to_json({**body, "stream": True} if pieces else body)
         sent = data if len(data) < 2**20 else io.BytesIO(data)  # or aiohttp warns
         try:
-            async with self._session.post(self._address + path, data=sent) as response:
+            async with aiohttp.request(
+                "POST",
+                self._address + path,
+                data=sent,
+                headers=self._headers,
+                ssl=self._ssl,
+                timeout=aiohttp.ClientTimeout(sock_connect=_CONNECTING, sock_read=_SILENCE),
+                connector=await connection_pool(),
+            ) as response:
                 if response.status >= 300:
                     said, wait = parsed(await response.read()), retry_after(response.headers)
                     raise failures.failure(response.status, said, wait)
@@ -67,12 +67,6 @@ class Direct:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise failures.unreachable(self._address, error) from None
         return pieces.whole()
-
-
-def _close_soon(session: Any, loop: asyncio.AbstractEventLoop) -> None:
-    """One that is dropped while it is open complains on standard error."""
-    if not session.closed and loop.is_running():
-        asyncio.run_coroutine_threadsafe(session.close(), loop)
 
 
 def _trust(address: str) -> Any:
