@@ -1,4 +1,4 @@
-"""Every provider, through its real SDK, against a server that refuses what the service does."""
+"""Every provider against a server that refuses what the service does."""
 
 from itertools import permutations
 
@@ -194,11 +194,13 @@ def test_a_name_and_the_environment_are_enough(service, monkeypatch):
     assert service.requests[0].streamed == isinstance(service, Anthropic)
 
 
-def test_the_users_own_client_is_used_and_does_not_retry(service):
-    service.script = [Fault("busy", 0.01), "Done."]
-    model = service.connect(client=service.client({"X-Team": "lamps"}))
-    result = Agent(model).run(TASK)
-    assert (result.answer, guards_in(result)) == ("Done.", ["retry"])
+def test_the_users_own_client_is_used_and_does_not_retry(service, run):
+    photograph = Reply(Call("photograph", {}), thought="Look.")
+    service.script = [Fault("busy", 0.01), FIRST, photograph, LAST]
+    model = service.connect(client=service.client({"X-Team": "lamps"}), options=service.thinking)
+    result = run(model, [locker_of, cases.photograph])
+    assert (result.answer, guards_in(result)) == (LAST.text, ["retry"])
+    assert service.requests[-1].images == [cases.RED_SQUARE]
     assert {headers["X-Team"] for headers in service.headers} == {"lamps"}
 
 

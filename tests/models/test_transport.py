@@ -1,6 +1,5 @@
-"""Which way a request to an OpenAI-compatible server goes, and that each way gets there."""
+"""How a request reaches its server: headers, proxies, certificates and connections."""
 
-import os
 import ssl
 import subprocess
 import sys
@@ -8,53 +7,101 @@ from datetime import datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
 
+import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from openai import AsyncOpenAI
 
-from bethink import Agent, Guards, OpenAIModel
-from bethink.models.hosted import direct
-from loopback import ChatServer
+from bethink import Agent, Guards, OllamaModel, OpenAIModel, SetupError
+from services import Anthropic, Chat, Gemini, Ollama
+from services.fixtures import only
+
+pytest_plugins = ["services.fixtures"]
 
 
-def test_importing_loads_next_to_nothing_and_a_plain_run_needs_no_sdk(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_MODEL", "another program's")
-    code = (
-        "import sys, bethink, bethink.cli\n"
-        "assert not {'pydantic', 'asyncio', 'rich.console'} & {*sys.modules}\n"
-        "assert bethink.Agent('openai:test').run('?').answer == 'Done.'\n"
-        "__import__('gc').collect()\n"
-        "(kept := bethink.Agent('openai:test')).run('?')\n"
-        "assert 'openai' not in sys.modules"
-    )
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+def test_importing_loads_next_to_nothing_and_no_provider_needs_an_sdk(monkeypatch):
+    with Chat() as chat, Anthropic() as claude, Gemini() as gemini, Ollama() as ollama:
+        names = [f"{one.provider}:{one.model}" for one in (chat, claude, gemini, ollama)]
+        for one in (chat, claude, gemini, ollama):
+            for name, value in one.environment.items():
+                monkeypatch.setenv(name, value)
+        code = (
+            "import sys, bethink, bethink.cli\n"
+            "assert not {'pydantic', 'asyncio', 'rich.console'} & {*sys.modules}\n"
+            "sys.modules.update(dict.fromkeys(['openai', 'anthropic', 'google', 'ollama']))\n"
+            f"assert all(bethink.Agent(name).run('?').answer == 'Done.' for name in {names})\n"
+            "__import__('gc').collect()"
+        )
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
 
 
-def test_the_sdks_other_settings_are_kept(server, monkeypatch):
-    monkeypatch.setenv("OPENAI_ORG_ID", "lamps")
-    seen, respond = [], server.respond
-    server.respond = lambda one: seen.append(one.headers["OpenAI-Organization"]) or respond(one)
-    assert (Agent("openai:test").run("?").answer, seen) == ("Done.", ["lamps"])
+@pytest.mark.parametrize(
+    ("service", "setting", "value", "header"),
+    [
+        (Chat, "OPENAI_ORG_ID", "lamps", "OpenAI-Organization"),
+        (Chat, "OPENAI_PROJECT_ID", "lamps", "OpenAI-Project"),
+        (Chat, "OPENAI_CUSTOM_HEADERS", "X-Other: 1\nX-Team: lamps", "X-Team"),
+        (Anthropic, "ANTHROPIC_CUSTOM_HEADERS", "X-Team: lamps", "X-Team"),
+    ],
+    indirect=["service"],
+)
+def test_the_sdks_header_settings_are_sent(service, setting, value, header, monkeypatch):
+    monkeypatch.setenv(setting, value)
+    Agent(service.connect()).run("?").raise_for_status()
+    assert service.headers[0][header] == "lamps"
 
 
-def test_no_setting_that_the_sdk_reads_is_overlooked(monkeypatch):
-    asked, get = set(), os.environ.get
-    monkeypatch.setattr(os.environ, "get", lambda name, *rest: asked.add(name) or get(name, *rest))
-    AsyncOpenAI(api_key="key", base_url="http://127.0.0.1/v1")
-    of_other_routes = {"OPENAI_ADMIN_KEY", "OPENAI_WEBHOOK_SECRET"}
-    theirs = {name for name in asked if name.startswith("OPENAI_")} - of_other_routes
-    assert {"OPENAI_ORG_ID"} <= theirs <= set(direct._THE_SDKS)
+@only(Chat)
+def test_a_urls_password_and_query_are_sent(service):
+    seen = []
+    service.respond = lambda *request: seen.append(request) or service.error("key", "No.")
+    url = service.url.replace("//", "//ada:secret@") + "/?api-version=1"
+    Agent(service.connect(base_url=url)).run("?")
+    [(path, headers, _)] = seen
+    assert path == "/v1/chat/completions?api-version=1"
+    assert headers["Authorization"] == "Basic YWRhOnNlY3JldA=="
 
 
-def test_a_proxy_is_used(server, monkeypatch):
-    with ChatServer() as proxy:
-        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
-        for name in ("no_proxy", "NO_PROXY"):
+@pytest.mark.parametrize("setting", ["http_proxy", "all_proxy"])
+def test_a_proxy_is_used_with_its_password(service, setting, monkeypatch):
+    with type(service)() as proxy:
+        respond = proxy.respond
+        proxy.respond = lambda url, *rest: respond(url.removeprefix(service.host), *rest)
+        for name in ("http_proxy", "no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
-        assert Agent("openai:test").run("?").answer == "Done."
-    assert (len(proxy.requests), server.requests) == (1, [])
+        monkeypatch.setenv(setting, proxy.host.replace("//", "//ada:secret@"))
+        assert Agent(service.connect()).run("?").answer == "Done."
+    assert (len(proxy.requests), service.requests) == (1, [])
+    assert proxy.headers[-1]["Proxy-Authorization"] == "Basic YWRhOnNlY3JldA=="
+
+
+@only(Chat)
+def test_https_is_tunnelled_and_a_proxys_password_is_not_quoted(service, monkeypatch):
+    monkeypatch.setenv("https_proxy", service.host.replace("//", "//ada:secret@"))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    model = service.connect(base_url=service.url.replace("http:", "https:"))
+    reason = Agent(model, guards=Guards(retries=0)).run("?").reason
+    assert "CONNECT" in reason and "secret" not in reason
+
+
+@only(Chat)
+def test_a_socks_proxy_is_refused_with_the_remedy(service, monkeypatch):
+    monkeypatch.setenv("http_proxy", service.host.replace("http:", "socks5:"))
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(SetupError, match="client="):
+        Agent(service.connect()).run("?")
+
+
+@pytest.mark.parametrize(
+    "host", ["box", "box:1", ":1", "0.0.0.0", "[::1]", "[::1]:1", "box/path", "box:1/path"]
+)
+def test_ollamas_short_addresses_mean_what_its_sdk_takes_them_to(host):
+    from ollama._client import _parse_host
+
+    assert OllamaModel("m", base_url=host)._url == _parse_host(host)
 
 
 def test_a_certificate_must_be_trusted(server, monkeypatch):

@@ -1,4 +1,4 @@
-"""The little of HTTP that models and tools both need."""
+"""HTTP helpers shared by models and tools."""
 
 import math
 import time
@@ -7,7 +7,7 @@ from contextlib import suppress
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
-    """How many seconds a server asks to be left alone."""
+    """How many seconds a server asks the client to wait."""
     from email.utils import parsedate_to_datetime
 
     for header, unit in (("retry-after-ms", 1e-3), ("retry-after", 1.0)):

@@ -19,7 +19,7 @@ HOSTED: dict[str, type[HostedModel]] = {
 
 
 def open_model(model: str | Model | None, price: Price | None = None) -> Model:
-    """With no name, `BETHINK_MODEL`, else the embedded model: never one that costs, unasked."""
+    """With no name, `BETHINK_MODEL`, else the embedded model: never a paid one by default."""
     if model is None:
         model = setting("BETHINK_MODEL") or "local"
     if not isinstance(model, str):

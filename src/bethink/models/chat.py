@@ -1,16 +1,16 @@
 """The Chat Completions format, which hosted servers and the embedded one both speak."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from bethink.core.messages import Image, Json, Message, encodable, storable
 from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
 from bethink.models import failures, wire
 
-_FORMAT = "chat"
+PATH, _FORMAT = "/chat/completions", "chat"
 _REASONING = ("reasoning_content", "reasoning")
-_SENT_BACK = (*_REASONING, "reasoning_details", "extra_content")
+_REPLAYED = (*_REASONING, "reasoning_details", "extra_content")
 _FINISHED = {"stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", None, ""}
 
 
@@ -58,16 +58,15 @@ def _message(message: Message) -> dict[str, Json]:
 
 
 def read_completion(body: Json, prompt: Prompt) -> Completion:
-    """Raises a ModelError for a body that holds no reply, as a 200 may."""
-    if isinstance(body, dict) and body.get("error"):
-        raise failures.failure_after_200(body["error"])
+    """From a body, or a stream's chunks. Raises a ModelError if it holds no reply."""
+    body = assemble(body) if isinstance(body, list) else body
     try:
         replies = tuple(_reply(choice, prompt.messages) for choice in body["choices"])
         usage = read_usage(body)
     except (AttributeError, KeyError, TypeError, ValueError):
         replies = ()
     if not replies:
-        raise failures.no_completion(body)
+        raise failures.malformed(body)
     return Completion(replies, usage)
 
 
@@ -112,59 +111,56 @@ def _reasoning(message: Json) -> str:
 
 
 def _opaque(part: Json) -> Json:
-    fields = {key: part[key] for key in _SENT_BACK if part.get(key)}
+    fields = {key: part[key] for key in _REPLAYED if part.get(key)}
     return fields and storable(fields)
 
 
-class Chunks:
-    """Puts a stream's chunks together into the body that would have come whole."""
-
-    def __init__(self, on_delta: DeltaCallback) -> None:
-        self._hear = on_delta
-        self._message: dict[str, Json] = {"tool_calls": []}
-        self._calls_at: dict[int | None, Json] = {}
-        self._finish, self._usage = None, None
-
-    def add(self, chunk: Json) -> None:
-        self._usage = chunk.get("usage") or self._usage
+def delta_reader(on_delta: DeltaCallback) -> Callable[[Json], None]:
+    def read(chunk: Json) -> None:
         for choice in chunk.get("choices") or ():
-            self._finish = choice.get("finish_reason") or self._finish
-            delta = choice.get("delta") or {"content": choice.get("text")}
-            self._hear("reasoning", _reasoning(delta))
-            self._hear("text", _text(delta))
-            _grow(self._message, {**delta, "content": _text(delta)}, ("content", *_SENT_BACK))
-            for piece in delta.get("tool_calls") or ():
-                self._add_to_call(piece)
+            on_delta("reasoning", _reasoning(_delta(choice)))
+            on_delta("text", _text(_delta(choice)))
 
-    @property
-    def text(self) -> str:
-        return str(self._message.get("content", ""))
+    return read
 
-    @property
-    def is_over(self) -> bool:
-        return self._finish is not None
 
-    def whole(self) -> Json:
-        if not self._finish:
-            raise failures.broke_off()
-        choice = {"message": self._message, "finish_reason": self._finish}
-        return {"choices": [choice], "usage": self._usage}
+def assemble(chunks: list[Json]) -> Json:
+    """The body of the response, had it not been streamed."""
+    choices = [choice for chunk in chunks for choice in chunk.get("choices") or ()]
+    if not (finish := wire.last(choices, "finish_reason")):
+        raise failures.incomplete()
+    deltas, message = [*map(_delta, choices)], dict[str, Json]()
+    for delta in deltas:
+        _append(message, {**delta, "content": _text(delta)}, ("content", *_REPLAYED))
+    message["tool_calls"] = _join_calls(
+        f for delta in deltas for f in delta.get("tool_calls") or ()
+    )
+    choice = {"message": message, "finish_reason": finish}
+    return {"choices": [choice], "usage": wire.last(chunks, "usage")}
 
-    def _add_to_call(self, piece: Json) -> None:
-        """Some servers give no index, or always 0, so a new id begins a new call as well."""
+
+def _delta(choice: Json) -> Json:
+    return choice.get("delta") or {"content": choice.get("text")}
+
+
+def _join_calls(fragments: Iterable[Json]) -> list[Json]:
+    """Some servers give no index, or always 0, so a new id begins a new call as well."""
+    calls, at = [], dict[int | None, Json]()
+    for piece in fragments:
         index, function = piece.get("index"), dict(piece.get("function") or {})
-        call = self._calls_at.get(index)
+        call = at.get(index)
         if call is None or (piece.get("id") or call["id"]) != call["id"]:
-            call = self._calls_at[index] = {"id": piece.get("id"), "function": {}}
-            self._message["tool_calls"].append(call)
+            call = at[index] = {"id": piece.get("id"), "function": {}}
+            calls.append(call)
         if isinstance(function.get("arguments"), dict):
             function["arguments"] = json.dumps(function["arguments"])
         call["function"]["name"] = function.get("name") or call["function"].get("name")
-        _grow(call["function"], function, ("arguments",))
-        _grow(call, piece, _SENT_BACK)
+        _append(call["function"], function, ("arguments",))
+        _append(call, piece, _REPLAYED)
+    return calls
 
 
-def _grow(whole: dict[str, Json], piece: Json, keys: Sequence[str]) -> None:
+def _append(whole: dict[str, Json], piece: Json, keys: Sequence[str]) -> None:
     for key in (key for key in keys if piece.get(key)):
         adds = key in whole and isinstance(piece[key], str | list)
         whole[key] = whole[key] + piece[key] if adds else piece[key]

@@ -1,10 +1,23 @@
-"""What the servers' formats share: ids for calls, and replies that go back as they came."""
+"""What the providers' formats share: JSON, call ids, and replaying a reply unchanged."""
 
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from bethink.core.messages import Json, Message, RawCall, digest, encodable, storable
+
+
+def parse(content: bytes) -> Json:
+    """As text if it is not JSON."""
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError):
+        return content.decode(errors="replace")
+
+
+def last(objects: Sequence[Json], key: str) -> Json:
+    """The last value that any of them has for `key`."""
+    return next(filter(None, (one.get(key) for one in reversed(objects))), None)
 
 
 def raw_calls(
@@ -24,16 +37,16 @@ def raw_calls(
 
 def with_parts(reply: Message, format: str, parts: list[Json]) -> Message:
     """Keep the parts that the reply came in, for the provider that made them."""
-    return replace(reply, native={format: {"parts": storable(parts), "of": _content(reply)}})
+    return replace(reply, native={format: {"parts": storable(parts), "of": _fingerprint(reply)}})
 
 
-def parts_of(reply: Message, format: str) -> tuple[list[Json], bool]:
-    """The parts that were kept, and whether they still say what the message does.
+def stored_parts(reply: Message, format: str) -> tuple[list[Json], bool]:
+    """The stored parts, and whether they still match the message.
 
-    They do not if a broken call has been mended, or an invented observation cut.
+    They do not if a broken call has been repaired, or an invented observation cut.
     """
     kept = reply.native.get(format, {})
-    return kept.get("parts", []), kept.get("of") == _content(reply)
+    return kept.get("parts", []), kept.get("of") == _fingerprint(reply)
 
 
 def without_images(message: Message) -> Message:
@@ -42,5 +55,5 @@ def without_images(message: Message) -> Message:
     return replace(message, text=f"{message.text}\n[You cannot be shown its image.]", images=())
 
 
-def _content(reply: Message) -> str:
+def _fingerprint(reply: Message) -> str:
     return digest(reply.text, [(call.id, call.name, call.arguments) for call in reply.calls])

@@ -49,6 +49,7 @@ class Anthropic(Service):
 
     def read(self, path, body):
         require(path == "/v1/messages", f"there is nothing at {path}")
+        require(self.headers[-1]["anthropic-version"], "anthropic-version: header is required")
         typed = {k: v for k, v in body.items() if k not in ("stream", "temperature")}
         check_shape(typed, MessageCreateParamsBase)
         require(body["max_tokens"] > body.get("thinking", {}).get("budget_tokens", 0), "max_tokens")

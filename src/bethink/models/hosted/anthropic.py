@@ -2,61 +2,52 @@
 
 import json
 import re
-from contextlib import suppress
+from functools import partial
 from itertools import groupby
-from typing import Any
 
 from bethink.core.messages import Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, counted
 from bethink.models import failures, wire
-from bethink.models.hosted import posting
 from bethink.models.hosted.base import HostedModel, Options
 
 _FORMAT = "anthropic"
 _THINKING = ("thinking", "redacted_thinking")
-_LONGEST_REPLY = 16_000  # tokens; the service has no default
-_LEAST_THINKING = 1024
+_MAX_TOKENS = 16_000  # the service has no default
+_MIN_THINKING = 1024
 
 
 class AnthropicModel(HostedModel):
     """What `"anthropic:NAME"` stands for."""
 
-    _PROVIDER = _SDK = "anthropic"
+    _PROVIDER, _DEFAULT_URL = "anthropic", "https://api.anthropic.com"
     _KEY, _ADDRESS = ("ANTHROPIC_API_KEY",), "ANTHROPIC_BASE_URL"
-    _cap_names = ("max_tokens",)
+    _limit_names = ("max_tokens",)
 
-    def _adopt(self, client: Any) -> Any:
-        return posting.adopted(client, "AsyncAnthropic")
+    def _headers(self) -> dict[str, str]:
+        return {"Anthropic-Version": "2023-06-01"} | super()._headers()
 
-    def _connect(self) -> Any:
-        from anthropic import AsyncAnthropic
+    def _default_options(self, prompt: Prompt) -> Options:
+        return {"max_tokens": _MAX_TOKENS, "cache_control": {"type": "ephemeral"}}
 
-        return AsyncAnthropic(api_key=self._key or "none", base_url=self._base_url, max_retries=0)
-
-    def _wishes(self, prompt: Prompt) -> Options:
-        return {"max_tokens": _LONGEST_REPLY, "cache_control": {"type": "ephemeral"}}
-
-    async def _exchange(self, client: Any, prompt: Prompt, options: Options) -> Completion:
-        import anthropic
-
-        body = {**_with_room_to_answer(options), "model": self._model, **_request_body(prompt)}
-        # Always streamed: the service drops a long request that is not.
-        events = _Events(prompt.on_delta or (lambda kind, text: None))
-        return _read(await posting.post(anthropic, client, "/v1/messages", body, events), prompt)
+    async def _send(self, prompt: Prompt, options: Options) -> Completion:
+        body = {**_fit_thinking(options), "model": self._model, **_request_body(prompt)}
+        body["stream"] = True  # the service drops a long request that is not streamed
+        response = await self._post("/v1/messages", body, partial(_emit, prompt.on_delta))
+        return _read(_assemble(response) if isinstance(response, list) else response, prompt)
 
 
-def _with_room_to_answer(options: Options) -> Options:
-    """A budget may have put the cap below what thinking was allowed, which is refused."""
-    thinking, cap = options.get("thinking") or {}, options["max_tokens"]
-    if thinking.get("budget_tokens", 0) < cap:
+def _fit_thinking(options: Options) -> Options:
+    """A budget may have lowered `max_tokens` below the thinking budget, which is refused."""
+    thinking, limit = options.get("thinking") or {}, options["max_tokens"]
+    if thinking.get("budget_tokens", 0) < limit:
         return options
-    less = {**thinking, "budget_tokens": max(cap // 2, _LEAST_THINKING)}
-    return {**options, "thinking": less if cap > _LEAST_THINKING else {"type": "disabled"}}
+    less = {**thinking, "budget_tokens": max(limit // 2, _MIN_THINKING)}
+    return {**options, "thinking": less if limit > _MIN_THINKING else {"type": "disabled"}}
 
 
 def _request_body(prompt: Prompt) -> dict[str, Json]:
-    said = (message for message in prompt.messages if message.role != "system")
-    turns = groupby(said, key=lambda m: "assistant" if m.role == "assistant" else "user")
+    dialogue = (message for message in prompt.messages if message.role != "system")
+    turns = groupby(dialogue, key=lambda m: "assistant" if m.role == "assistant" else "user")
     body: dict[str, Json] = {
         "messages": [
             {"role": role, "content": [block for message in turn for block in _blocks(message)]}
@@ -74,8 +65,8 @@ def _request_body(prompt: Prompt) -> dict[str, Json]:
 
 
 def _blocks(message: Message) -> list[Json]:
-    parts, is_intact = wire.parts_of(message, _FORMAT)
-    if is_intact:
+    parts, is_current = wire.stored_parts(message, _FORMAT)
+    if is_current:
         return parts
     blocks = [part for part in parts if part["type"] in _THINKING]
     if message.text.strip():
@@ -93,16 +84,14 @@ def _blocks(message: Message) -> list[Json]:
 
 
 def _id(call_id: str) -> str:
-    """Another provider may have made it."""
+    """Another provider's ids may hold characters that this one refuses."""
     return re.sub(r"[^\w-]", "_", call_id, flags=re.ASCII)
 
 
 def _read(body: Json, prompt: Prompt) -> Completion:
-    if body.get("error"):
-        raise failures.failure_after_200(body["error"])
     if body["stop_reason"] == "refusal":
         raise failures.withheld("refusal")
-    blocks = [block for block in body["content"] if _can_go_back(block)]
+    blocks = [block for block in body["content"] if _is_replayable(block)]
     uses = [block for block in blocks if block["type"] == "tool_use"]
     calls = wire.raw_calls(((u.get("id"), u["name"], u["input"]) for u in uses), prompt.messages)
     for use, call in zip(uses, calls, strict=True):
@@ -122,42 +111,36 @@ def _read(body: Json, prompt: Prompt) -> Completion:
     return Completion((reply,), counted(read, usage.get("output_tokens"), *cache))
 
 
-def _can_go_back(block: Json) -> bool:
+def _is_replayable(block: Json) -> bool:
     """The service may send empty text, or thinking with no signature, but takes neither back."""
     needed = {"text": "text", "thinking": "signature"}.get(block["type"])
     return needed is None or bool(block.get(needed, "").strip())
 
 
-class _Events:
-    def __init__(self, on_delta: DeltaCallback) -> None:
-        self._hear = on_delta
-        self._message: dict[str, Json] = {"usage": {}}
-        self._blocks: dict[int, Json] = {}
-        self._arguments: dict[int, str] = {}
+def _emit(on_delta: DeltaCallback | None, event: Json) -> None:
+    if on_delta and event["type"] == "content_block_delta":
+        on_delta("text", event["delta"].get("text", ""))
+        on_delta("reasoning", event["delta"].get("thinking", ""))
 
-    def add(self, event: Json) -> None:
+
+def _assemble(events: list[Json]) -> Json:
+    """The body of the response, had it not been streamed."""
+    body, usage, blocks = dict[str, Json](), dict[str, Json](), dict[int, Json]()
+    for event in events:
         match event:
             case {"type": "message_start", "message": message}:
-                self._message["usage"] = dict(message.get("usage") or {})
+                usage |= message.get("usage") or {}
             case {"type": "content_block_start", "index": at, "content_block": block}:
-                self._blocks[at] = block
-            case {"type": "content_block_delta", "index": at, "delta": {"partial_json": piece}}:
-                self._arguments[at] = self._arguments.get(at, "") + piece
+                blocks[at] = block
             case {"type": "content_block_delta", "index": at, "delta": delta}:
-                self._hear("text", delta.get("text", ""))
-                self._hear("reasoning", delta.get("thinking", ""))
-                for key in delta.keys() & {"text", "thinking", "signature"}:
-                    self._blocks[at][key] = (self._blocks[at].get(key) or "") + delta[key]
+                for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+                    blocks[at][key] = (blocks[at].get(key) or "") + delta[key]
             case {"type": "message_delta", "delta": delta}:
-                self._message |= delta
-                counts = (event.get("usage") or {}).items()  # totals so far, not additions
-                self._message["usage"] |= {key: count for key, count in counts if count}
-
-    def whole(self) -> Json:
-        if not self._message.get("stop_reason"):
-            raise failures.broke_off()
-        for at, text in self._arguments.items():
-            self._blocks[at]["input"] = text or {}  # stays text if it was cut off
-            with suppress(ValueError, RecursionError):
-                self._blocks[at]["input"] = json.loads(text)
-        return {**self._message, "content": list(self._blocks.values())}
+                body |= delta
+                usage |= {k: n for k, n in (event.get("usage") or {}).items() if n}  # cumulative
+    if not body.get("stop_reason"):
+        raise failures.incomplete()
+    for block in blocks.values():
+        if text := block.pop("partial_json", ""):
+            block["input"] = wire.parse(text.encode(errors="replace"))  # text if it was cut off
+    return body | {"usage": usage, "content": list(blocks.values())}

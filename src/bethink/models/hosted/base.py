@@ -1,22 +1,22 @@
-"""What every model behind a vendor's SDK has: a key, a client, a price, and its quirks."""
+"""What all hosted models share: settings, a transport, a price, and what refusals have taught."""
 
-import asyncio
+import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
-from importlib.util import find_spec
 from typing import Any, ClassVar
 
 from bethink.core.errors import ContextOverflowError, ModelError, RefusedError, SetupError
 from bethink.core.messages import Json
 from bethink.core.model import Completion, ModelInfo, Price, Prompt
-from bethink.core.settings import missing_extra, setting
+from bethink.core.settings import setting
 from bethink.core.threads import in_thread
 from bethink.models import failures
-from bethink.models.hosted import catalogue
+from bethink.models.hosted import catalogue, sdk
 from bethink.models.hosted.quirks import Quirks
+from bethink.models.hosted.transport import HttpTransport, Post
 
 Options = dict[str, Json]
 
@@ -33,12 +33,14 @@ class HostedModel(ABC):
     """
 
     _PROVIDER: ClassVar[str]
-    _SDK: ClassVar[str]
     _KEY: ClassVar[tuple[str, ...]]
     """The settings that may hold the key."""
     _ADDRESS: ClassVar[str]
-    _cap_names: tuple[str, ...]
-    """The parameter that limits a reply, and what else it may be called."""
+    """The setting that may hold the base URL."""
+    _DEFAULT_URL: ClassVar[str]
+    _READ_TIMEOUT: ClassVar[float] = 600  # seconds
+    _limit_names: tuple[str, ...]
+    """The names of the parameter that limits a reply's tokens, in order of preference."""
 
     def __init__(
         self,
@@ -55,35 +57,33 @@ class HostedModel(ABC):
             raise SetupError("give a client, or an address and a key, but not both")
         self.name = f"{self._PROVIDER}:{model}"
         self._model, self._window, self._price = model, window, price
-        self._base_url = base_url or setting(self._ADDRESS)
+        url = getattr(client, "base_url", None) or base_url or setting(self._ADDRESS)
+        self._url = str(url or self._DEFAULT_URL).strip()
         self._key = (api_key or next(filter(None, map(setting, self._KEY)), "")).strip()
-        self._given = None if client is None else self._adopt(client)
+        self._client = client
+        if client is not None:
+            self._post = sdk.transport(self._PROVIDER, client)
         self._options, self._quirks = dict(options or {}), Quirks()
-        self._known: ModelInfo | None = None
-        self._clients: dict[asyncio.AbstractEventLoop, tuple[Any, AsyncIterator[Any]]] = {}
+        self._info: ModelInfo | None = None
 
     async def prepare(self) -> ModelInfo:
-        if self._known is None:
-            if self._given is None:
-                self._check_settings()
-            self._known = await in_thread(
-                self._model_info
-            )  # the catalogue takes half a second to load
-        return self._known
+        if self._info is None:
+            _ = self._post  # checks the settings
+            self._info = await self._model_info()
+        return self._info
 
     async def complete(self, prompt: Prompt) -> Completion:
-        prompt, options = self._quirks.applied(prompt), self._options_for(prompt)
+        prompt, options = self._quirks.apply(prompt), self._options_for(prompt)
         try:
             try:
-                completion = await self._exchange(await self._client(), prompt, options)
+                completion = await self._send(prompt, options)
             except (RefusedError, ContextOverflowError) as error:
-                raise (
-                    self._quirks.learn(error, prompt, options, self._cap_names) or error
-                ) from None
+                adapted = self._quirks.learn(error, prompt, options, self._limit_names)
+                raise adapted or error from None
             except (AttributeError, LookupError, TypeError, ValueError) as error:
-                raise failures.no_completion(repr(error)) from error
+                raise failures.malformed(repr(error)) from error
         except ModelError as error:
-            error.args = (self._without_keys(str(error)),)
+            error.args = (self._redact(str(error)),)
             raise
         usage = completion.usage
         if self._listing and self._price is None and usage.total_tokens:
@@ -91,84 +91,53 @@ class HostedModel(ABC):
         return completion
 
     @abstractmethod
-    def _connect(self) -> Any:
-        """A client that makes no retries of its own."""
+    async def _send(self, prompt: Prompt, options: Options) -> Completion: ...
 
-    @abstractmethod
-    async def _exchange(self, client: Any, prompt: Prompt, options: Options) -> Completion: ...
+    def _headers(self) -> dict[str, str]:
+        lines = os.environ.get(f"{self._PROVIDER.upper()}_CUSTOM_HEADERS", "").splitlines()
+        custom = (line.split(":", 1) for line in lines if ":" in line)
+        headers = {"Authorization": f"Bearer {self._key or 'none'}"}
+        return headers | {name.strip().title(): value.strip() for name, value in custom}
 
-    def _adopt(self, client: Any) -> Any:
-        return client
-
-    async def _disconnect(self, client: Any) -> None:
-        await client.close()
-
-    def _wishes(self, prompt: Prompt) -> Options:
-        """Parameters that help, and that a request can do without."""
+    def _default_options(self, prompt: Prompt) -> Options:
+        """Parameters that help, and that can be dropped if the server refuses them."""
         return {}
 
-    def _model_info(self) -> ModelInfo:
-        listed = self._listing
+    async def _model_info(self) -> ModelInfo:
+        listed = await in_thread(lambda: self._listing)  # the catalogue takes half a second to load
         window = self._window or (listed.window if listed else None)
-        price = self._price or (listed.ceiling if listed else None)
-        reply = next(filter(None, map(self._options.get, self._cap_names)), None)
+        price = self._price or (listed.highest_price if listed else None)
+        reply = next(filter(None, map(self._options.get, self._limit_names)), None)
         return ModelInfo(native=True, window=window, price=price, reply=reply)
 
     @cached_property
-    def _listing(self) -> catalogue.Listing | None:
-        address = str(getattr(self._given, "base_url", None) or self._base_url or "")
-        return catalogue.find(self._PROVIDER, self._model, address)
-
-    def _options_for(self, prompt: Prompt) -> Options:
-        options = self._wishes(prompt) | self._options
-        caps = [prompt.max_tokens, *(options.pop(name, None) for name in self._cap_names)]
-        return self._quirks.allowed(options, self._cap_names, min(filter(None, caps), default=None))
-
-    def _without_keys(self, message: str) -> str:
-        """Some servers quote the key, and the message may have been cut in the middle of it."""
-        holder = getattr(self._given, "_api_client", self._given)
-        for key in (self._key, *(getattr(holder, name, "") for name in ("api_key", "auth_token"))):
-            if isinstance(key, str) and len(key) > 7:
-                message = re.sub(
-                    rf"{re.escape(key)}|{re.escape(key[:6])}\S*…", "[the key]", message
-                )
-        return message
-
-    def _check_settings(self) -> None:
-        try:
-            is_installed = find_spec(self._SDK) is not None
-        except ModuleNotFoundError:
-            is_installed = False
-        if not is_installed:
-            raise missing_extra(self._PROVIDER, self.name)
+    def _post(self) -> Post:
         if not (self._key.isascii() and self._key.isprintable()):
             raise SetupError(f"{self._KEY[0]} holds characters that no key has")
-        self._check_address()
-
-    def _check_address(self) -> None:
-        if not self._key and not self._base_url:
+        if not self._key and self._url == self._DEFAULT_URL and self._url.startswith("https:"):
             raise SetupError(
                 f"{self.name} needs {self._KEY[0]}, in the environment or in .env "
                 f"(or {self._ADDRESS}, for a server of your own)"
             )
-        if self._base_url and not self._base_url.startswith(("http://", "https://")):
+        if not self._url.startswith(("http://", "https://")):
             raise SetupError(f"{self._ADDRESS} must begin with http:// or https://")
+        return HttpTransport(self._url, self._headers(), self._READ_TIMEOUT).post
 
-    async def _client(self) -> Any:
-        """One for each event loop, since connections cannot move between loops."""
-        if self._given is not None:
-            return self._given
-        loop = asyncio.get_running_loop()
-        if loop not in self._clients:
-            holder = self._held_open()
-            self._clients = {old: held for old, held in self._clients.items() if old.is_running()}
-            self._clients[loop] = await anext(holder), holder
-        return self._clients[loop][0]
+    @cached_property
+    def _listing(self) -> catalogue.Listing | None:
+        return catalogue.find(self._PROVIDER, self._model, self._url)
 
-    async def _held_open(self) -> AsyncIterator[Any]:
-        """A loop closes its generators as it ends, and that is the only notice of its end."""
-        client = self._connect()
-        try:
-            yield client
-        finally:
-            await self._disconnect(client)
+    def _options_for(self, prompt: Prompt) -> Options:
+        options = self._default_options(prompt) | self._options
+        limits = [prompt.max_tokens, *(options.pop(name, None) for name in self._limit_names)]
+        limit = min(filter(None, limits), default=None)
+        return self._quirks.allowed(options, self._limit_names, limit)
+
+    def _redact(self, message: str) -> str:
+        """Some servers quote the key, and the message may have been cut in the middle of it."""
+        holder = getattr(self._client, "_api_client", self._client)
+        for key in (self._key, *(getattr(holder, name, "") for name in ("api_key", "auth_token"))):
+            if isinstance(key, str) and len(key) > 7:
+                pattern = rf"{re.escape(key)}|{re.escape(key[:6])}\S*…"
+                message = re.sub(pattern, "[the key]", message)
+        return message

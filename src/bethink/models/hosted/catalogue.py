@@ -24,17 +24,17 @@ class Listing:
         return self.model.context_window
 
     @cached_property
-    def ceiling(self) -> Price:
-        """The dearest that tokens can be: in the top tier, and written to the cache."""
+    def highest_price(self) -> Price:
+        """In the top pricing tier, with every input token written to the cache."""
         read, written = (
-            self._bill(Usage(_MILLION, _MILLION, cache_write_tokens=n)) for n in (0, _MILLION)
+            self._calculate(Usage(_MILLION, _MILLION, cache_write_tokens=n)) for n in (0, _MILLION)
         )
         return Price(float(max(read.input_price, written.input_price)), float(read.output_price))
 
     def cost(self, usage: Usage) -> float:
-        return float(self._bill(usage).total_price)
+        return float(self._calculate(usage).total_price)
 
-    def _bill(self, usage: Usage) -> "PriceCalculation":
+    def _calculate(self, usage: Usage) -> "PriceCalculation":
         import genai_prices
 
         cached = min(usage.cached_tokens, usage.input_tokens)

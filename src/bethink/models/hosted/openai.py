@@ -1,24 +1,24 @@
 """OpenAI, and the many servers that copy its Chat Completions."""
 
+import os
 from dataclasses import replace
-from importlib import import_module
-from typing import Any, Literal
+from typing import Any, Literal, cast
 from urllib.parse import urlsplit
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import digest
 from bethink.core.model import Completion, ModelInfo, Prompt
 from bethink.models import chat
-from bethink.models.hosted import direct, posting, responses
+from bethink.models.hosted import responses
 from bethink.models.hosted.base import HostedModel, Options
 
-_AT_OPENAI = "https://api.openai.com/v1"
+_ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 class OpenAIModel(HostedModel):
     """What `"openai:NAME"` stands for. `api` is "responses" at OpenAI, and "chat" elsewhere."""
 
-    _PROVIDER = _SDK = "openai"
+    _PROVIDER, _DEFAULT_URL = "openai", "https://api.openai.com/v1"
     _KEY, _ADDRESS = ("OPENAI_API_KEY",), "OPENAI_BASE_URL"
 
     def __init__(
@@ -27,47 +27,34 @@ class OpenAIModel(HostedModel):
         super().__init__(model, **settings)
         if api not in ("responses", "chat", None):
             raise SetupError(f"api must be 'responses' or 'chat', not {api!r}")
-        address = str(self._given.base_url) if self._given else self._base_url
-        self._at_openai = not address or urlsplit(address).hostname == "api.openai.com"
-        is_default = self._at_openai if self._given else not address
-        self._api = api or ("responses" if is_default else "chat")
+        self._at_openai = urlsplit(self._url).hostname == "api.openai.com"
+        self._api = api or ("responses" if self._at_openai else "chat")
         # OpenAI refuses the old name, and most others ignore the new.
         names = ("max_tokens", "max_completion_tokens")[:: -1 if self._at_openai else 1]
-        self._cap_names = ("max_output_tokens",) if self._api == "responses" else names
+        self._limit_names = ("max_output_tokens",) if self._api == "responses" else names
 
-    def _adopt(self, client: Any) -> Any:
-        return posting.adopted(client, "AsyncOpenAI")
+    def _headers(self) -> dict[str, str]:
+        account = {k: v for k, name in _ACCOUNT_HEADERS.items() if (v := os.environ.get(name))}
+        return account | super()._headers()
 
-    def _connect(self) -> Any:
-        if direct.will_do(address := self._base_url or _AT_OPENAI):
-            return direct.Direct(address, self._key or "none")
-        from openai import AsyncOpenAI
+    async def _model_info(self) -> ModelInfo:
+        has_tools = self._at_openai or self._api == "responses"
+        return replace(await super()._model_info(), native=has_tools or None)
 
-        return AsyncOpenAI(api_key=self._key or "none", base_url=self._base_url, max_retries=0)
-
-    def _model_info(self) -> ModelInfo:
-        is_sure = self._at_openai or self._api == "responses"
-        return replace(super()._model_info(), native=True if is_sure else None)
-
-    def _wishes(self, prompt: Prompt) -> Options:
-        wishes: Options = {}
+    def _default_options(self, prompt: Prompt) -> Options:
+        options: Options = {}
         if self._api == "responses":  # the journal holds the state, so OpenAI need keep none
-            wishes |= {"store": False, "include": ["reasoning.encrypted_content"]}
+            options |= {"store": False, "include": ["reasoning.encrypted_content"]}
         elif prompt.on_delta:
-            wishes["stream_options"] = {"include_usage": True}
+            options["stream_options"] = {"include_usage": True}
         if self._api == "responses" or self._at_openai:
-            wishes["prompt_cache_key"] = digest([one.digest for one in prompt.messages[:2]])
-        return wishes
+            options["prompt_cache_key"] = digest([one.digest for one in prompt.messages[:2]])
+        return options
 
-    async def _exchange(self, client: Any, prompt: Prompt, options: Options) -> Completion:
-        path, format = (
-            ("/responses", responses) if self._api == "responses" else ("/chat/completions", chat)
-        )
+    async def _send(self, prompt: Prompt, options: Options) -> Completion:
+        format = responses if self._api == "responses" else chat
         body = {**options, "model": self._model, **format.request_body(prompt)}
-        pieces = format.Chunks(prompt.on_delta) if prompt.on_delta else None
-        if isinstance(client, direct.Direct):
-            reply = await client.post(path, body, pieces)
-        else:
-            reply = await posting.post(import_module("openai"), client, path, body, pieces)
-        completion: Completion = format.read_completion(reply, prompt)
-        return completion
+        if on_event := prompt.on_delta and format.delta_reader(prompt.on_delta):
+            body["stream"] = True
+        response = await self._post(format.PATH, body, on_event)
+        return cast(Completion, format.read_completion(response, prompt))

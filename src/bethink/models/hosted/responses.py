@@ -1,12 +1,12 @@
 """OpenAI's Responses format, used statelessly."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from bethink.core.messages import Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
 from bethink.models import failures, wire
 
-_FORMAT = "responses"
+PATH, _FORMAT = "/responses", "responses"
 
 
 def request_body(prompt: Prompt) -> dict[str, Json]:
@@ -21,41 +21,43 @@ def request_body(prompt: Prompt) -> dict[str, Json]:
 
 
 def _items(message: Message) -> Iterator[Json]:
-    parts, is_intact = wire.parts_of(message, _FORMAT)
-    if is_intact:
+    parts, is_current = wire.stored_parts(message, _FORMAT)
+    if is_current:
         yield from parts
     elif message.call_id:
-        yield {"type": "function_call_output", "call_id": message.call_id, "output": _body(message)}
+        result = {"call_id": message.call_id, "output": _content(message)}
+        yield {"type": "function_call_output", **result}
     else:  # with no ids, since an item that has one needs its reasoning item too
         if message.text:
-            yield {"role": message.role, "content": _body(message)}
+            yield {"role": message.role, "content": _content(message)}
         for call in message.calls:
             function = {"name": call.name, "arguments": call.arguments}
             yield {"type": "function_call", "call_id": call.id, **function}
 
 
-def _body(message: Message) -> Json:
+def _content(message: Message) -> Json:
     images = [{"type": "input_image", "image_url": i.url, "detail": "auto"} for i in message.images]
     return [{"type": "input_text", "text": message.text}, *images] if images else message.text
 
 
 def read_completion(body: Json, prompt: Prompt) -> Completion:
+    body = _assemble(body) if isinstance(body, list) else body
     if body.get("error") or body.get("status") == "failed":
-        raise failures.failure_after_200(body.get("error"))
+        raise failures.from_body(body.get("error"))
     if (body.get("incomplete_details") or {}).get("reason") == "content_filter":
         raise failures.withheld("content filter")
     items = body["output"]
-    made = [item for item in items if item["type"] == "function_call"]
-    given = ((item.get("call_id"), item["name"], item["arguments"]) for item in made)
+    functions = [item for item in items if item["type"] == "function_call"]
+    given = ((item.get("call_id"), item["name"], item["arguments"]) for item in functions)
     calls = wire.raw_calls(given, prompt.messages)
-    for item, call in zip(made, calls, strict=True):
+    for item, call in zip(functions, calls, strict=True):
         item["call_id"] = call.id
-    said = [item for item in items if item["type"] == "message"]
-    final = [item for item in said if item.get("phase") == "final_answer" and not calls] or said
+    messages = [item for item in items if item["type"] == "message"]
+    final = [item for item in messages if item.get("phase") == "final_answer" and not calls]
     thought = [item for item in items if item["type"] == "reasoning"]
     reply = Message(
         "assistant",
-        _text(final, "content", ""),
+        _text(final or messages, "content", ""),
         calls,
         cut=body.get("status") not in ("completed", None),
         reasoning=_text(thought, "summary", "\n") or _text(thought, "content", "\n"),
@@ -74,28 +76,26 @@ def _usage(usage: Json) -> Usage:
     return counted(usage.get("input_tokens"), usage.get("output_tokens"), *cache)
 
 
-class Chunks:
-    def __init__(self, on_delta: DeltaCallback) -> None:
-        self._hear, self._is_commentary = on_delta, False
-        self._items: list[Json] = []
-        self._response: Json = None
+def delta_reader(on_delta: DeltaCallback) -> Callable[[Json], None]:
+    item: dict[str, Json] = {}
 
-    def add(self, event: Json) -> None:
+    def read(event: Json) -> None:
         match event["type"].removeprefix("response."):
             case "output_item.added":
-                self._is_commentary = event["item"].get("phase") == "commentary"
-            case "output_text.delta":
-                self._hear("reasoning" if self._is_commentary else "text", event["delta"])
-            case "reasoning_summary_text.delta" | "reasoning_text.delta":
-                self._hear("reasoning", event["delta"])
-            case "output_item.done":
-                self._items.append(event["item"])
-            case "completed" | "incomplete" | "failed":
-                self._response = event["response"]
+                item["phase"] = event["item"].get("phase")
+            case "output_text.delta" if item.get("phase") != "commentary":
+                on_delta("text", event["delta"])
+            case "output_text.delta" | "reasoning_summary_text.delta" | "reasoning_text.delta":
+                on_delta("reasoning", event["delta"])
             case "error":
-                raise failures.failure_after_200(event)
+                raise failures.from_body(event)
 
-    def whole(self) -> Json:
-        if self._response is None:
-            raise failures.broke_off()
-        return {**self._response, "output": self._items or self._response.get("output") or []}
+    return read
+
+
+def _assemble(events: list[Json]) -> Json:
+    ends = [one for one in events if one["type"].endswith(("completed", "incomplete", "failed"))]
+    if not (response := wire.last(ends, "response")):
+        raise failures.incomplete()
+    items = [one["item"] for one in events if one["type"] == "response.output_item.done"]
+    return {**response, "output": items or response.get("output") or []}

@@ -6,41 +6,42 @@ import os
 import secrets
 import struct
 import tempfile
-import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from threading import Event, Lock, Semaphore
 from typing import Any
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.model import DeltaCallback, Piece
 from bethink.core.threads import in_thread
-from bethink.models import chat, failures
+from bethink.models import chat, failures, wire
 from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
 
 BATCH = 4  # replies decoded at once
-_CONTEXTS = 3  # more places, so that a batch does not evict the actor's, judge's and planner's
+_CONTEXTS = 3  # more slots, so that a batch does not evict the actor's, judge's and planner's
 
-IsLost = Callable[[str], bool]
+Abort = Callable[[str], bool]
 
-_loading = threading.Lock()
+_loading = Lock()
 
 
 class Engine:
     def __init__(self, path: Path, window: int) -> None:
         llama = load_llama()
-        template, taught_on = _texts(path, "tokenizer.chat_template", TAUGHT_ON)
+        template, taught_on = _read_metadata(path, "tokenizer.chat_template", TAUGHT_ON)
         self.has_tools = b"tools" in template
         self.taught_on = int(taught_on) if taught_on.isdigit() else None
         self.window = window
-        self._queue, self._seats = threading.Lock(), threading.Semaphore(BATCH)
+        self._queue, self._slots = Lock(), Semaphore(BATCH)
         params = _parameters(llama, path, window)
         if self.taught_on:  # its tasks share only a few lines, and each would fill a slot
             params.slot_prompt_similarity = 0.05
         # The server cannot run without listening. It is given a socket that is removed at once,
-        # where there are such sockets, and everywhere a key that nobody holds.
+        # where there are such sockets, and everywhere a random key that is never used.
         params.api_keys = [secrets.token_hex(32)]
         with tempfile.TemporaryDirectory() as private:
             if os.name == "posix" and len(private) < 90:
@@ -51,96 +52,95 @@ class Engine:
                 raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
 
     async def send(
-        self,
-        body: dict[str, Json],
-        on_delta: DeltaCallback | None = None,
-        is_lost: IsLost | None = None,
+        self, body: Json, on_delta: DeltaCallback | None = None, should_abort: Abort | None = None
     ) -> list[Json]:
-        """One response for each sample. One whose text so far `is_lost` is cut off there."""
-        abandoned, loop = threading.Event(), asyncio.get_running_loop()
+        """One response for each sample. A sample stops early once `should_abort(text)`."""
+        cancelled, loop = Event(), asyncio.get_running_loop()
 
         def relay(piece: Piece, text: str) -> None:
-            if on_delta and not abandoned.is_set():
+            if on_delta and not cancelled.is_set():
                 loop.call_soon_threadsafe(on_delta, piece, text)
 
-        def work(seats: int) -> list[Json]:
-            server = self._server
-            handle = (
-                server.handle_completions if "prompt" in body else server.handle_chat_completions
-            )
-            with self._seated(seats):
-                if abandoned.is_set():
+        def work(slots: int) -> list[Json]:
+            route = "handle_completions" if "prompt" in body else "handle_chat_completions"
+            handle = getattr(self._server, route)
+            with self._acquire_slots(slots):
+                if cancelled.is_set():
                     return []
                 # Only a stream gives each sample's usage.
-                if on_delta or is_lost or body.get("n", 1) > 1:
-                    return _streamed(handle, body, relay, abandoned, is_lost)
+                if on_delta or should_abort or body.get("n", 1) > 1:
+                    return _streamed(handle, body, relay, cancelled, should_abort)
                 return [handle(body)]
 
         try:
-            shares = not on_delta and self._may_share(body)
-            responses = await in_thread(work, 1 if shares else BATCH)
-            if shares and "error" in responses[0]:  # together they may have filled the window
+            is_parallel = not on_delta and self._can_run_in_parallel(body)
+            responses = await in_thread(work, 1 if is_parallel else BATCH)
+            if is_parallel and "error" in responses[0]:  # together they may have filled the window
                 responses = await in_thread(work, BATCH)
         except asyncio.CancelledError:
-            abandoned.set()
+            cancelled.set()
             raise
         except RuntimeError as error:
-            raise failures.failure(400, str(error)) from error
+            raise failures.from_status(400, str(error)) from error
         if "error" in responses[0]:
-            raise failures.failure(400, responses[0])
+            raise failures.from_status(400, responses[0])
         return responses
 
-    def _may_share(self, body: dict[str, Json]) -> bool:
+    def _can_run_in_parallel(self, body: dict[str, Json]) -> bool:
         """Requests that decode side by side each keep a copy of their prefix.
 
-        That pays for a short prompt. A long one goes alone, after the one copy in the cache.
+        That is worth it for a short prompt. A long one runs alone, and reuses the cached prefix.
         """
         length = len(body.get("prompt") or json.dumps([body["messages"], body.get("tools")]))
         return body.get("n", 1) == 1 and body["max_tokens"] > 1 and length < self.window // 4
 
     @contextmanager
-    def _seated(self, seats: int) -> Iterator[None]:
+    def _acquire_slots(self, slots: int) -> Iterator[None]:
         with self._queue:
-            for _ in range(seats):
-                self._seats.acquire()
+            for _ in range(slots):
+                self._slots.acquire()
         try:
             yield
         finally:
-            self._seats.release(seats)
+            self._slots.release(slots)
 
 
 def _streamed(
-    handle: Any,
-    body: Json,
-    on_delta: DeltaCallback,
-    abandoned: threading.Event,
-    is_lost: IsLost | None,
+    handle: Any, body: Json, on_delta: DeltaCallback, cancelled: Event, should_abort: Abort | None
 ) -> list[Json]:
-    samples, errors = [chat.Chunks(on_delta) for _ in range(body.get("n", 1))], []
-    index, lost = 0, set[int]()
+    samples, errors = [list[Json]() for _ in range(body.get("n", 1))], []
+    index, texts, aborted, finished = 0, defaultdict[int, str](str), set[int](), set[int]()
+
+    def on_text(piece: Piece, text: str) -> None:
+        texts[index] += text * (piece == "text")
+        on_delta(piece, text)
 
     def add(chunk: Json) -> None:
         nonlocal index  # a chunk of usage names no sample, and follows its own
         index = next((choice.get("index", 0) for choice in chunk["choices"]), index)
-        if index not in lost:
-            samples[index].add(chunk)
-            if is_lost and "timings" in chunk and is_lost(samples[index].text):
-                usage = _usage_so_far(chunk["timings"])
-                samples[index].add({"choices": [{"finish_reason": "length"}], "usage": usage})
-                lost.add(index)
+        if index in aborted:
+            return
+        samples[index].append(chunk)
+        chat.delta_reader(on_text)(chunk)
+        if should_abort and "timings" in chunk and should_abort(texts[index]):
+            usage = _usage_so_far(chunk["timings"])
+            samples[index].append({"choices": [{"finish_reason": "length"}], "usage": usage})
+            aborted.add(index)
+        if wire.last(samples[index][-1]["choices"], "finish_reason"):
+            finished.add(index)
 
-    def take(given: Json) -> bool:
+    def on_chunks(given: Json) -> bool:
         """True stops the decoding."""
         for chunk in filter(None, given if isinstance(given, list) else [given]):
             if "choices" in chunk:
                 add(chunk)
             else:
                 errors.append({"error": chunk.get("error", chunk)})
-        return abandoned.is_set() or (bool(lost) and all(one.is_over for one in samples))
+        return cancelled.is_set() or (bool(aborted) and len(finished) == len(samples))
 
-    options = {"stream_options": {"include_usage": True}, "timings_per_token": bool(is_lost)}
-    handle({**body, "stream": True, **options}, take)
-    return errors or ([] if abandoned.is_set() else [sample.whole() for sample in samples])
+    options = {"stream_options": {"include_usage": True}, "timings_per_token": bool(should_abort)}
+    handle({**body, "stream": True, **options}, on_chunks)
+    return errors or ([] if cancelled.is_set() else [*map(chat.assemble, samples)])
 
 
 def _usage_so_far(timings: Json) -> Json:
@@ -153,7 +153,7 @@ def _usage_so_far(timings: Json) -> Json:
 
 
 def engine_for(path: Path, window: int) -> Engine:
-    """Every agent in a process shares one copy of a model."""
+    """Every agent in a process is_parallel one copy of a model."""
     with _loading:
         return _engine(path, window)
 
@@ -181,7 +181,7 @@ def _parameters(llama: Any, path: Path, window: int) -> Any:
     return params
 
 
-def _texts(path: Path, *keys: str) -> Iterator[bytes]:
+def _read_metadata(path: Path, *keys: str) -> Iterator[bytes]:
     """Finds each key in the header: parsing all of it, vocabulary and all, takes seconds."""
     with path.open("rb") as file:
         header = file.read(32 * 2**20)

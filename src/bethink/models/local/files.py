@@ -37,7 +37,7 @@ def find_gguf(source: str) -> Path:
 
 
 def _cached(key: str, make: Callable[[Path], Path]) -> Path:
-    """Made once, by whichever process asks first. A file appears only when it is whole."""
+    """Made once, by whichever process asks first. The file appears atomically."""
     folder = cache_folder() / "models"
     name = f"{re.sub(r'[^A-Za-z0-9.-]+', '--', key)}.{_CONVERSION}"
     own, pointer, scratch = (folder / f"{name}.{kind}" for kind in ("gguf", "path", "part"))
@@ -49,7 +49,7 @@ def _cached(key: str, make: Callable[[Path], Path]) -> Path:
     if path := ready():
         return path
     try:
-        with _alone(folder / f"{name}.lock"):
+        with _locked(folder / f"{name}.lock"):
             if path := ready():
                 return path
             try:
@@ -65,7 +65,7 @@ def _cached(key: str, make: Callable[[Path], Path]) -> Path:
 
 
 @contextmanager
-def _alone(path: Path) -> Iterator[None]:
+def _locked(path: Path) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:
@@ -110,7 +110,7 @@ def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
 
 @cache
 def _commit_of(repository: str) -> str | None:
-    """As a file gives it, since a mirror's listing may name a commit that it does not hold."""
+    """From a downloaded file: a mirror's listing may name a commit that it does not hold."""
     from huggingface_hub import errors, hf_hub_download
 
     with suppress(errors.EntryNotFoundError):

@@ -13,7 +13,7 @@ from bethink.core.model import ReplyConstraint, TextFormat
 from bethink.core.tool import Tool, referred_to
 from bethink.models import notation
 
-MAX_THOUGHT = 400  # characters; a small model that runs past this is going in circles
+MAX_THOUGHT = 400  # characters; past this, a small model is repeating itself
 _MAX_SENTENCE = 200
 
 _JSON = r"""
@@ -38,7 +38,7 @@ word ::= "def" | "class" | "import" | "from" | "async" | "fn" | "pub" | "use" | 
 
 
 def grammar(constraint: ReplyConstraint) -> str:
-    """One call to a reply: allowed several, a small model fills every place with guesses."""
+    """One call to a reply: allowed several, a small model fills them all with guesses."""
     calls = [_literal(call) for call in constraint.calls]
     rules = [_JSON]
     for number, tool in enumerate(constraint.tools):
@@ -100,7 +100,7 @@ def _arguments(tool: Tool, name: str) -> str:
 
 @dataclass
 class _Rules:
-    """Those that one tool's schema needs."""
+    """The grammar rules for one schema."""
 
     prefix: str
     root: Json

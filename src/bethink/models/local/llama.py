@@ -11,7 +11,7 @@ from bethink.core.errors import SetupError
 from bethink.core.settings import missing_extra, setting
 
 TAUGHT_ON = "bethink.taught_on"
-"""The key, in a GGUF file or a config.json, that marks a model which `train` made."""
+"""The key, in a GGUF file or a config.json, that marks a model fine-tuned by `train`."""
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Samples of one prompt that are asked for at once, drawn as one batch."""
+"""Batches concurrent requests for samples of the same prompt."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from bethink.core.model import Completion, Prompt
 
-_GATHERING = 0.005  # seconds for which a first request waits for its siblings
+_WAIT = 0.005  # seconds for which the first request waits for others
 
 
 @dataclass(eq=False)
@@ -18,21 +18,21 @@ class _Batch:
     task: "asyncio.Task[Completion]" = field(init=False)
 
 
-class Siblings:
+class Batcher:
     def __init__(self, complete: Callable[[Prompt], Awaitable[Completion]]) -> None:
         self._complete = complete
         self._open: list[_Batch] = []
 
-    async def draw(self, prompt: Prompt) -> Completion:
+    async def sample(self, prompt: Prompt) -> Completion:
         loop = asyncio.get_running_loop()
         batch = next((b for b in self._open[:] if b.loop is loop and b.prompt == prompt), None)
         if batch is None:
             self._open.append(batch := _Batch(prompt, loop))
             batch.task = loop.create_task(self._run(batch))
-        place = batch.size
-        batch.size, batch.waiting = place + 1, batch.waiting + 1
+        index = batch.size
+        batch.size, batch.waiting = index + 1, batch.waiting + 1
         try:
-            return _share(await asyncio.shield(batch.task), place)
+            return _share(await asyncio.shield(batch.task), index)
         finally:
             batch.waiting -= 1
             if not batch.waiting:
@@ -40,16 +40,16 @@ class Siblings:
 
     async def _run(self, batch: _Batch) -> Completion:
         try:
-            await asyncio.sleep(_GATHERING)
+            await asyncio.sleep(_WAIT)
         finally:
             self._open.remove(batch)
         return await self._complete(replace(batch.prompt, samples=batch.size))
 
 
-def _share(whole: Completion, place: int) -> Completion:
-    """The first pays for reading the prompt, and each for its part of what was written."""
+def _share(whole: Completion, index: int) -> Completion:
+    """The first sample is charged for the prompt, and the output tokens are split evenly."""
     usage, count = whole.usage, len(whole.replies)
-    written = usage.output_tokens // count + (place < usage.output_tokens % count)
-    cached = usage.input_tokens if place else usage.cached_tokens
+    written = usage.output_tokens // count + (index < usage.output_tokens % count)
+    cached = usage.input_tokens if index else usage.cached_tokens
     usage = replace(usage, output_tokens=written, cached_tokens=cached, model_calls=1)
-    return replace(whole, replies=(whole.replies[place],), usage=usage)
+    return replace(whole, replies=(whole.replies[index],), usage=usage)
