@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
 from bethink.core.errors import ContextOverflowError, ModelError, RefusedError, SetupError
 from bethink.core.messages import Json
 from bethink.core.model import Completion, ModelInfo, Price, Prompt
-from bethink.core.settings import setting
+from bethink.core.settings import dotenv_setting, is_from_dotenv, setting
 from bethink.core.threads import in_thread
 from bethink.models import failures
 from bethink.models.hosted import catalogue, sdk
@@ -57,9 +58,19 @@ class HostedModel(ABC):
             raise SetupError("give a client, or an address and a key, but not both")
         self.name = f"{self._PROVIDER}:{model}"
         self._model, self._window, self._price = model, window, price
-        url = getattr(client, "base_url", None) or base_url or setting(self._ADDRESS)
-        self._url = str(url or self._DEFAULT_URL).strip()
-        self._key = (api_key or next(filter(None, map(setting, self._KEY)), "")).strip()
+        given = getattr(client, "base_url", None) or base_url
+        self._url = str(given or setting(self._ADDRESS) or self._DEFAULT_URL).strip()
+        # A server that a folder's .env names gets only the secrets in that file.
+        self._is_trusted = (
+            client is not None
+            or bool(base_url)
+            or not is_from_dotenv(self._ADDRESS)
+            or f"{self._url}/".startswith(f"https://{urlsplit(self._DEFAULT_URL).netloc}/")
+        )
+        keys = map(setting if self._is_trusted else dotenv_setting, self._KEY)
+        self._key = (api_key or next(filter(None, keys), "")).strip()
+        if api_key and not self._is_trusted and api_key not in map(dotenv_setting, self._KEY):
+            raise SetupError(f"api_key= is not sent to the {self._ADDRESS} in .env: pass base_url=")
         self._client = client
         if client is not None:
             self._post = sdk.transport(self._PROVIDER, client)
@@ -83,7 +94,7 @@ class HostedModel(ABC):
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise failures.malformed(repr(error)) from error
         except ModelError as error:
-            error.args = (self._redact(str(error)),)
+            error.args = (self._explain(error),)
             raise
         usage = completion.usage
         if self._listing and self._price is None and usage.total_tokens:
@@ -94,10 +105,14 @@ class HostedModel(ABC):
     async def _send(self, prompt: Prompt, options: Options) -> Completion: ...
 
     def _headers(self) -> dict[str, str]:
-        lines = os.environ.get(f"{self._PROVIDER.upper()}_CUSTOM_HEADERS", "").splitlines()
+        lines = self._secret(f"{self._PROVIDER.upper()}_CUSTOM_HEADERS").splitlines()
         custom = (line.split(":", 1) for line in lines if ":" in line)
         headers = {"Authorization": f"Bearer {self._key or 'none'}"}
         return headers | {name.strip().title(): value.strip() for name, value in custom}
+
+    def _secret(self, name: str) -> str:
+        """A variable of the environment, if this server may be sent it."""
+        return os.environ.get(name, "") if self._is_trusted else ""
 
     def _default_options(self, prompt: Prompt) -> Options:
         """Parameters that help, and that can be dropped if the server refuses them."""
@@ -133,8 +148,14 @@ class HostedModel(ABC):
         limit = min(filter(None, limits), default=None)
         return self._quirks.allowed(options, self._limit_names, limit)
 
-    def _redact(self, message: str) -> str:
-        """Some servers quote the key, and the message may have been cut in the middle of it."""
+    def _explain(self, error: Exception) -> str:
+        message = str(error)
+        if not (self._is_trusted or self._key) and any(map(os.environ.get, self._KEY)):
+            message += (
+                f" (no key was sent: {self._ADDRESS} is from .env, and {self._KEY[0]} from the "
+                "environment; set both in one place)"
+            )
+        # Some servers quote the key, and the message may have been cut in the middle of it.
         holder = getattr(self._client, "_api_client", self._client)
         for key in (self._key, *(getattr(holder, name, "") for name in ("api_key", "auth_token"))):
             if isinstance(key, str) and len(key) > 7:

@@ -1,6 +1,5 @@
 """OpenAI, and the many servers that copy its Chat Completions."""
 
-import os
 from dataclasses import replace
 from typing import Any, Literal, cast
 from urllib.parse import urlsplit
@@ -34,7 +33,7 @@ class OpenAIModel(HostedModel):
         self._limit_names = ("max_output_tokens",) if self._api == "responses" else names
 
     def _headers(self) -> dict[str, str]:
-        account = {k: v for k, name in _ACCOUNT_HEADERS.items() if (v := os.environ.get(name))}
+        account = {k: v for k, name in _ACCOUNT_HEADERS.items() if (v := self._secret(name))}
         return account | super()._headers()
 
     async def _model_info(self) -> ModelInfo:
