@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 import bethink
 from bethink import Agent, Call, Image, ToolError
+from bethink.events import Delta
 from services.script import Reply
 
 ADA, BOB = Call("locker_of", {"name": "Ada"}), Call("locker_of", {"name": "Bob"})
@@ -54,7 +55,7 @@ def deltas(events, kind):
     """What a reader is left with: text that was withdrawn is gone."""
     text = ""
     for event in events:
-        if isinstance(event, bethink.events.Delta):
+        if isinstance(event, Delta):
             if event.kind == kind:
                 text += event.text
             elif (event.kind, kind) == ("withdrawn", "answer"):

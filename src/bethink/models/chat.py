@@ -1,6 +1,5 @@
 """The Chat Completions format, which hosted servers and the embedded one both speak."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
@@ -144,20 +143,40 @@ def _delta(choice: Json) -> Json:
 
 
 def _join_calls(fragments: Iterable[Json]) -> list[Json]:
-    """Some servers give no index, or always 0, so a new id begins a new call as well."""
-    calls, at = [], dict[int | None, Json]()
-    for piece in fragments:
-        index, function = piece.get("index"), dict(piece.get("function") or {})
-        call = at.get(index)
-        if call is None or (piece.get("id") or call["id"]) != call["id"]:
-            call = at[index] = {"id": piece.get("id"), "function": {}}
-            calls.append(call)
-        if isinstance(function.get("arguments"), dict):
-            function["arguments"] = json.dumps(function["arguments"])
-        call["function"]["name"] = function.get("name") or call["function"].get("name")
-        _append(call["function"], function, ("arguments",))
-        _append(call, piece, _REPLAYED)
-    return calls
+    """Servers omit ids and indexes, give every call the same one, or repeat a call's name."""
+    calls: list[Json] = []
+    for fragment in fragments:
+        piece = {**fragment, **(fragment.get("function") or {})}
+        if isinstance(piece.get("arguments"), dict):
+            piece["arguments"] = wire.exact_json(piece["arguments"])
+        index = piece.get("index")
+        peers = [call for call in calls if index in (None, call["index"])]
+        call = next((one for one in peers[::-1] if one.get("id", "") == piece.get("id")), None)
+        call = call or (peers[-1] if peers else None)
+        if call is None or _starts_call(piece, call):
+            calls.append(call := {"index": index, "after": call})
+        call |= {key: piece[key] for key in ("id", "name") if piece.get(key) and key not in call}
+        _append(call, piece, ("arguments", *_REPLAYED))
+    return [{**call, "function": call} for call in calls if not _is_echo(call)]
+
+
+def _starts_call(piece: Json, call: Json) -> bool:
+    name, has_new_id = piece.get("name"), (piece.get("id") or call.get("id")) != call.get("id")
+    if name and "name" in call and (name != call["name"] or (has_new_id and "id" in call)):
+        return True
+    if not has_new_id and not (name and "name" in call):
+        return False
+    return isinstance(wire.parse(call.get("arguments", "").encode(errors="replace")), dict)
+
+
+def _is_echo(call: Json) -> bool:
+    """Some servers end a call by sending its name again, alone or with its id and arguments."""
+    if not (before := call["after"]) or call.get("name") not in (None, before.get("name")):
+        return False
+    if "id" not in call or "name" not in call:
+        return "arguments" not in call
+    arguments = call.get("arguments", before.get("arguments"))
+    return (call["id"], arguments) == (before.get("id"), before.get("arguments"))
 
 
 def _append(whole: dict[str, Json], piece: Json, keys: Sequence[str]) -> None:

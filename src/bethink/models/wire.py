@@ -3,16 +3,50 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 
 from bethink.core.messages import Json, Message, RawCall, digest, encodable, storable
 
 
+class _Float(float):
+    """Remembers its digits, because a float would round a long decimal."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+_decode = json.JSONDecoder(parse_float=_Float).decode
+
+
 def parse(content: bytes) -> Json:
     """As text if it is not JSON."""
+    text = content.decode("utf-8-sig", errors="replace")
     try:
-        return json.loads(content)
+        return _decode(text)
     except (ValueError, RecursionError):
-        return content.decode(errors="replace")
+        return text
+
+
+def exact_json(value: Json) -> str:
+    """Like `json.dumps`, but each number that `parse` read is written as the server wrote it."""
+    match value:
+        case _Float():
+            return value.text
+        case dict():
+            pairs = (f"{json.dumps(key)}: {exact_json(inner)}" for key, inner in value.items())
+            return f"{{{', '.join(pairs)}}}"
+        case list():
+            return f"[{', '.join(map(exact_json, value))}]"
+    return json.dumps(value)
+
+
+def arguments(call: RawCall) -> Json:
+    """As an object, for a history. A number that a float would round goes back as a string."""
+
+    def number(text: str) -> float | str:
+        return float(text) if Decimal(repr(float(text))) == Decimal(text) else text
+
+    return json.loads(call.arguments, parse_float=number)
 
 
 def last(objects: Sequence[Json], key: str) -> Json:
@@ -25,13 +59,13 @@ def raw_calls(
 ) -> tuple[RawCall, ...]:
     """From ids, names and arguments. An id that is missing or was used before is replaced."""
     taken, calls = {call.id for message in earlier for call in message.calls}, []
-    for given_id, name, arguments in given:
+    for given_id, name, args in given:
         call_id = encodable(str(given_id or ""))
         while not call_id or call_id in taken:
             call_id = digest(call_id, len(taken))[:9]  # the one shape that every server takes
         taken.add(call_id)
-        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments or {})
-        calls.append(RawCall(call_id, encodable(name or ""), encodable(arguments)))
+        text = args if isinstance(args, str) else exact_json(args or {})
+        calls.append(RawCall(call_id, encodable(name or ""), encodable(text)))
     return tuple(calls)
 
 

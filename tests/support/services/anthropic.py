@@ -19,6 +19,8 @@ from services.shapes import check_shape
 class Anthropic(Service):
     model, provider = "claude-sonnet-4-5", "anthropic"
     binds_reasoning = marks_errors = True
+    sloppiness = None
+    """As some gateways stream blocks: with "one index" and no ids."""
     thinking: ClassVar = {"thinking": {"type": "adaptive", "display": "summarized"}}
     option: ClassVar = {"temperature": 0.2}
 
@@ -110,6 +112,8 @@ class Anthropic(Service):
         events = [{"type": "message_start", "message": message | opening}, {"type": "ping"}]
         arguments = map(reply.arguments, reply.calls)
         for index, block in enumerate(message["content"]):
+            if self.sloppiness:
+                index, block = 0, {key: block[key] for key in block if key != "id"}
             events += (event | {"index": index} for event in _events_of(block, arguments))
         delta = {"stop_reason": message["stop_reason"], "stop_sequence": None}
         ending = {"type": "message_delta", "delta": delta, "usage": usage}

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
 from loopback import Response
-from services.script import Bill, Fault, Refused, Reply, Said, require
+from services.script import Bill, Fault, Refused, Reply, Said, dumps, require
 
 KEY = "sk-loopback-0123456789abcdef"
 _STALE = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
@@ -117,7 +117,7 @@ class Service:
 
     def frame(self, event):
         name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
-        return f"{name}data: {event if isinstance(event, str) else json.dumps(event)}\n\n"
+        return f"{name}data: {event if isinstance(event, str) else dumps(event)}\n\n"
 
     def new_id(self, prefix, number=0):
         return f"{prefix}{self._http.server_port}x{len(self.requests)}x{number}"
@@ -178,7 +178,7 @@ class _Handler(BaseHTTPRequestHandler):
             if isinstance(response, Stream):
                 self._stream(self.server.service, response)
             else:
-                data = json.dumps(response.body).encode()
+                data = dumps(response.body).encode()
                 headers = {"Content-Length": len(data), **response.headers}
                 self._begin(response.status, "application/json", headers)
                 self.wfile.write(data)

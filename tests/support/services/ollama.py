@@ -1,7 +1,6 @@
 """Ollama's native routes. What the real one would ignore or cut in silence is a complaint here."""
 
 import base64
-import json
 
 import ollama
 from ollama._types import ChatRequest
@@ -9,7 +8,7 @@ from ollama._types import ChatRequest
 import bethink
 from loopback import Response
 from services.base import KEY, Service
-from services.script import Bill, Request, Said, pieces, require
+from services.script import Bill, Request, Said, dumps, pieces, require
 
 _DEFAULT_WINDOW = 4096
 
@@ -80,7 +79,7 @@ class Ollama(Service):
         return Bill(request.tokens, 0, 0)
 
     def frame(self, event):
-        return json.dumps(event) + "\n"
+        return dumps(event) + "\n"
 
     def reasoning(self, request, reply):
         return [reply.thought] if reply.thought else []

@@ -1,6 +1,7 @@
 """What a service is told to say, and what it heard, in terms that belong to no provider."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -18,7 +19,7 @@ class Reply:
         self.thought, self.cut, self.breaks = thought, cut, breaks
 
     def arguments(self, call):
-        text = json.dumps(call.args)
+        text = dumps(call.args)
         return text[:-2] if self.cut and call is self.calls[-1] else text
 
 
@@ -46,7 +47,9 @@ class Said:
     @property
     def gist(self):
         """What a reply is known by when it comes back, since not every service has ids."""
-        return json.dumps([self.text, [call[1:] for call in self.calls]], sort_keys=True)
+        return json.dumps(
+            [self.text, [call[1:] for call in self.calls]], sort_keys=True, default=str
+        )
 
 
 @dataclass
@@ -99,6 +102,11 @@ class Refused(Exception):
 def require(condition, message):
     if not condition:
         raise Refused(message)
+
+
+def dumps(value):
+    """A Decimal is written as a number, with all of its digits."""
+    return re.sub(r'"<([-+.\dE]+)>number"', r"\1", json.dumps(value, default="<{}>number".format))
 
 
 def pieces(text):

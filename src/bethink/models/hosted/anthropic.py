@@ -1,6 +1,5 @@
 """Anthropic's Messages."""
 
-import json
 import re
 from functools import partial
 from itertools import groupby
@@ -75,7 +74,7 @@ def _blocks(message: Message) -> list[Json]:
         source = {"type": "base64", "media_type": image.media_type, "data": image.data}
         blocks.append({"type": "image", "source": source})
     for call in message.calls:
-        use = {"id": _id(call.id), "name": call.name, "input": json.loads(call.arguments)}
+        use = {"id": _id(call.id), "name": call.name, "input": wire.arguments(call)}
         blocks.append({"type": "tool_use", **use})
     if message.call_id:
         result = {"tool_use_id": _id(message.call_id), "content": blocks, "is_error": message.error}
@@ -96,6 +95,7 @@ def _read(body: Json, prompt: Prompt) -> Completion:
     calls = wire.raw_calls(((u.get("id"), u["name"], u["input"]) for u in uses), prompt.messages)
     for use, call in zip(uses, calls, strict=True):
         use["id"] = _id(call.id)
+        use["input"] = wire.arguments(call) if call.is_well_formed else {}
     reply = Message(
         "assistant",
         encodable("".join(block["text"] for block in blocks if block["type"] == "text")),
@@ -125,22 +125,25 @@ def _emit(on_delta: DeltaCallback | None, event: Json) -> None:
 
 def _assemble(events: list[Json]) -> Json:
     """The body of the response, had it not been streamed."""
-    body, usage, blocks = dict[str, Json](), dict[str, Json](), dict[int, Json]()
+    body, usage = dict[str, Json](), dict[str, Json]()
+    blocks, at = list[Json](), dict[Json, Json]()  # some gateways give every block one index
     for event in events:
         match event:
             case {"type": "message_start", "message": message}:
                 usage |= message.get("usage") or {}
-            case {"type": "content_block_start", "index": at, "content_block": block}:
-                blocks[at] = block
-            case {"type": "content_block_delta", "index": at, "delta": delta}:
+            case {"type": "content_block_start", "content_block": block}:
+                blocks.append(block)
+                at[event.get("index")] = block
+            case {"type": "content_block_delta", "delta": delta}:
+                block = at[event.get("index")]
                 for key in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
-                    blocks[at][key] = (blocks[at].get(key) or "") + delta[key]
+                    block[key] = (block.get(key) or "") + delta[key]
             case {"type": "message_delta", "delta": delta}:
                 body |= delta
                 usage |= {k: n for k, n in (event.get("usage") or {}).items() if n}  # cumulative
     if not body.get("stop_reason"):
         raise failures.incomplete()
-    for block in blocks.values():
+    for block in blocks:
         if text := block.pop("partial_json", ""):
-            block["input"] = wire.parse(text.encode(errors="replace"))  # text if it was cut off
-    return body | {"usage": usage, "content": list(blocks.values())}
+            block["input"] = text
+    return body | {"usage": usage, "content": blocks}

@@ -1,6 +1,5 @@
 """Gemini's generateContent."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -81,7 +80,7 @@ def _reply_parts(reply: Message, callers: dict[str, Json]) -> list[Json]:
     if not is_current:
         signatures = (p.get("thoughtSignature") for p in parts if "functionCall" in p)
         calls: list[Json] = [
-            {"functionCall": {"name": call.name, "args": json.loads(call.arguments)}}
+            {"functionCall": {"name": call.name, "args": wire.arguments(call)}}
             for call in reply.calls
         ]
         if calls:
@@ -120,10 +119,14 @@ def _read(chunks: list[Json], prompt: Prompt) -> Completion:
     parts = [part for chunk in chunks for part in _parts(chunk) if part != {"text": ""}]
     functions = [part["functionCall"] for part in parts if "functionCall" in part]
     given = ((one.get("id"), one.get("name"), one.get("args")) for one in functions)
+    calls = wire.raw_calls(given, prompt.messages)
+    for function, call in zip(functions, calls, strict=True):
+        if function.get("args") and call.is_well_formed:
+            function["args"] = wire.arguments(call)
     reply = Message(
         "assistant",
         encodable("".join(part.get("text", "") for part in parts if not part.get("thought"))),
-        wire.raw_calls(given, prompt.messages),
+        calls,
         cut=finish != "STOP",
         reasoning=encodable("".join(part.get("text", "") for part in parts if part.get("thought"))),
     )

@@ -1,6 +1,5 @@
 """Ollama, through its native API: the OpenAI-compatible one cannot set the window."""
 
-import json
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -42,7 +41,7 @@ class OllamaModel(HostedModel):
         except (ModelError, AttributeError) as error:
             pull = f"get it with `ollama pull {self._model}`"
             advice = pull if "404" in str(error) else "is Ollama running?"
-            raise SetupError(self._redact(f"{self.name}: {error}; {advice}")) from None
+            raise SetupError(f"{self.name}: {self._explain(error)}; {advice}") from None
         lengths = (value for key, value in details.items() if key.endswith("context_length"))
         wanted = self._window or self._options.get("options", {}).get("num_ctx") or _WINDOW
         self._quirks.text_only = capabilities is not None and "vision" not in capabilities
@@ -81,7 +80,7 @@ def _request_body(prompt: Prompt) -> dict[str, Json]:
     names = {call.id: call.name for message in prompt.messages for call in message.calls}
 
     def convert(message: Message) -> Json:
-        calls = ({"name": c.name, "arguments": json.loads(c.arguments)} for c in message.calls)
+        calls = ({"name": c.name, "arguments": wire.arguments(c)} for c in message.calls)
         extras = {
             "thinking": message.reasoning if _FORMAT in message.native else "",
             "images": [image.data for image in message.images],
