@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bethink import Agent, ModelError, SetupError, Store
+from bethink import Agent, Call, ModelError, SetupError, Store, evals
 from bethink.events import Recalled
 from bethink.testing import ScriptedModel
 from cli.test_cli import as_json, bethink
@@ -70,6 +70,31 @@ def test_a_success_returns_as_an_example_where_its_tools_are_on_offer():
 
 def test_an_invented_answer_is_no_example():
     Agent(ScriptedModel([FIND, "It is from Zed Zorro."]), Shop().tools, memory="m").run("Who?")
+    assert Store().memories() == {}
+
+
+def test_an_eval_keeps_and_credits_only_what_it_marks_right():
+    memory, model = Store().memory("m"), ScriptedModel(lambda sent: "two weeks")
+    memory.add("Look up the returns policy.")
+    wrong = [evals.Case(f"How long for returns of {one}?", "30 days") for one in ("lamps", "vases")]
+    evals.evaluate(Agent(model, memory="m"), wrong, concurrency=2)
+    assert [(one.kind, one.helped, one.harmed) for one in memory.entries()] == [("lesson", 0, 2)]
+    evals.evaluate(Agent(model, memory="m"), [evals.Case("Time for returns?", "two weeks")])
+    assert [(one.kind, one.helped) for one in memory.entries()] == [("lesson", 1), ("example", 0)]
+    assert not any(answer in str(model.prompts) for answer in ("30 days", "two weeks"))
+
+
+def test_a_wrong_answer_in_an_eval_credits_no_lesson_and_teaches_no_specialist():
+    evals.evaluate(weigher(), [evals.Case("How heavy is the parcel?", "5 kg")])
+    assert [(one.text, one.helped) for one in Store().memory("m").entries()] == [(LESSON, 0)]
+    clerk = Agent(ScriptedModel(["7 lb"]), memory="clerk").as_tool("clerk", "Weighs.")
+    lead = Agent(ScriptedModel([Call("clerk", {"task": "Weigh it"}), "7 lb"]), [clerk])
+    evals.evaluate(lead, [evals.Case("How heavy is it?", "5 kg")])
+    assert Store().memories() == {"m": 1}
+
+
+def test_an_answer_that_could_not_be_graded_is_not_kept():
+    evals.evaluate(weigher(ScriptedModel(["3 kg"])), ["Weigh it"], graders=[lambda *_: 1 / 0])
     assert Store().memories() == {}
 
 

@@ -25,6 +25,7 @@ from bethink.evals.cases import Case
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.grading import GraderError, Suite, graded, measured
 from bethink.evals.tailoring import tailored
+from bethink.guards.remembering import deferring_credit
 from bethink.models.hosted.base import HostedModel
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.result import Result, RunError, result_of
@@ -143,9 +144,12 @@ class _Pass:
         if case._problem:
             return replace(row, error=case._problem)
         try:
-            result = await self._run(case, run_id, is_repeat=number > 0)
+            with deferring_credit() as credits:
+                result = await self._run(case, run_id, is_repeat=number > 0)
             row, inside = measured(row, result), await self._inside(case, result)
             row = await in_thread(graded, self._suite, case, result, inside, row)
+            for credit in credits:
+                await credit(row.passed)
         except StoreError:
             raise
         except Exception as error:

@@ -1,8 +1,9 @@
 """Long-term memory, around a whole run: recalled before it begins, and added to as it ends."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from bethink.core.events import Claim, Learned, Recalled, Tried
@@ -24,7 +25,10 @@ _CANDIDATES = 30
 _LONGEST, _OBSERVATION = 2000, 200  # characters that are kept
 _MOST_MOVES = 40
 
+Credit = Callable[[bool], Awaitable[None]]
+
 log = logging.getLogger("bethink")
+_deferred: ContextVar[list[Credit] | None] = ContextVar("deferred_credit", default=None)
 
 
 @dataclass(frozen=True)
@@ -70,18 +74,42 @@ async def remember(
     result = result_of(run.id, run.log.entries)
     trials = [event for event in result.trace if isinstance(event, Tried)]
     lessons = [event.text for event in result.trace if isinstance(event, Learned)]
-    task = ends(run.started.task, _LONGEST)
+    task, memories = ends(run.started.task, _LONGEST), memories_of(run.journal)
     entries = [Remembered(text, task, run=run.id) for text in lessons]
-    if entries and not halt:
-        entries[-1] = replace(entries[-1], helped=1)
+    if entries:
+        await memories.add(memory.name, entries)
+
+    earned = [replace(entries[-1], helped=1)] if entries and not halt else []
     if not halt and all(claim.steps for claim in claims):
-        thoughts = {step.number: step.thought for step in result.steps}
-        entries += _example(state, thoughts)
-    await memories_of(run.journal).add(memory.name, entries)
-    if (recalled := _recalled()).entries and (trials or not halt or halt.at_fault):
-        helped = trials[0].passed if trials else not halt
-        ids = [entry.id for entry in recalled.entries]
-        await memories_of(run.journal).credit(recalled.memory, run.id, ids, helped)
+        earned += _example(state, {step.number: step.thought for step in result.steps})
+    recalled = _recalled()
+    ids = [entry.id for entry in recalled.entries if trials or not halt or halt.at_fault]
+    helped = trials[0].passed if trials else not halt
+
+    async def credit(is_right: bool) -> None:
+        if is_right and earned:
+            await memories.add(memory.name, earned)
+        if ids:
+            await memories.credit(recalled.memory, run.id, ids, helped and is_right)
+
+    if (deferred := _deferred.get()) is None:
+        await credit(True)
+    else:
+        deferred.append(credit)
+
+
+@contextmanager
+def deferring_credit() -> Iterator[list[Credit]]:
+    """For runs that will be graded. They keep no example and give no credit until then.
+
+    Call each function in the list with whether the answer was right.
+    """
+    deferred: list[Credit] = []
+    token = _deferred.set(deferred)
+    try:
+        yield deferred
+    finally:
+        _deferred.reset(token)
 
 
 def _recalled() -> Recalled:
