@@ -1,4 +1,4 @@
-"""Looking after a memory, with no agent."""
+"""Reading and editing a memory without an agent."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import pydantic
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.files import write_whole
-from bethink.core.memory import Memories, Remembered
+from bethink.core.memory import Memories, Remembered, world_key
 from bethink.core.messages import encodable
 from bethink.runtime.blocking import wait_for
 from bethink.tools.decoding import UnreadableError, decode, json_records, read_bytes
@@ -31,17 +31,17 @@ class Memory:
         return wait_for(self._memories.entries(self.name))
 
     def search(self, text: str, limit: int = 10) -> list[Remembered]:
-        """What an agent could recall for this task, the most relevant first."""
+        """What a run in any world could recall for this task, the most relevant first."""
         checks.must_be(str, "text", text=text)
         checks.positive(int, limit=limit)
         return wait_for(self._memories.find(self.name, encodable(text), limit))
 
     def add(self, lesson: str, task: str = "") -> int:
-        """A lesson of your own, to be recalled for tasks like this one. Gives its id."""
+        """A lesson of your own, recalled in every world for tasks like this one. Returns its id."""
         return wait_for(self._memories.add(self.name, [_checked(Remembered(lesson, task))]))[0]
 
     def edit(self, id: int, text: str) -> None:
-        """Its record starts again, so a retired entry comes back."""
+        """Resets its counts, so a retired entry comes back."""
         wait_for(self._memories.edit(self.name, id, _checked(Remembered(text)).text))
 
     def delete(self, *ids: int) -> None:
@@ -51,13 +51,13 @@ class Memory:
         wait_for(self._memories.delete(self.name, None))
 
     def export(self, path: str | os.PathLike[str]) -> int:
-        """Writes JSON Lines, and gives how many."""
+        """Writes JSON Lines, and returns the number of entries."""
         entries = self.entries()
         write_whole(Path(path).expanduser(), (_ENTRY.dump_json(one) + b"\n" for one in entries))
         return len(entries)
 
     def load(self, path: str | os.PathLike[str]) -> int:
-        """Merges in all of a file that `export` wrote, or none of it. Gives how many it held."""
+        """Merges in all of a file that `export` wrote, or none of it. Returns its size."""
         try:
             entries = list(_entries(json_records(decode(read_bytes(Path(path).expanduser())))))
         except (UnreadableError, SetupError) as error:
@@ -68,7 +68,10 @@ class Memory:
 def _entries(records: Iterable[tuple[int, object]]) -> Iterable[Remembered]:
     for line, record in records:
         try:
-            yield _checked(_ENTRY.validate_json(encodable(json.dumps(record, ensure_ascii=False))))
+            entry = _ENTRY.validate_json(encodable(json.dumps(record, ensure_ascii=False)))
+            if entry.run and isinstance(record, dict) and "world" not in record:
+                entry = replace(entry, world=world_key({}))  # it may be someone's: do not share it
+            yield _checked(entry)
         except pydantic.ValidationError as error:
             fault = error.errors()[0]
             place = ".".join(map(str, fault["loc"])) or "the record"
@@ -83,6 +86,8 @@ def _checked(entry: Remembered) -> Remembered:
         raise SetupError(
             f"an entry needs text, and that or its task can have {_LONGEST:,} characters"
         )
+    if entry.world:
+        checks.name("world", entry.world)
     if entry.kind == "example" and not entry.task.strip():
         raise SetupError("an example needs a task")
     if not all(0 <= count < 2**31 for count in (entry.helped, entry.harmed)):

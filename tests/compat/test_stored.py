@@ -93,6 +93,12 @@ def test_a_run_that_had_stopped_goes_on(format, id, options, decision, payments)
     assert (result.status, paid) == ("done", payments)
 
 
+def test_its_memory_is_still_recalled(format):
+    model = ScriptedModel(["a lamp"])
+    Agent(model, tools([]), memory="shop").run("What did Ada order?")
+    assert "Find the order first." in model.prompts[0][-1].text
+
+
 def sql(statement):
     store = os.environ["BETHINK_STORE"]
     if "://" not in store:

@@ -3,11 +3,14 @@
 import json
 import lzma
 import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from bethink import Agent, Decision, Store
+from bethink.events import Recalled
 from bethink.runtime.blocking import wait_for
 from compat.record import HERE, STORED, WAITING, approve, contents, run_id
 from compat.scenarios import ANSWER, INSTRUCTIONS, RECEIPT, TASK, Model, build, shop
@@ -53,6 +56,27 @@ def test_the_turns_of_a_conversation_and_a_fork_replay():
     agent, model = build("react")
     assert [agent.replay(id).answer for id in ("turn-1", "turn-2", "fork")] == [ANSWER] * 3
     assert model.requests == []
+
+
+def test_stored_memories_stay_with_the_world_of_their_run():
+    def recalled_from(world):
+        agent = Agent(Model(), shop([]), memory="shop", freeze_memory=True)
+        [event] = (e for e in agent.run(TASK, world=world).trace if isinstance(e, Recalled))
+        return sorted(entry.run for entry in event.entries)
+
+    before = Store().memory("shop").entries()
+    assert recalled_from({"customer": "ada"}) == ["", "ada"]
+    assert recalled_from({"customer": "bo"}) == recalled_from(None) == [""]
+    assert Store().memory("shop").entries() == before
+
+
+@pytest.mark.sqlite
+def test_a_stored_memory_whose_run_is_gone_is_kept_but_shown_to_no_one():
+    with closing(sqlite3.connect("runs.db")) as db, db:
+        db.execute("DELETE FROM runs WHERE id = 'ada'")
+    assert [one.world for one in Store().memory("shop").entries() if one.run == "ada"] == [
+        "unknown"
+    ]
 
 
 def test_a_waiting_conversation_goes_on():

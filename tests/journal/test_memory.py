@@ -14,6 +14,11 @@ from shop import FIND, Shop, sent
 LESSON = "State weights in kilograms."
 
 
+@pytest.fixture(autouse=True)
+def _by_words_alone(_alone, monkeypatch):
+    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
+
+
 def weighing(messages):
     if is_reflecting(messages):
         return LESSON
@@ -211,3 +216,43 @@ def test_the_commands(server):
     as_json("memory", "delete", "m", "--all")
     assert as_json("memory", "list") == {"memories": {"n": 1}}
     assert "the store has n" in as_json("memory", "list", "m", code=2)["error"]
+
+
+@pytest.mark.parametrize(
+    ("lesson", "task"),
+    [
+        ("Проверь вес посылки.", "Взвесь посылку"),
+        ("소포는 무게를 확인하라.", "소포를 보내라"),
+        ("Ask IT first.", "Who runs IT?"),
+    ],
+)
+def test_an_old_entry_is_found_in_any_language(lesson, task):
+    memory = Store().memory("m")
+    Path("m.jsonl").write_text("\n".join(f'{{"text": "Rule {n}."}}' for n in range(250)))
+    memory.add(lesson)
+    memory.load("m.jsonl")
+    assert [entry.text for entry in memory.search(task)] == [lesson]
+
+
+def test_a_short_lesson_is_recalled_for_a_long_task():
+    Store().memory("m").add("Weigh parcels twice.")
+    task = " ".join(f"word{n}" for n in range(200))
+    assert len(Store().memory("m").search(f"{task} parcel")) == 1
+
+
+def test_with_an_embedder_an_entry_is_found_by_meaning(monkeypatch):
+    numpy = pytest.importorskip("numpy")
+
+    class Embedder:
+        def supports(self, text):
+            return True
+
+        def embed(self, texts):
+            is_about_cars = [any(word in text for word in ("car", "vehicle")) for text in texts]
+            return numpy.array([[one, not one] for one in is_about_cars], float)
+
+    memory = Store().memory("m")
+    wanted, _ = memory.add("Lock the car."), memory.add("Water the plants.")
+    assert memory.search("Park my vehicle") == []
+    monkeypatch.setattr("bethink.journal.relevance.default_embedder", Embedder)
+    assert [entry.id for entry in memory.search("Park my vehicle")] == [wanted]

@@ -1,10 +1,18 @@
 """What is kept from one run for the next."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
+from bethink.core import episode
+from bethink.core.messages import Json, digest
 from bethink.core.model import Example, Move
+
+Kind = Literal["lesson", "example"]
+
+EVERY_WORLD = ""
+UNKNOWN_WORLD = "unknown"
+"""No run has it, so an entry with it is never recalled."""
 
 
 @dataclass(frozen=True)
@@ -14,14 +22,16 @@ class Remembered:
     text: str
     """The lesson, or the example's answer."""
     task: str = ""
-    kind: Literal["lesson", "example"] = "lesson"
+    kind: Kind = "lesson"
     moves: tuple[Move, ...] = field(default=(), repr=False)
     run: str = ""
-    """The one that it came from."""
+    """The id of the run that it came from."""
     helped: int = 0
     """How many tries succeeded with it, and under `harmed` how many failed."""
     harmed: int = 0
     id: int = 0
+    world: str = EVERY_WORLD
+    """A digest of the only world whose runs recall it. Empty if every run does."""
 
     @property
     def retired(self) -> bool:
@@ -38,8 +48,39 @@ def as_example(entry: Remembered) -> Example:
     return Example(entry.task, entry.moves, entry.text)
 
 
+def world_key(world: Mapping[str, Json]) -> str:
+    return digest(_without_tool_state(world))
+
+
+def learnt_in(
+    kind: Kind, given: Mapping[str, Json], left: Mapping[str, Json], *, is_follow_up: bool
+) -> str:
+    """The world of a new entry, from the world that its run was given and the one that it left.
+
+    An example quotes tool results, so it must not stay with the given world if a tool has signed
+    someone in, or has switched to someone else.
+    """
+    given, left = _without_tool_state(given), _without_tool_state(left)
+    if is_follow_up or (kind == "example" and not given):
+        return digest(left)
+    is_changed = any(key not in left or left[key] != value for key, value in given.items())
+    return UNKNOWN_WORLD if kind == "example" and is_changed else digest(given)
+
+
+def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
+    """The built-in tools keep episodes and page cursors there, which identify no one."""
+    has_episode = episode.episode_in(world) is not None
+    return {
+        key: value
+        for key, value in world.items()
+        if not (has_episode and key.split("/")[0] == episode.KEY)
+        and not (key in ("documents", "wikipedia") and isinstance(value, dict) and "page" in value)
+        and not key.startswith("documents.shown.")
+    }
+
+
 class Memories(Protocol):
-    """A store's memories. Each has a name, and nothing in one bears on another."""
+    """A store's memories. Each has a name, and is independent of the others."""
 
     async def names(self) -> dict[str, int]:
         """With how many entries each has."""
@@ -47,8 +88,10 @@ class Memories(Protocol):
     async def entries(self, name: str) -> list[Remembered]:
         """The oldest first."""
 
-    async def find(self, name: str, text: str, limit: int) -> list[Remembered]:
-        """Those that bear on the text and are not retired, the most relevant first."""
+    async def find(
+        self, name: str, text: str, limit: int, world: str | None = None
+    ) -> list[Remembered]:
+        """Those that a run in this world (None: in any) may recall, the most relevant first."""
 
     async def add(self, name: str, entries: Sequence[Remembered]) -> list[int]:
         """Gives their ids. A duplicate is merged, so adding the same again changes nothing."""

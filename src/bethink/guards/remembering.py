@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from bethink.core.events import Claim, Learned, Recalled, Tried
 from bethink.core.journal import memories_of
-from bethink.core.memory import Remembered, as_example
+from bethink.core.memory import UNKNOWN_WORLD, Kind, Remembered, as_example, learnt_in, world_key
 from bethink.core.model import Move
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.text import ends, estimate_tokens, shorten
@@ -44,12 +44,9 @@ async def recall(state: State, memory: MemoryConfig | None, tools: Sequence[Tool
     """A run keeps what it began with, whatever the memory holds when it is resumed."""
     run = current()
     if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
-        found = await memories_of(run.journal).find(memory.name, run.started.task, _CANDIDATES)
-        if (
-            memory.is_frozen
-            and not found
-            and memory.name not in await memories_of(run.journal).names()
-        ):
+        memories, world = memories_of(run.journal), world_key(state.world)
+        found = await memories.find(memory.name, run.started.task, _CANDIDATES, world)
+        if memory.is_frozen and not found and memory.name not in await memories.names():
             log.warning("there is no memory %r to recall from", memory.name)
         usable = [entry for entry in found if _fits(entry, tools)]
         await run.log.mark(Recalled(memory.name, tuple(_within(memory.tokens, usable))), _RECALL)
@@ -75,7 +72,9 @@ async def remember(
     trials = [event for event in result.trace if isinstance(event, Tried)]
     lessons = [event.text for event in result.trace if isinstance(event, Learned)]
     task, memories = ends(run.started.task, _LONGEST), memories_of(run.journal)
-    entries = [Remembered(text, task, run=run.id) for text in lessons]
+    entries = [
+        Remembered(text, task, run=run.id, world=_world("lesson", state)) for text in lessons
+    ]
     if entries:
         await memories.add(memory.name, entries)
 
@@ -133,7 +132,7 @@ def _within(tokens: int, found: Sequence[Remembered]) -> Iterator[Remembered]:
 
 
 def _example(state: State, thoughts: dict[int, str]) -> list[Remembered]:
-    """None of a follow-up, whose task means little by itself, or of a run too long to show."""
+    """A follow-up gives none, since its task means little alone. Nor does a very long run."""
     run = current()
     own = [r for r in state.receipts if state.plan or r.step != ELSEWHERE]
     moves = tuple(
@@ -148,6 +147,12 @@ def _example(state: State, thoughts: dict[int, str]) -> list[Remembered]:
     is_short = (
         len(moves) <= _MOST_MOVES and max(len(state.task), len(state.answer or "")) <= _LONGEST
     )
-    if run.started.after or not is_short or not state.answer:
+    world = _world("example", state)
+    if run.started.after or not is_short or not state.answer or world == UNKNOWN_WORLD:
         return []
-    return [Remembered(state.answer, state.task, "example", moves, run.id)]
+    return [Remembered(state.answer, state.task, "example", moves, run.id, world=world)]
+
+
+def _world(kind: Kind, state: State) -> str:
+    started = current().started
+    return learnt_in(kind, started.world, state.world, is_follow_up=bool(started.after))

@@ -7,9 +7,11 @@ at a store changes nothing for the processes of an older version that are still 
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from bethink.core.events import Entry, Event
+from bethink.core.events import Ended, Entry, Event, Started
 from bethink.core.journal import Summary, is_external_call, summarize, tags_of
+from bethink.core.memory import UNKNOWN_WORLD, Remembered, learnt_in, world_key
 from bethink.journal import codec
 from bethink.journal.tables import Tables
 
@@ -37,6 +39,28 @@ def ends(tables: Tables) -> Iterator[tuple[str, Entry, Event | None]]:
         for _, id, at, head, tail in batch:
             if start := _decoded("Started", head):
                 yield id, Entry(start, at), _decoded("Ended", tail)
+
+
+def with_worlds(tables: Tables, entries: list[Remembered]) -> list[Remembered]:
+    """Each takes its world from the run that it came from. One added by hand has none."""
+    wanted = {entry.run for entry in entries if entry.run}
+    runs: dict[str, tuple[Started, Event | None]] = {}
+    uses_worlds = False
+    for id, first, last in ends(tables) if wanted else ():
+        assert isinstance(first.event, Started)
+        uses_worlds |= world_key(first.event.world) != world_key({})
+        if id in wanted:
+            runs[id] = first.event, last
+
+    def world_of(entry: Remembered) -> str:
+        match runs.get(entry.run):
+            case Started() as start, Ended(world=left):
+                return learnt_in(entry.kind, start.world, left, is_follow_up=bool(start.after))
+            case Started(after=None, world=given), _:
+                return world_key(given)
+        return UNKNOWN_WORLD if uses_worlds else world_key({})  # its run has been deleted
+
+    return [replace(entry, world=world_of(entry)) if entry.run else entry for entry in entries]
 
 
 def index_runs(tables: Tables) -> None:

@@ -1,6 +1,6 @@
-"""Memories, in SQL that both kinds of store speak. Each brings its own index."""
+"""Memories, in SQL that SQLite and PostgreSQL share. Each has its own index of tokens."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from bethink.core.errors import SetupError
-from bethink.core.memory import Remembered
+from bethink.core.memory import EVERY_WORLD, Remembered
+from bethink.core.messages import digest
 from bethink.core.model import Move
-from bethink.journal import relevance
+from bethink.core.threads import in_thread
+from bethink.journal import format1, relevance
 from bethink.journal.tables import Backend, Tables
 
 T = TypeVar("T")
@@ -19,7 +21,8 @@ _RAREST = 8  # terms of a task that candidates are looked up by
 _NEWEST = 30  # candidates from each look-up
 _TASKS = 4000  # characters of the tasks that a lesson came from
 
-_FIELDS = "text, task, kind, moves, run, helped, harmed, id, tokens"
+_FORMAT_1_FIELDS = "text, task, kind, moves, run, helped, harmed, id"
+_FIELDS = f"{_FORMAT_1_FIELDS}, world"
 _MOVES = TypeAdapter(tuple[Move, ...])
 
 
@@ -32,11 +35,18 @@ class SqlMemories:
         return dict(sorted(await self._read(lambda tables: tables.rows(sizes))))
 
     async def entries(self, name: str) -> list[Remembered]:
-        every = f"SELECT {_FIELDS} FROM memories WHERE name = ? ORDER BY id"
-        return list(map(_entry, await self._read(lambda tables: tables.rows(every, name))))
+        return await self._read(partial(_entries, name))
 
-    async def find(self, name: str, text: str, limit: int) -> list[Remembered]:
-        return (await self._read(partial(_bearing_on, text, name)))[:limit]
+    async def find(
+        self, name: str, text: str, limit: int, world: str | None = None
+    ) -> list[Remembered]:
+        found = await self._read(partial(_candidates, name, text, world))
+        usable = [
+            entry
+            for entry in found
+            if not entry.retired and (world is None or entry.world in (world, EVERY_WORLD))
+        ]
+        return await in_thread(relevance.rank, text, usable, limit) if usable else []
 
     async def add(self, name: str, entries: Sequence[Remembered]) -> list[int]:
         new = [replace(entry, id=0) for entry in entries]
@@ -46,7 +56,7 @@ class SqlMemories:
         def count(tables: Tables) -> None:
             once = "INSERT INTO memory_credits VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING run"
             if tables.rows(once, name, run):
-                for old in filter(None, (_take(tables, name, "id", id) for id in ids)):
+                for old in filter(None, (_pop(tables, name, "id", id) for id in ids)):
                     counts = old.helped + helped, old.harmed + (not helped)
                     _put(tables, name, replace(old, helped=counts[0], harmed=counts[1]))
 
@@ -54,20 +64,24 @@ class SqlMemories:
 
     async def edit(self, name: str, id: int, text: str) -> None:
         def rewrite(tables: Tables) -> None:
-            _add(tables, name, replace(_taken(tables, name, id), text=text, helped=0, harmed=0))
+            _add(
+                tables,
+                name,
+                replace(_pop_existing(tables, name, id), text=text, helped=0, harmed=0),
+            )
 
         await self._backend.write(rewrite)
 
     async def delete(self, name: str, ids: Sequence[int] | None) -> None:
         def remove(tables: Tables) -> None:
-            doomed = ids
-            if doomed is None:
-                doomed = [
+            targets = ids
+            if targets is None:
+                targets = [
                     id for (id,) in tables.rows("SELECT id FROM memories WHERE name = ?", name)
                 ]
                 tables.rows("DELETE FROM memory_credits WHERE name = ?", name)
-            for id in dict.fromkeys(doomed):
-                _taken(tables, name, id)
+            for id in dict.fromkeys(targets):
+                _pop_existing(tables, name, id)
 
         await self._backend.write(remove)
         self._backend.purge()
@@ -78,20 +92,51 @@ class SqlMemories:
         )
 
 
-def _bearing_on(text: str, name: str, tables: Tables) -> list[Remembered]:
+def upgrade_memories(tables: Tables) -> None:
+    """Gives each entry of format 1 its world, and indexes it again. Ids stay as they are."""
+    rows = tables.rows(f"SELECT name, tokens, {_FIELDS} FROM memories ORDER BY id")
+    entries = format1.with_worlds(tables, [_entry(row[2:]) for row in rows])
+    tables.rows("DELETE FROM memories")
+    tables.rows("DELETE FROM memory_counts")
+    for (name, tokens, *_), entry in zip(rows, entries, strict=True):
+        tables.unindex(entry.id, tokens)
+        _put(tables, name, entry)
+
+
+def _entries(name: str, tables: Tables) -> list[Remembered]:
+    query = "SELECT {} FROM memories WHERE name = ? ORDER BY id"
+    if tables.format() == 1:
+        rows = tables.rows(query.format(_FORMAT_1_FIELDS), name)
+        return format1.with_worlds(tables, list(map(_entry, rows)))
+    return list(map(_entry, tables.rows(query.format(_FIELDS), name)))
+
+
+def _candidates(name: str, text: str, world: str | None, tables: Tables) -> list[Remembered]:
+    if tables.format() == 1:
+        return _entries(name, tables)
+    worlds = {world or EVERY_WORLD, EVERY_WORLD}
+    if world is None:
+        every = tables.rows("SELECT DISTINCT world FROM memories WHERE name = ?", name)
+        worlds = {one for (one,) in every}
+    found = []
+    for one in worlds:
+        ids = set(_candidate_ids(name, text, one, tables))
+        rows = _among(tables, f"SELECT name, {_FIELDS} FROM memories WHERE id IN", ids)
+        found += [_entry(row) for owner, *row in rows if owner == name]  # tokens may collide
+    return found
+
+
+def _candidate_ids(name: str, text: str, world: str, tables: Tables) -> Iterator[int]:
     """Ranking every match would take too long, so a few look-ups each give their newest."""
-    tokens, size_token = relevance.tokens(name, text), _size_token(name)
-    known = "SELECT token, count FROM memory_counts WHERE token IN"
-    counts = dict(_among(tables, known, [*tokens, size_token]))
-    size = counts.pop(size_token, 0)
-    rarest = tuple(sorted(counts, key=lambda token: (counts[token], token))[:_RAREST])
-    look_ups = {*zip(rarest), *(rarest[:count] for count in (2, 3, 5, _RAREST) if rarest)}
-    ids = {id for terms in look_ups for id in tables.newest(terms, _NEWEST)}
-    rows = _among(tables, f"SELECT name, {_FIELDS} FROM memories WHERE id IN", ids)
-    asked = relevance.weights({token: counts.get(token, 0) for token in tokens}, size)
-    own = ((row[-1].split(), _entry(row)) for owner, *row in rows if owner == name)
-    scored = ((relevance.score(asked, held, entry), entry) for held, entry in own)
-    return [entry for score, entry in sorted(scored, key=lambda p: (-p[0], -p[1].id)) if score]
+    newest = "SELECT id FROM memories WHERE name = ? AND world = ? ORDER BY id DESC LIMIT ?"
+    recent = tables.rows(newest, name, world, relevance.RECENT)
+    yield from (id for (id,) in recent)
+    if len(recent) == relevance.RECENT:
+        known = "SELECT token, count FROM memory_counts WHERE token IN"
+        counts = dict(_among(tables, known, relevance.tokens(name, world, text)))
+        rarest = tuple(sorted(counts, key=lambda token: (counts[token], token))[:_RAREST])
+        for tokens in {*zip(rarest), *(rarest[:count] for count in (2, 3, 5, _RAREST) if rarest)}:
+            yield from tables.newest(tokens, _NEWEST)
 
 
 def _among(tables: Tables, query: str, values: Collection[object]) -> list[Any]:
@@ -99,12 +144,12 @@ def _among(tables: Tables, query: str, values: Collection[object]) -> list[Any]:
 
 
 def _add(tables: Tables, name: str, new: Remembered) -> int:
-    """A lesson is then recalled for both tasks. Of two examples, the shorter way is kept."""
-    if old := _take(tables, name, "identity", relevance.identity(new)):
+    """A duplicate lesson is recalled for both tasks. Of duplicate examples, the shorter is kept."""
+    if old := _pop(tables, name, "identity", _identity(new)):
         merged = replace(
             old, helped=max(old.helped, new.helped), harmed=max(old.harmed, new.harmed)
         )
-        if old.retired and not (new.run or new.harmed):  # a person wants it back
+        if old.retired and not (new.run or new.harmed):  # added again by hand
             new = replace(new, id=old.id)
         elif new.kind == "lesson":
             tasks = old.task if new.task in old.task else f"{new.task}\n{old.task}".strip()
@@ -117,10 +162,12 @@ def _add(tables: Tables, name: str, new: Remembered) -> int:
 
 
 def _put(tables: Tables, name: str, entry: Remembered) -> int:
-    tokens = [] if entry.retired else relevance.tokens(name, relevance.about(entry))
+    tokens = relevance.tokens(
+        name, entry.world, "" if entry.retired else relevance.searchable(entry)
+    )
     row = vars(entry) | {
         "name": name,
-        "identity": relevance.identity(entry),
+        "identity": _identity(entry),
         "moves": _MOVES.dump_json(entry.moves, exclude_defaults=True).decode(),
         "tokens": " ".join(tokens),
     }
@@ -131,27 +178,30 @@ def _put(tables: Tables, name: str, entry: Remembered) -> int:
         f"INSERT INTO memories ({columns}) VALUES ({marks}) RETURNING id", *row.values()
     )
     tables.index(id, row["tokens"])
-    _count(tables, {*tokens, _size_token(name)}, 1)
+    _count(tables, {*tokens}, 1)
     return int(id)
 
 
-def _take(tables: Tables, name: str, column: str, value: object) -> Remembered | None:
-    """Removes it, and gives it."""
-    removal = f"DELETE FROM memories WHERE {column} = ? AND name = ? RETURNING {_FIELDS}"
-    for row in tables.rows(removal, value, name):
-        tables.unindex(*row[-2:])
-        _count(tables, {*row[-1].split(), _size_token(name)}, -1)
-        return _entry(row)
+def _pop(tables: Tables, name: str, column: str, value: object) -> Remembered | None:
+    """Removes the entry and returns it."""
+    removal = f"DELETE FROM memories WHERE {column} = ? AND name = ? RETURNING tokens, {_FIELDS}"
+    for tokens, *row in tables.rows(removal, value, name):
+        entry = _entry(row)
+        tables.unindex(entry.id, tokens)
+        _count(tables, {*tokens.split()}, -1)
+        return entry
     return None
 
 
-def _taken(tables: Tables, name: str, id: int) -> Remembered:
-    if not (isinstance(id, int) and 0 < id < 2**63 and (entry := _take(tables, name, "id", id))):
+def _pop_existing(tables: Tables, name: str, id: int) -> Remembered:
+    if not (isinstance(id, int) and 0 < id < 2**63 and (entry := _pop(tables, name, "id", id))):
         raise SetupError(f"memory {name!r} has no entry {id!r:.40}")
     return entry
 
 
 def _count(tables: Tables, tokens: set[str], change: int) -> None:
+    if not tokens:
+        return
     tables.rows(
         f"INSERT INTO memory_counts VALUES {', '.join([f'(?, {change})'] * len(tokens))} "
         "ON CONFLICT (token) DO UPDATE SET count = memory_counts.count + excluded.count",
@@ -161,11 +211,11 @@ def _count(tables: Tables, tokens: set[str], change: int) -> None:
         _among(tables, "DELETE FROM memory_counts WHERE count = 0 AND token IN", tokens)
 
 
-def _size_token(name: str) -> str:
-    """Every entry of the memory counts toward it."""
-    return f"all of {name}"
+def _identity(entry: Remembered) -> str:
+    """Entries of different worlds are never merged."""
+    return digest(relevance.identity(entry), entry.world)
 
 
-def _entry(row: Any) -> Remembered:
-    text, task, kind, moves, run, helped, harmed, id, _ = row
-    return Remembered(text, task, kind, _MOVES.validate_json(moves), run, helped, harmed, id)
+def _entry(row: Sequence[Any]) -> Remembered:
+    text, task, kind, moves, *rest = row
+    return Remembered(text, task, kind, _MOVES.validate_json(moves), *rest)

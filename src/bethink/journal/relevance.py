@@ -1,50 +1,62 @@
-"""When two entries of a memory are the same, and how much one bears on a task. By words alone."""
+"""When two memory entries are duplicates, and how relevant each is to a task."""
 
-import math
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 
 from bethink.core import words
 from bethink.core.memory import Remembered
 from bethink.core.messages import digest
+from bethink.retrieval import Retriever, default_embedder
+from bethink.retrieval.retriever import RELATED
+from bethink.retrieval.terms import query_terms, terms
 
-_READ = 4000  # characters of a text
-_LEAST = 0.15
-_FILLER = {"a", "an", "the"}
+RECENT = 200
+"""How many of the newest entries are compared with a task even if they share no word with it."""
+
+_BY_WORDS = 30  # older entries that are compared by meaning too
+_MAX_LENGTH = 4000  # characters of a text that are read
+_MIN_OVERLAP = 0.15
+_ARTICLES = {"a", "an", "the"}
 
 
-def tokens(name: str, text: str) -> list[str]:
-    """Its distinct terms, coded with the memory's name so that no other memory's counts apply."""
-    terms = dict.fromkeys(words.terms(text[:_READ]))
-    return [f"{zlib.crc32(f'{name} {term}'.encode()):08x}" for term in terms]
+def tokens(name: str, world: str, text: str) -> list[str]:
+    """Its distinct terms, hashed so that each memory and each world has an index of its own."""
+    distinct = dict.fromkeys(query_terms(text[:_MAX_LENGTH]))
+    return [f"{zlib.crc32(f'{name} {world} {term}'.encode()):08x}" for term in distinct]
 
 
-def about(entry: Remembered) -> str:
-    return entry.task if entry.kind == "example" else f"{entry.text} {entry.task}"
+def searchable(entry: Remembered) -> str:
+    return (entry.task if entry.kind == "example" else f"{entry.text} {entry.task}")[:_MAX_LENGTH]
 
 
 def identity(entry: Remembered) -> str:
-    """A lesson's wording but for case, articles and punctuation; an example's task likewise."""
+    """A digest of a lesson's text or an example's task, ignoring case, articles and punctuation."""
     text = entry.task if entry.kind == "example" else entry.text
     parts = re.findall(rf"-?\d+(?:[.,]\d+)*|[\w{words.MARKS}]+|[<>=+*/%$€£#]", text)
     # A capital "A" after the first word is a name, as in "grade A".
-    kept = (p for n, p in enumerate(parts) if p.casefold() not in _FILLER or (n and p == "A"))
+    kept = (p for n, p in enumerate(parts) if p.casefold() not in _ARTICLES or (n and p == "A"))
     return digest(entry.kind, [part.casefold() for part in kept] or text)
 
 
-def weights(counts: Mapping[str, int], size: int) -> dict[str, float]:
-    """Rare terms weigh more. A new one, which may be a name, weighs as one seen once."""
-    return {token: math.log(1 + size / max(count, 1)) for token, count in counts.items()}
-
-
-def score(asked: Mapping[str, float], held: Iterable[str], entry: Remembered) -> float:
-    """0 for an entry that is not worth recalling."""
-    held = set(held)
-    shared = held & asked.keys()
-    of_the_task = sum(asked[token] for token in shared) / sum(asked.values())
-    of_the_entry = len(shared) / max(len(held), 1)
-    if max(of_the_task, of_the_entry) < _LEAST:
-        return 0
-    record = (entry.helped + 1) / (entry.helped + entry.harmed + 2)
-    return (of_the_task + of_the_entry / 4) * (0.75 + record / 2)
+def rank(task: str, candidates: Sequence[Remembered], limit: int) -> list[Remembered]:
+    """The relevant ones, best first, without duplicates. It blocks while it embeds texts."""
+    task, entries = task[:_MAX_LENGTH], sorted(candidates, key=lambda entry: -entry.id)
+    embedder = default_embedder()
+    if embedder and len(entries) > RECENT:  # embedding takes milliseconds for each text
+        older = Retriever(map(searchable, entries[RECENT:])).search(task, max(_BY_WORDS, limit))
+        entries = entries[:RECENT] + [entries[RECENT + hit.index] for hit in older]
+    asked, scored = set(query_terms(task)), []
+    for hit in Retriever(map(searchable, entries), embedder).search(task, len(entries)):
+        entry = entries[hit.index]
+        own = set(terms(searchable(entry)))
+        # A short lesson covers little of a long task, so overlap is measured both ways.
+        overlap = len(own & asked) / max(len(own), 1)
+        if max(hit.coverage, overlap) >= _MIN_OVERLAP or hit.similarity >= RELATED:
+            success_rate = (entry.helped + 1) / (entry.helped + entry.harmed + 2)
+            scored.append((hit.score * (0.75 + success_rate / 2), entry))
+    best: dict[str, Remembered] = {}
+    for _, entry in sorted(scored, key=lambda pair: -pair[0]):
+        if len(best) < limit:
+            best.setdefault(identity(entry) + entry.text, entry)
+    return list(best.values())

@@ -7,6 +7,7 @@ from typing import Any
 import psycopg
 
 from bethink.journal import codec, format1
+from bethink.journal.memories import upgrade_memories
 
 Connection = psycopg.Connection[Any]
 
@@ -55,6 +56,8 @@ CREATE TABLE calls (
 );
 CREATE INDEX ON calls (conversation, key);
 CREATE INDEX ON calls (conversation, identity);
+ALTER TABLE memories ADD world text NOT NULL DEFAULT '';
+CREATE INDEX ON memories (name, world, id);
 UPDATE store SET format = 2
 """
 
@@ -77,6 +80,7 @@ class PostgresTables:
             if self.format() < 2:
                 self.connection.execute(_FORMAT_2)
                 format1.index_runs(self)
+                upgrade_memories(self)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         sent = [*map(_escaped, values)]

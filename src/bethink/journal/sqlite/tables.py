@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bethink.journal import format1
+from bethink.journal.memories import upgrade_memories
 
 APPLICATION = int.from_bytes(b"BTHK")
 
@@ -55,6 +56,8 @@ CREATE TABLE IF NOT EXISTS memory_counts (token PRIMARY KEY, count) WITHOUT ROWI
 CREATE VIRTUAL TABLE IF NOT EXISTS memory_index USING fts5 (
     tokens, content = '', detail = none, columnsize = 0, tokenize = ascii
 );
+ALTER TABLE memories ADD world TEXT NOT NULL DEFAULT '';
+CREATE INDEX memories_by_world ON memories (name, world);
 PRAGMA user_version = 2
 """
 
@@ -70,6 +73,7 @@ class SqliteTables:
         if version < 2:
             self._script(_FORMAT_2)
             format1.index_runs(self)
+            upgrade_memories(self)
 
     def rows(self, query: str, *values: object) -> list[Any]:
         return self.db.execute(query, values).fetchall()
