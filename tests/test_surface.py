@@ -13,7 +13,7 @@ import typer
 
 import bethink
 from bethink import cli
-from bethink.cli.flags import Recipe
+from bethink.cli.flags import AgentOptions
 from bethink.core.grades import Evaluating
 from bethink.core.memory import Remembered
 from bethink.core.messages import Message
@@ -102,7 +102,7 @@ def python():
 
 
 def command_line():
-    shared = " ".join(f"--{field.name.replace('_', '-')}" for field in fields(Recipe))
+    shared = " ".join(f"--{field.name.replace('_', '-')}" for field in fields(AgentOptions))
     yield f"AGENT-FLAGS {shared}"
     program = typer.main.get_command(cli.app)
     for name in list(program.commands):

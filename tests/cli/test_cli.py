@@ -33,7 +33,7 @@ def pay(amount: int):
     return "Paid."
 
 at_once = bethink.tool(pay)
-with_leave = bethink.tool(pay, name="pay_big", approval=True)
+with_approval = bethink.tool(pay, name="pay_big", approval=True)
 """
 
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from bethink.cli.trees import drawn
+from bethink.cli.trees import render
 from bethink.events import Node
 from cli.test_cli import PROGRAM, as_json, bethink
 
@@ -41,14 +41,14 @@ def test_a_tree_is_drawn_with_its_scores_and_fates():
     nodes = [Node("s", "", "Task", None, "chosen"), Node("s", "1", "a", 0.9, "chosen")]
     nodes += [Node("s", "1.1", "b", None, "merged")]
     nodes += [Node("s", str(number), "c", 0.1, "pruned") for number in range(2, 12)]
-    assert [line.plain for line in drawn(nodes, whole=False)] == [
+    assert [line.plain for line in render(nodes, whole=False)] == [
         "  ● Task",
         "  ├─ ● 0.90 a",
         "  │  └─ = b",
         *["  ├─ ✗ 0.10 c"] * 3,
         "  └─ 7 more, pruned or merged",
     ]
-    assert len(list(drawn(nodes, whole=True))) == len(nodes)
+    assert len(list(render(nodes, whole=True))) == len(nodes)
 
 
 def test_a_log_has_each_node_as_it_comes_and_then_the_tree():

@@ -10,8 +10,8 @@ import pytest
 from typer.testing import CliRunner
 
 from bethink import Agent, SetupError, cli
-from bethink.cli import deciding
-from bethink.cli.flags import Recipe
+from bethink.cli import decisions
+from bethink.cli.flags import AgentOptions
 from bethink.cli.stored_options import reopen
 from bethink.testing import ScriptedModel
 
@@ -83,30 +83,30 @@ def test_no_command_loads_the_tools_of_a_foreign_store(theirs, command):
 def test_nor_anything_else_that_it_names(theirs, stored, named):
     record(theirs, **stored)
     with pytest.raises(SetupError, match=named):
-        reopen("r", Recipe(), None)
+        reopen("r", AgentOptions(), None)
     assert "OPENAI_BASE_URL" not in os.environ
 
 
 def test_a_foreign_store_chooses_neither_the_folder_nor_the_environment(theirs, tmp_path):
     record(theirs, {"PYTHONSTARTUP": "tools.py"}, model="openai:test", max_steps=3)
-    assert reopen("r", Recipe(), None)[1] == Recipe(model="openai:test", max_steps=3)
+    assert reopen("r", AgentOptions(), None)[1] == AgentOptions(model="openai:test", max_steps=3)
     assert (Path.cwd(), os.environ.get("PYTHONSTARTUP")) == (tmp_path, None)
 
 
 def test_giving_the_flag_again_is_consent(theirs):
     record(theirs, tools=["tools.py"])
-    given = Recipe(tools=["theirs/tools.py"])
+    given = AgentOptions(tools=["theirs/tools.py"])
     assert reopen("r", given, None)[1].tools == [str(theirs / "tools.py")]
 
 
 def test_a_yes_at_a_terminal_is_consent_and_is_remembered(theirs, monkeypatch):
     record(theirs, tools=["tools.py"])
     answers = ["", "y"]
-    monkeypatch.setattr(deciding, "is_interactive", lambda: True)
-    monkeypatch.setattr(deciding, "read_line", lambda prompt: answers.pop(0))
+    monkeypatch.setattr(decisions, "is_interactive", lambda: True)
+    monkeypatch.setattr(decisions, "read_line", lambda prompt: answers.pop(0))
     with pytest.raises(SetupError, match="Nothing was run"):
-        reopen("r", Recipe(), None)
-    assert [reopen("r", Recipe(), None)[1].tools for _ in range(2)] == [["tools.py"]] * 2
+        reopen("r", AgentOptions(), None)
+    assert [reopen("r", AgentOptions(), None)[1].tools for _ in range(2)] == [["tools.py"]] * 2
     assert Path.cwd() == theirs
 
 
@@ -130,4 +130,4 @@ def test_a_server_from_a_dotenv_file_is_not_trusted_with_later_keys(server):
     assert bethink("ask", "Hi", "--model", "openai:test", "--id", "r").returncode == 0
     Path(".env").unlink()
     with pytest.raises(SetupError, match="OPENAI_BASE_URL="):
-        reopen("r", Recipe(), None)
+        reopen("r", AgentOptions(), None)

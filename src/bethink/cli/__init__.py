@@ -13,36 +13,36 @@ from bethink.core.errors import BethinkError
 
 _ERRORS: dict[object, str] = {2: "the arguments are wrong", 130: "interrupted"}
 _FUNCTIONS = {"eval": "evaluate", "memory": "app"}
-_COMMANDS = {  # by the module that has them
-    "work": {
+_COMMANDS = {  # by module
+    "tasks": {
         "ask": "Give an agent a task, and watch it work.",
         "chat": "Hold a conversation.",
-        "resume": "Go on with a run that stopped.",
+        "resume": "Resume a stopped run.",
         "fork": "Start a new run from a step of an old one.",
         "replay": "Check today's code against a recorded run.",
     },
-    "records": {
+    "runs": {
         "runs": "List runs.",
         "show": "Show a run, step by step.",
-        "view": "Look through the store in a browser.",
+        "view": "Browse the store in a browser.",
         "copy": "Copy one store into another.",
         "delete": "Delete runs or evals.",
     },
     "evaluate": {"eval": "Measure an agent on your own cases, or on a benchmark."},
-    "findings": {
+    "analysis": {
         "report": "List evals, or show one.",
-        "compare": "Set two evals side by side.",
+        "compare": "Compare two evals.",
         "diagnose": "Say why runs failed.",
         "probe": "See whether a run's thoughts mattered.",
         "case": "Print a run as a case for an eval.",
     },
-    "memory": {"memory": "Look after long-term memories."},
-    "teaching": {
+    "memory": {"memory": "Manage long-term memories."},
+    "training": {
         "export": "Write the runs that passed as training data.",
-        "train": "Teach a small model from that data.",
-        "bootstrap": "Teach a model from its own successes.",
+        "train": "Fine-tune a small model on that data.",
+        "bootstrap": "Train a model on its own successes.",
     },
-    "fleet": {
+    "cluster": {
         "worker": "Take runs from a cluster's queue.",
         "submit": "Queue tasks for the workers.",
         "cancel": "Stop a run in the cluster.",
@@ -51,7 +51,7 @@ _COMMANDS = {  # by the module that has them
 
 
 class _Commands(TyperGroup):
-    """Listing them imports none, and running one imports only its own module."""
+    """Lazy: listing the commands imports none, and running one imports only its module."""
 
     def __init__(self, **settings: Any) -> None:
         every = (pair for group in _COMMANDS.values() for pair in group.items())
@@ -60,8 +60,8 @@ class _Commands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name = args[0]
-        for home in (home for home, group in _COMMANDS.items() if name in group):
-            found = getattr(import_module(f"bethink.cli.{home}"), _FUNCTIONS.get(name, name))
+        for module in (module for module, group in _COMMANDS.items() if name in group):
+            found = getattr(import_module(f"bethink.cli.{module}"), _FUNCTIONS.get(name, name))
             if not isinstance(own := found, typer.Typer):
                 (own := typer.Typer(add_completion=False)).command(name)(found)
             self.commands[name] = typer.main.get_command(own)
@@ -86,7 +86,7 @@ def _print_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _about(
+def _root(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
@@ -95,8 +95,8 @@ def _about(
 
 
 class _Warnings(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        _terminal().say(record.getMessage(), "yellow")
+    def print_json(self, record: logging.LogRecord) -> None:
+        _terminal().echo(record.getMessage(), "yellow")
 
 
 def _terminal() -> Any:
@@ -109,14 +109,14 @@ def main() -> None:
         app(prog_name="bethink")
     except BethinkError as error:
         message = " ".join(str(error).splitlines())
-        _terminal().say(f"bethink: {message}", "red")
+        _terminal().echo(f"bethink: {message}", "red")
         if "--json" in sys.argv:
-            _terminal().emit({"error": message})
+            _terminal().print_json({"error": message})
         sys.exit(2)
     except SystemExit as exit:
         if "--json" in sys.argv and exit.code in _ERRORS:
-            _terminal().emit({"error": _ERRORS[exit.code]})
-        if exit.code == 130:  # Ctrl-C: all is journaled, and a download or a model would linger
+            _terminal().print_json({"error": _ERRORS[exit.code]})
+        if exit.code == 130:  # Ctrl-C: all is journaled, so do not wait for background threads
             sys.stdout.flush()
             os._exit(130)
         raise

@@ -11,26 +11,14 @@ from typer import Argument
 from bethink import Agent, Reflexion, strategies
 from bethink.benchmarks import BENCHMARKS, FLAGS
 from bethink.benchmarks.job import Setup
-from bethink.cli import fleet, score_views
-from bethink.cli.assembly import own_agent
-from bethink.cli.flags import (
-    Address,
-    AgentName,
-    AsJson,
-    CsvFile,
-    HtmlFile,
-    Namespace,
-    NewId,
-    Queue,
-    Recipe,
-    StorePath,
-    flag,
-    spread,
-)
-from bethink.cli.measuring import Job
-from bethink.cli.saving import writable
-from bethink.cli.terminal import output_diverted, say
-from bethink.cli.user_code import grader_named, named
+from bethink.cli import eval_views, flags
+from bethink.cli.agents import load_agent
+from bethink.cli.cluster import ClusterOptions, warn_if_no_workers
+from bethink.cli.eval_job import Job
+from bethink.cli.flags import AgentOptions, expand_options, flag
+from bethink.cli.output_files import check_writable
+from bethink.cli.terminal import echo, stdout_to_stderr
+from bethink.cli.user_code import load_grader, load_object
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
 from bethink.evals import cases, own, runner
@@ -48,17 +36,17 @@ _ONLY_FOR = {
 _PYTHON = re.compile(r".+\.py(?::\w+)?")
 
 
-@spread(Recipe)
+@expand_options(AgentOptions)
 def evaluate(
-    recipe: Recipe,
+    options: AgentOptions,
     task: Annotated[
         str,
         Argument(help=f"Your cases (.jsonl, .csv or FILE.py:NAME), or {', '.join(BENCHMARKS)}."),
     ],
-    agent: AgentName = None,
-    queue: Queue = None,
-    address: Address = None,
-    namespace: Namespace = None,
+    agent: flags.AgentName = None,
+    queue: flags.Queue = None,
+    address: flags.Address = None,
+    namespace: flags.Namespace = None,
     data: Annotated[Path | None, flag("Cases", "PATH", "A benchmark's own file.")] = None,
     corpus: Annotated[Path | None, flag("Cases", "FILE", "What a benchmark searches.")] = None,
     skip: Annotated[int, flag("Cases", "N", "Leave out the first N.", min=0)] = 0,
@@ -70,16 +58,16 @@ def evaluate(
     ] = None,
     grader: Annotated[
         list[str] | None,
-        flag("Grading", "NAME", "One more to pass: built in, or FILE.py:NAME. May be repeated."),
+        flag("Grading", "NAME", "An extra grader: built in, or FILE.py:NAME. May be repeated."),
     ] = None,
     marker: Annotated[
-        str | None, flag("Grading", "MODEL", "Marks and diagnoses. By default the agent's.")
+        str | None, flag("Grading", "MODEL", "Grades rubrics. By default the agent's model.")
     ] = None,
     diagnose_by_model: Annotated[
-        bool, flag("Grading", None, "Ask it why each run failed.", "--diagnose-by-model")
+        bool, flag("Grading", None, "Ask --marker why runs failed.", "--diagnose-by-model")
     ] = False,
     oracle: Annotated[
-        bool, flag("Grading", None, "Tell reflexion if it is right, by the key.", "--oracle")
+        bool, flag("Grading", None, "Judge trials by the answer key.", "--oracle")
     ] = False,
     threshold: Annotated[
         float | None, flag("Grading", "RATE", "Exit 1 if fewer pass: 0 to 1.", min=0, max=1)
@@ -87,27 +75,27 @@ def evaluate(
     total_cost: Annotated[float | None, flag("Limits", "DOLLARS", "For all the runs.")] = None,
     total_tokens: Annotated[int | None, flag("Limits", "N", "For all the runs.")] = None,
     total_seconds: Annotated[float | None, flag("Limits", "N", "For all the runs.")] = None,
-    html: HtmlFile = None,
-    csv: CsvFile = None,
-    id: NewId = None,
-    store: StorePath = None,
-    as_json: AsJson = False,
+    html: flags.HtmlFile = None,
+    csv: flags.CsvFile = None,
+    id: flags.NewId = None,
+    store: flags.StorePath = None,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Measure an agent on your own cases, or on a benchmark."""
     is_own = task not in BENCHMARKS
     if is_own and not _PYTHON.fullmatch(task) and not Path(task).expanduser().exists():
         raise SetupError(f"{task!r} is no file, nor a benchmark: those are {', '.join(BENCHMARKS)}")
-    flags = {"corpus": corpus, "oracle": oracle, "data": data, "agent": agent, "grader": grader}
-    _refuse_misplaced(
-        _OWN if is_own else task, **flags, queue=queue, docs=recipe.docs, check=recipe.check
+    given = {"corpus": corpus, "oracle": oracle, "data": data, "agent": agent, "grader": grader}
+    _check_flags_apply(
+        _OWN if is_own else task, **given, queue=queue, docs=options.docs, check=options.check
     )
     if not is_own and not data:
         raise SetupError(f"{task} needs its file: give --data PATH")
     if queue and not agent:
         raise SetupError("--queue needs the --agent that its workers have")
-    writable(html, csv)
+    check_writable(html, csv)
     job = Job(
-        recipe,
+        options,
         task,
         id or f"{'eval' if is_own else task}-{new_id()}",
         data or Path(task),
@@ -118,35 +106,34 @@ def evaluate(
         store,
         runner.Settings(repeat, concurrency, Limits(None, total_tokens, total_cost, total_seconds)),
     )
-    setup = _own(job, agent, grader or []) if is_own else BENCHMARKS[task](job)
+    setup = _own_cases(job, agent, grader or []) if is_own else BENCHMARKS[task](job)
     if oracle:
         setup = _with_oracle(*setup)
     if queue:
-        cluster = fleet.Reach(
-            queue, address, namespace, setup[0]._runner.journal.location
-        ).cluster()
-        fleet.warn_if_unattended(cluster)
+        location = setup[0]._runner.journal.location
+        cluster = ClusterOptions(queue, address, namespace, location).cluster()
+        warn_if_no_workers(cluster)
         job = replace(job, settings=replace(job.settings, cluster=cluster))
-    evaluation = job.measure(*setup)
-    score_views.report(evaluation, setup[0]._runner.journal, as_json, html, csv)
-    raise typer.Exit(_falls_short(evaluation, threshold))
+    evaluation = job.run(*setup)
+    eval_views.report(evaluation, setup[0]._runner.journal, as_json, html, csv)
+    raise typer.Exit(_is_failure(evaluation, threshold))
 
 
-def _refuse_misplaced(task: str, **given: object) -> None:
+def _check_flags_apply(task: str, **given: object) -> None:
     for name, value in given.items():
         if value and task not in _ONLY_FOR[name]:
             where = "a benchmark" if name == "data" else " and ".join(_ONLY_FOR[name])
             raise SetupError(f"--{name} is for {where}, and not for {task}")
 
 
-def _own(job: Job, agent_name: str | None, graders: list[str]) -> Setup:
-    with output_diverted():
-        given = named(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
+def _own_cases(job: Job, agent_name: str | None, graders: list[str]) -> Setup:
+    with stdout_to_stderr():
+        given = load_object(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
         chosen = job.select(cases.gathered(given() if callable(given) else given))
-        required = [*map(grader_named, graders)]
-        mine = own_agent(agent_name, job.options, job.store) if agent_name else None
-    agent = mine or job.agent(everyday_tools=True)
-    return agent, own.suite(agent, job.data.name, chosen, required, job.marking(agent))
+        required = [*map(load_grader, graders)]
+        loaded = load_agent(agent_name, job.options, job.store) if agent_name else None
+    agent = loaded or job.agent(default_tools=True)
+    return agent, own.suite(agent, job.data.name, chosen, required, job.open_marker(agent))
 
 
 def _with_oracle(agent: Agent, suite: Suite) -> Setup:
@@ -161,10 +148,10 @@ def _with_oracle(agent: Agent, suite: Suite) -> Setup:
     return agent, replace(suite, agent_for=agent_for, oracle=True)
 
 
-def _falls_short(evaluation: Evaluation, threshold: float | None) -> bool:
+def _is_failure(evaluation: Evaluation, threshold: float | None) -> bool:
     if not evaluation.is_complete:
-        say(f"It reached its limit. To go on, add --id {evaluation.id}.", "yellow")
+        echo(f"It reached its limit. To resume, add --id {evaluation.id}.", "yellow")
         return True
     if is_below := threshold is not None and evaluation.pass_rate.value < threshold - 1e-9:
-        say(f"The pass rate is below the threshold of {threshold:.1%}.", "red")
+        echo(f"The pass rate is below the threshold of {threshold:.1%}.", "red")
     return is_below

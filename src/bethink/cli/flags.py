@@ -10,9 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 RunId = Annotated[str, Argument(metavar="ID", help="A run's id, as `bethink runs` lists it.")]
-NewId = Annotated[
-    str | None, Option("--id", help="A name for it. The same name again goes on with it.")
-]
+NewId = Annotated[str | None, Option("--id", help="An id. Giving an existing one resumes it.")]
 StorePath = Annotated[
     str | None,
     Option("--store", metavar="FILE|URL", help="The journal. By default BETHINK_STORE, or yours."),
@@ -22,17 +20,17 @@ Queue = Annotated[
     str | None, Option("--queue", metavar="NAME", help="The workers' task queue, such as bethink.")
 ]
 Address = Annotated[
-    str | None, Option(metavar="HOST:PORT", help="Temporal's. By default TEMPORAL_ADDRESS.")
+    str | None, Option(metavar="HOST:PORT", help="Temporal server. By default TEMPORAL_ADDRESS.")
 ]
 Namespace = Annotated[
-    str | None, Option(metavar="NAME", help="Temporal's. By default TEMPORAL_NAMESPACE.")
+    str | None, Option(metavar="NAME", help="Temporal namespace. By default TEMPORAL_NAMESPACE.")
 ]
 AgentName = Annotated[
     str | None,
     Option("--agent", metavar="FILE.py:NAME", help="Your own Agent, in a file or a module."),
 ]
 HtmlFile = Annotated[
-    Path | None, Option("--html", metavar="FILE", help="Write it as one page that needs nothing.")
+    Path | None, Option("--html", metavar="FILE", help="Write a standalone HTML page.")
 ]
 CsvFile = Annotated[Path | None, Option("--csv", metavar="FILE", help="Write a row for each run.")]
 
@@ -42,7 +40,7 @@ def flag(panel: str, metavar: str | None, help: str, *names: str, **bounds: Any)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class AgentOptions:
     """The flags that make an agent. A run keeps them, so that a resume needs none.
 
     One that runs, reads or contacts something must also be listed in `stored_options`.
@@ -50,9 +48,7 @@ class Recipe:
 
     model: Annotated[
         str | None,
-        flag(
-            "Agent", "NAME", "local, local:SOURCE, or openai:, anthropic:, gemini: or ollama:NAME."
-        ),
+        flag("Agent", "NAME", "local[:SOURCE], or openai:, anthropic:, gemini: or ollama:NAME."),
     ] = None
     strategy: Annotated[
         str | None,
@@ -65,7 +61,7 @@ class Recipe:
     ] = None
     protocol: Annotated[str | None, flag("Agent", "NAME", "auto, native or text.")] = None
     thoughts: Annotated[str | None, flag("Agent", "KIND", "sparse or dense.")] = None
-    instructions: Annotated[str | None, flag("Agent", "TEXT", "For the system prompt.")] = None
+    instructions: Annotated[str | None, flag("Agent", "TEXT", "The system prompt.")] = None
     branches: Annotated[
         int | None, flag("Deliberation", "N", "The children of each node of a search.")
     ] = None
@@ -74,7 +70,7 @@ class Recipe:
     review: Annotated[
         bool, flag("Deliberation", None, "Ask a person about each plan.", "--review")
     ] = False
-    trials: Annotated[int | None, flag("Learning", "N", "Reflexion's; 3 by default.")] = None
+    trials: Annotated[int | None, flag("Learning", "N", "Reflexion trials; 3 by default.")] = None
     reflector: Annotated[str | None, flag("Learning", "MODEL", "Writes the lessons.")] = None
     no_lessons: Annotated[
         bool, flag("Learning", None, "Only try again, as a baseline.", "--no-lessons")
@@ -95,7 +91,7 @@ class Recipe:
         flag("Tools", "SERVER", "An MCP server: a command, a URL or FILE.json. May be repeated."),
     ] = None
     trust_mcp: Annotated[
-        bool, flag("Tools", None, "Believe which tools they say only read.", "--trust-mcp")
+        bool, flag("Tools", None, "Trust the servers' read-only hints.", "--trust-mcp")
     ] = False
     web: Annotated[bool, flag("Tools", None, "Search the web and read pages.", "--web")] = False
     check: Annotated[
@@ -107,19 +103,19 @@ class Recipe:
     max_steps: Annotated[
         int | None, flag("Limits", "N", "30 by default; more for a search, plan or trials.")
     ] = None
-    max_tokens: Annotated[int | None, flag("Limits", "N", "In and out together.")] = None
+    max_tokens: Annotated[int | None, flag("Limits", "N", "Input plus output.")] = None
     max_cost: Annotated[float | None, flag("Limits", "DOLLARS", "Needs a price.")] = None
-    price: Annotated[
-        str | None, flag("Limits", "IN,OUT", "The model's, in dollars a million tokens.")
-    ] = None
+    price: Annotated[str | None, flag("Limits", "IN,OUT", "Dollars per million tokens.")] = None
     max_seconds: Annotated[float | None, flag("Limits", "N", "For this command.")] = None
     max_concurrency: Annotated[
         int | None, flag("Limits", "N", "Model calls at once; 64 by default.")
     ] = None
-    tool_timeout: Annotated[float | None, flag("Limits", "SECONDS", "60 by default.")] = None
+    tool_timeout: Annotated[
+        float | None, flag("Limits", "SECONDS", "For each call; 60 by default.")
+    ] = None
 
 
-def given_flags(options: Recipe) -> dict[str, Any]:
+def given_flags(options: AgentOptions) -> dict[str, Any]:
     return {k: v for k, v in vars(options).items() if v is not None and v is not False}
 
 
@@ -127,8 +123,8 @@ def flag_name(field: str) -> str:
     return f"--{field.replace('_', '-')}"
 
 
-def spread(flags: Any) -> Callable[[Any], Callable[..., None]]:
-    """Make a command's first parameter, which is such a dataclass, into a flag for each field."""
+def expand_options(flags: Any) -> Callable[[Any], Callable[..., None]]:
+    """Turn a command's first parameter, a dataclass, into one flag for each field."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
         @wraps(command)

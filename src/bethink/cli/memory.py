@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from bethink.cli.flags import AsJson, StorePath
-from bethink.cli.terminal import emit, say
+from bethink.cli.terminal import echo, print_json
 from bethink.core.errors import SetupError
 from bethink.core.memory import Remembered
 from bethink.core.messages import Json
@@ -18,9 +18,7 @@ from bethink.store import Store
 
 Name = Annotated[str, Argument(metavar="NAME", help="The memory, as --memory named it.")]
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, help="Look after what agents remember."
-)
+app = typer.Typer(no_args_is_help=True, add_completion=False, help="Manage long-term memories.")
 
 
 @app.command("list")
@@ -34,10 +32,10 @@ def list_(
         return _show(_existing(store, name).entries(), as_json)
     sizes = Store(store).memories()
     if as_json:
-        return emit({"memories": sizes})
+        return print_json({"memories": sizes})
     for one, size in sizes.items():
-        say(f"{one}  {size:,}", stderr=False)
-    return None if sizes else say("There are no memories yet.", "dim")
+        echo(f"{one}  {size:,}", stderr=False)
+    return None if sizes else echo("There are no memories yet.", "dim")
 
 
 @app.command()
@@ -76,17 +74,17 @@ def edit(name: Name, id: int, text: str, store: StorePath = None, as_json: AsJso
 def delete(
     name: Name,
     ids: Annotated[list[int] | None, Argument(metavar="[ID...]")] = None,
-    everything: Annotated[bool, Option("--all", help="The whole memory.")] = False,
+    delete_all: Annotated[bool, Option("--all", help="The whole memory.")] = False,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete entries, for good."""
-    if bool(ids) == everything:
+    """Delete entries permanently."""
+    if bool(ids) == delete_all:
         raise SetupError("give the ids of the entries to delete, or else --all")
     memory = _existing(store, name)
-    gone = ids or [entry.id for entry in memory.entries()]
+    deleted = ids or [entry.id for entry in memory.entries()]
     memory.delete(*ids) if ids else memory.clear()
-    _done(f"Entries deleted: {len(gone):,}.", {"deleted": gone}, as_json)
+    _done(f"Entries deleted: {len(deleted):,}.", {"deleted": deleted}, as_json)
 
 
 @app.command()
@@ -113,18 +111,17 @@ def _existing(location: str | None, name: str) -> Memory:
 
 def _show(entries: list[Remembered], as_json: bool) -> None:
     if as_json:
-        return emit({"entries": [asdict(one) | {"retired": one.retired} for one in entries]})
+        return print_json({"entries": [asdict(one) | {"retired": one.retired} for one in entries]})
     for one in entries:
         record = f"helped {one.helped}, harmed {one.harmed}{', retired' * one.retired}"
         origin = f"from run {one.run}" if one.run else "added by hand"
-        say(
-            shorten(one.text, 800), "dim" * one.retired, label=f"{one.id} {one.kind} ", stderr=False
-        )
-        say(f"{record} · {origin} · {shorten(one.task, 80)}", "dim", label=" ", stderr=False)
-    return None if entries else say("Nothing bears on that.", "dim")
+        label = f"{one.id} {one.kind} "
+        echo(shorten(one.text, 800), "dim" * one.retired, label=label, stderr=False)
+        echo(f"{record} · {origin} · {shorten(one.task, 80)}", "dim", label=" ", stderr=False)
+    return None if entries else echo("No entry matches.", "dim")
 
 
 def _done(words: str, fields: dict[str, Json], as_json: bool) -> None:
     if as_json:
-        emit(fields)
-    say(words, "dim")
+        print_json(fields)
+    echo(words, "dim")

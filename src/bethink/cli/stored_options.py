@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 import pydantic
 
 from bethink.cli import trust
-from bethink.cli.flags import Recipe, flag_name, given_flags
-from bethink.cli.terminal import say
+from bethink.cli.flags import AgentOptions, flag_name, given_flags
+from bethink.cli.terminal import echo
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.settings import setting
@@ -30,12 +30,12 @@ _MODELS = ("model", "critic", "planner", "reflector")
 
 @dataclass(frozen=True)
 class _Stored:
-    flags: Recipe
+    flags: AgentOptions
     folder: str
     servers: dict[str, str]
 
 
-def metadata(options: Recipe) -> dict[str, Json]:
+def metadata(options: AgentOptions) -> dict[str, Json]:
     """For the runs of an agent that the user is starting, and so trusts, with these options."""
     folder = Path.cwd()
     trust.add([_folder(folder), *_resources(given_flags(options), folder)])
@@ -49,7 +49,7 @@ def trust_own_servers() -> None:
     trust.add(f"{name}={url}" for name, url in servers.items() if url)
 
 
-def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recipe, str]:
+def reopen(run_id: str, given: AgentOptions, store: str | None) -> tuple[Result, AgentOptions, str]:
     """A run, its flags overridden by those given, and its store. Changes to the run's folder."""
     store, cwd = location_of(store), Path.cwd()
     result = Store(store).result(run_id)
@@ -68,9 +68,9 @@ def reopen(run_id: str, given: Recipe, store: str | None) -> tuple[Result, Recip
     resources += (f"{name}={url}" for name, url in servers.items())
     trust.require(run_id, resources)
     if resources:
-        say(f"Using, as run {run_id} did: {'; '.join(resources)}", "dim")
+        echo(f"Using, as run {run_id} did: {'; '.join(resources)}", "dim")
     os.environ.update(servers)
-    return result, Recipe(**inherited | overrides), store
+    return result, AgentOptions(**inherited | overrides), store
 
 
 def is_mcp_config(given: str) -> bool:
@@ -81,13 +81,13 @@ def is_mcp_config(given: str) -> bool:
 
 def _stored(result: Result) -> _Stored:
     if parent := getattr(result.trace[0], "parent", None):
-        raise SetupError(f"run {result.id!r} is part of run {parent!r}: go on with that one")
+        raise SetupError(f"run {result.id!r} is part of run {parent!r}: resume that one")
     try:
         return pydantic.TypeAdapter(_Stored).validate_python(metadata_of(result).get(_KEY))
     except pydantic.ValidationError:
         raise SetupError(
             f"run {result.id!r} was not begun by `bethink ask`, so its tools are not known here: "
-            "go on from the program or the eval that began it"
+            "resume it from the program or the eval that began it"
         ) from None
 
 
@@ -122,7 +122,7 @@ def _enter(folder: Path) -> None:
         raise SetupError(f"cannot enter {folder}: {error.strerror}") from None
 
 
-def _with_absolute_paths(options: Recipe) -> Recipe:
+def _with_absolute_paths(options: AgentOptions) -> AgentOptions:
     def absolute(path: str) -> str:
         return str(Path(path).expanduser().absolute())
 

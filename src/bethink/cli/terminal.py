@@ -1,4 +1,4 @@
-"""Writing to the terminal. Text from a model, a tool or a file stays text: it is never markup."""
+"""Terminal output. Text from a model, a tool or a file is never treated as markup."""
 
 import json
 import os
@@ -16,8 +16,8 @@ from bethink.core.messages import Json, encodable
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def plain(text: str) -> str:
-    """With what would move the cursor, or reorder a line, written out."""
+def escape_controls(text: str) -> str:
+    """Escapes the characters that would move the cursor or reorder a line."""
     text = encodable(text).replace("\r\n", "\n")
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
@@ -30,25 +30,25 @@ def console(*, stderr: bool) -> Console:
     return Console(file=stream, highlight=False, soft_wrap=True)
 
 
-def say(text: str, style: str = "", *, label: str = "", stderr: bool = True) -> None:
-    """Under a label, further lines are indented, so that none can pass for a line of ours."""
+def echo(text: str, style: str = "", *, label: str = "", stderr: bool = True) -> None:
+    """With a label, further lines are indented, so that text cannot imitate our output."""
     margin = f"  {label:<12}" if label else ""
-    body = plain(text).replace("\n", "\n" + " " * len(margin))
+    body = escape_controls(text).replace("\n", "\n" + " " * len(margin))
     console(stderr=stderr).print(Text.assemble((margin, "dim"), (body, style)))
 
 
 @contextmanager
-def output_diverted() -> Iterator[None]:
-    """What a tool prints, itself or through a child process, is not part of the answer."""
-    kept = os.dup(1)
+def stdout_to_stderr() -> Iterator[None]:
+    """Keeps what tools and their child processes print out of the answer."""
+    saved = os.dup(1)
     os.dup2(2, 1)
     try:
         with redirect_stdout(sys.stderr):
             yield
     finally:
-        os.dup2(kept, 1)
-        os.close(kept)
+        os.dup2(saved, 1)
+        os.close(saved)
 
 
-def emit(value: Json) -> None:
+def print_json(value: Json) -> None:
     print(json.dumps(value), file=sys.__stdout__, flush=True)

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import platformdirs
 
-from bethink.cli import deciding
-from bethink.cli.terminal import say
+from bethink.cli import decisions
+from bethink.cli.terminal import echo
 from bethink.core.errors import SetupError
 
 
@@ -34,10 +34,10 @@ def require(run_id: str, resources: Iterable[str]) -> None:
     if not (unknown := [resource for resource in resources if not has(resource)]):
         return
     problem = f"run {run_id!r} names what you have not used before: {'; '.join(unknown)}"
-    if deciding.is_interactive():
-        say(problem, "bold magenta", label="Untrusted")
+    if decisions.is_interactive():
+        echo(problem, "bold magenta", label="Untrusted")
         with suppress(EOFError):
-            if deciding.read_line("Trust and use all of that? (y/N) ").lower() in ("y", "yes"):
+            if decisions.read_line("Trust and use all of that? (y/N) ").lower() in ("y", "yes"):
                 add(unknown)
                 return
     raise SetupError(

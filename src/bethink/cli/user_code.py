@@ -1,4 +1,4 @@
-"""The user's own code, as a flag names it: a file of tools, or a name in a file or module."""
+"""Loading the user's code: a file of tools, or an object in a file or module."""
 
 import importlib.util
 import re
@@ -20,29 +20,29 @@ from bethink.tools.sandbox import Sandbox
 from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
-_KINDS = (Tool, Browser, Documents, Environment, Files, MCP, Sandbox, Web, Wikipedia)
+_TOOL_TYPES = (Tool, Browser, Documents, Environment, Files, MCP, Sandbox, Web, Wikipedia)
 
 
-def tools_in(path: Path) -> list[Any]:
+def load_tools(path: Path) -> list[Any]:
     found = [one for one in vars(_load(path)).values() if _gives_tools(one)]
     if not found:
         raise SetupError(f"{path} has no tool: put @bethink.tool above each function to offer")
     return list({id(one): one for one in flattened(found)}.values())  # one may have two names
 
 
-def named(given: str, usual: str) -> Any:
-    """What "FILE.py:NAME" or "package.module:NAME" stands for. `usual` is the name by default."""
+def load_object(given: str, default_name: str) -> Any:
+    """`given` is "FILE.py:NAME" or "package.module:NAME"."""
     found = re.fullmatch(r"(.+):(\w+)", given)
-    place, name = found.groups() if found else (given, usual)
+    place, name = found.groups() if found else (given, default_name)
     module = _load(Path(place)) if place.endswith(".py") else _import(place)
     if not hasattr(module, name):
         raise SetupError(f"{place} has nothing named {name!r}: write {place}:NAME")
     return getattr(module, name)
 
 
-def grader_named(given: str) -> Any:
-    """A built-in one stays a name."""
-    return named(given, "grade") if re.search(r":|\.py$", given) else given
+def load_grader(given: str) -> Any:
+    """A built-in grader's name is returned as it is."""
+    return load_object(given, "grade") if re.search(r":|\.py$", given) else given
 
 
 def _import(name: str) -> ModuleType:
@@ -76,4 +76,4 @@ def _load(path: Path) -> ModuleType:
 def _gives_tools(value: object) -> bool:
     if isinstance(value, list):  # as from MCP.from_file
         return bool(value) and all(isinstance(one, MCP) for one in value)
-    return isinstance(value, _KINDS)
+    return isinstance(value, _TOOL_TYPES)

@@ -1,1 +1,1 @@
-"""Runs and evals as pages: served by the viewer, or as files that need nothing else."""
+"""HTML pages for runs and evals, served by the viewer or written as standalone files."""

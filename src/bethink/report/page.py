@@ -1,6 +1,6 @@
-"""The frame of every page, and the parts that pages share.
+"""The page layout and shared components.
 
-htpy escapes all text. The policy lets only the page's own style and script run, and nothing load.
+htpy escapes all text. The content security policy allows only the page's own style and script.
 """
 
 import base64
@@ -25,9 +25,8 @@ def _asset(name: str) -> str:
 @cache
 def policy() -> str:
     def allowed(name: str) -> str:
-        return (
-            f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
-        )
+        digest = hashlib.sha256(_asset(name).encode()).digest()
+        return f"'sha256-{base64.b64encode(digest).decode()}'"
 
     return (
         f"default-src 'none'; style-src {allowed('page.css')}; script-src {allowed('page.js')}; "
@@ -36,7 +35,7 @@ def policy() -> str:
 
 
 def document(title: str, body: Node, *, section: str = "", version: int | None = None) -> str:
-    """A page that is served has a `section`. One with a `version` asks for the next."""
+    """A served page has a `section`. A page with a `version` polls for updates."""
     tabs = {"Runs": "/", "Evals": "/evals"} if section else {}
     head = h.head[
         h.meta(charset="utf-8"),
@@ -80,7 +79,7 @@ def card(title: str, *body: Node, note: str = "") -> Node:
 
 
 def tiles(figures: Mapping[str, str | tuple[str, str]]) -> Node:
-    """Each a figure, or a figure and a note on it."""
+    """Each value is a figure, or a figure and a note."""
     pairs = ((name, (v, "") if isinstance(v, str) else v) for name, v in figures.items() if v)
     return h.dl(".tiles")[
         (h.div[h.dt[name], h.dd[value, note and h.small[note]]] for name, (value, note) in pairs)
@@ -96,10 +95,10 @@ def table(columns: Iterable[str], rows: Iterable[Iterable[Node]]) -> Node:
     ]
 
 
-def stop(to: str, text: str) -> Node:
-    """A link at which j and k stop."""
+def nav_link(to: str, text: str) -> Node:
+    """A link that the j and k keys move to."""
     return h.a(".stop", href=to)[text]
 
 
-def quiet(text: str) -> Node:
+def muted(text: str) -> Node:
     return h.span(".quiet")[text]

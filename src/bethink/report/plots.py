@@ -1,4 +1,4 @@
-"""Plots, as SVG. Each says in text what it shows."""
+"""SVG plots, each with a text label for screen readers."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,10 +16,10 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 440, 14, 186
 def bars(
     counts: Mapping[str, int], notes: Mapping[str, str], link: Callable[[str], str] | None = None
 ) -> Node:
-    most = max(counts.values(), default=1)
+    maximum = max(counts.values(), default=1)
 
     def row(name: str, count: int) -> Node:
-        bar = h.rect(".bad", width=f"{count / most:.1%}", height="100%", rx=3)
+        bar = h.rect(".bad", width=f"{count / maximum:.1%}", height="100%", rx=3)
         return h.li[
             h.a(href=link(name) if link else None)[name],
             h.svg(aria_hidden="true")[bar],
@@ -40,20 +40,20 @@ def interval(estimate: Estimate) -> Node:
 
 
 def over_time(spans: Sequence[tuple[str, Mapping[str, int]]]) -> Node:
-    """Each span of runs has a name, and how many of them were good, to be warned of, and bad."""
+    """Each span is a label and its counts of "good", "warn" and "bad" runs."""
     width, marks = (_RIGHT - _LEFT) / len(spans), []
     for number, (name, counts) in enumerate(spans):
         total, reached = sum(counts.values()), 0.0
-        about = h.title[f"{name}: {counts.get('good', 0)} of {total} succeeded"]
+        title = h.title[f"{name}: {counts.get('good', 0)} of {total} succeeded"]
         for tone in (tone for tone in ("good", "warn", "bad") if counts.get(tone)):
             top = reached + counts[tone] / total
-            box = _at(
+            box = _coords(
                 x=_LEFT + number * width + 1,
                 y=_y(top),
                 width=width - 2,
                 height=_y(reached) - _y(top),
             )
-            marks.append(h.rect(box, class_=tone)[about])
+            marks.append(h.rect(box, class_=tone)[title])
             reached = top
     ends = [_label(spans[0][0], _LEFT, "start"), _label(spans[-1][0], _RIGHT, "end")]
     return _plot("The share of runs that succeeded, over time", "oldest to newest", marks, ends)
@@ -71,33 +71,38 @@ def against_cost(
     passes: Sequence[float],
     runs: int,
     evals: Sequence[tuple[str, float, Estimate]],
-    written: Callable[[float], str],
+    format_cost: Callable[[float], str],
     unit: str,
 ) -> Node:
-    """`passes` has what each run that passed cost. Of `evals`, the first is this one."""
-    most = 4 * _rounded_up(max([*passes, *(cost for _, cost, _ in evals)]) / 3.8 or 1)
+    """`passes` holds the cost of each passing run. The first of `evals` is highlighted."""
+    maximum = 4 * _rounded_up(max([*passes, *(cost for _, cost, _ in evals)]) / 3.8 or 1)
     stairs = [(_x(0), 0.0)]
     costs, stride = sorted(passes), max(len(passes) // 200, 1)
     for count in reversed(range(len(costs), 0, -stride)):
-        x = _x(costs[count - 1] / most)
+        x = _x(costs[count - 1] / maximum)
         stairs += [(x, stairs[-1][1]), (x, count / runs)]
     points = [
-        _point(_x(cost / most), rate, shorten(name, 18), is_other=number > 0)
+        _point(_x(cost / maximum), rate, shorten(name, 18), is_other=number > 0)
         for number, (name, cost, rate) in enumerate(evals)
     ]
-    ticks = [_label(written(most * part / 4), _x(part / 4)) for part in range(5)]
+    ticks = [_label(format_cost(maximum * part / 4), _x(part / 4)) for part in range(5)]
     line = _line([*stairs, (_x(1), stairs[-1][1])])
     return _plot("The pass rate against cost", f"{unit} a run", line, points[::-1], ticks)
 
 
 def losses(trained: Sequence[tuple[float, float]], held_out: Sequence[tuple[float, float]]) -> Node:
-    """Each point is a step, and the loss there."""
-    last, most = trained[-1][0], 4 * _rounded_up(max(y for _, y in (*trained, *held_out)) / 4 or 1)
-    lines = [[(_x(x / last), y / most) for x, y in points] for points in (trained, held_out)]
-    dots = [h.circle(".point", _at(cx=x, cy=_y(y), r=4)) for x, y in lines[1]]
+    """Each point is (step, loss)."""
+    last, maximum = (
+        trained[-1][0],
+        4 * _rounded_up(max(y for _, y in (*trained, *held_out)) / 4 or 1),
+    )
+    lines = [[(_x(x / last), y / maximum) for x, y in points] for points in (trained, held_out)]
+    dots = [h.circle(".point", _coords(cx=x, cy=_y(y), r=4)) for x, y in lines[1]]
     ticks = [_label(f"{last * part / 4:,.0f}", _x(part / 4)) for part in range(5)]
     marks = h.g(".other")[_line(lines[0])], _line(lines[1]), dots, ticks
-    return _plot("The loss at each step", "steps", *marks, up=lambda share: f"{share * most:g}")
+    return _plot(
+        "The loss at each step", "steps", *marks, y_format=lambda share: f"{share * maximum:g}"
+    )
 
 
 def _rounded_up(value: float) -> float:
@@ -106,17 +111,17 @@ def _rounded_up(value: float) -> float:
 
 
 def _plot(
-    about: str, across: str, *marks: Node, up: Callable[[float], str] = "{:.0%}".format
+    title: str, x_label: str, *marks: Node, y_format: Callable[[float], str] = "{:.0%}".format
 ) -> Node:
     grid = (
         [
-            h.line(".grid", _at(x1=_LEFT, x2=_RIGHT, y1=_y(share), y2=_y(share))),
-            h.text(_at(x=_LEFT - 6, y=_y(share) + 4), text_anchor="end")[up(share)],
+            h.line(".grid", _coords(x1=_LEFT, x2=_RIGHT, y1=_y(share), y2=_y(share))),
+            h.text(_coords(x=_LEFT - 6, y=_y(share) + 4), text_anchor="end")[y_format(share)],
         ]
         for share in (0, 0.25, 0.5, 0.75, 1)
     )
-    name = h.text(_at(x=_x(0.5), y=_HEIGHT - 6), text_anchor="middle")[across]
-    return h.svg(".plot", viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=about)[
+    name = h.text(_coords(x=_x(0.5), y=_HEIGHT - 6), text_anchor="middle")[x_label]
+    return h.svg(".plot", viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=title)[
         grid, marks, name
     ]
 
@@ -125,9 +130,9 @@ def _point(x: float, rate: Estimate, name: str, *, is_other: bool = False) -> No
     side, anchor = (-9, "end") if x > _x(0.7) else (9, "start")
     return h.g(class_={"other": is_other})[
         h.title[f"{name}: {rate.percent()}"],
-        h.line(".whisker", _at(x1=x, x2=x, y1=_y(rate.low), y2=_y(rate.high))),
-        h.circle(".point", _at(cx=x, cy=_y(rate.value), r=4.5)),
-        h.text(".name", _at(x=x + side, y=_y(rate.value) - 5), text_anchor=anchor)[name],
+        h.line(".whisker", _coords(x1=x, x2=x, y1=_y(rate.low), y2=_y(rate.high))),
+        h.circle(".point", _coords(cx=x, cy=_y(rate.value), r=4.5)),
+        h.text(".name", _coords(x=x + side, y=_y(rate.value) - 5), text_anchor=anchor)[name],
     ]
 
 
@@ -136,11 +141,11 @@ def _line(points: Sequence[tuple[float, float]]) -> Node:
 
 
 def _label(text: str, x: float, anchor: str = "middle") -> Node:
-    return h.text(_at(x=x, y=_BOTTOM + 17), text_anchor=anchor)[text]
+    return h.text(_coords(x=x, y=_BOTTOM + 17), text_anchor=anchor)[text]
 
 
-def _at(**places: float) -> dict[str, str]:
-    return {name: f"{place:.1f}" for name, place in places.items()}
+def _coords(**values: float) -> dict[str, str]:
+    return {name: f"{value:.1f}" for name, value in values.items()}
 
 
 def _x(share: float) -> float:

@@ -1,4 +1,4 @@
-"""The viewer's server. It listens on loopback, answers only to its own name, and only reads."""
+"""The viewer's read-only HTTP server, on loopback."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -13,9 +13,9 @@ from bethink.core.errors import BethinkError, SetupError
 from bethink.core.journal import Journal
 from bethink.core.text import shorten
 from bethink.evals import comparison, evaluation
-from bethink.report import files, page, reading, run, runs, scores
+from bethink.report import eval_pages, files, page, queries, run_list, run_page
 
-_EVALS = 50  # in the list
+_MAX_EVALS = 50  # in the list
 
 Query = dict[str, str]
 
@@ -63,7 +63,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(body)
 
     def _response(self) -> _Response:
-        # A page elsewhere can point its own name at 127.0.0.1, and would then be let read this.
+        # Checking the Host header prevents DNS rebinding.
         hosts = [host.lower().partition(":")[0] for host in self.headers.get_all("Host", [])]
         if hosts not in (["127.0.0.1"], ["localhost"]):
             return _Response(f"The viewer answers only at {self.server.url}", "text/plain", 403)
@@ -79,31 +79,30 @@ class _Handler(BaseHTTPRequestHandler):
             return _Response(page.document("Not shown", body, section="Error"), status=status)
 
     def log_message(self, format: str, *args: object) -> None:
-        """A line for each request would bury the address."""
+        """No access log: it would scroll the viewer's URL away."""
 
 
 async def _runs(journal: Journal, query: Query) -> _Response:
-    chosen = runs.Filter(*(query.get(name, "") for name in ("q", "outcome", "model", "cause")))
-    every = await reading.lines(journal)
-    admitted = await reading.diagnosed(journal, list(filter(chosen.admits, every)))
-    body = runs.listing(every, admitted, chosen, max(int(query.get("page", 1)), 1))
+    chosen = run_list.Filter(*(query.get(name, "") for name in ("q", "outcome", "model", "cause")))
+    everything = await queries.list_runs(journal)
+    matching = await queries.with_diagnoses(journal, list(filter(chosen.matches, everything)))
+    body = run_list.render(everything, matching, chosen, max(int(query.get("page", 1)), 1))
     return _Response(page.document("Runs", body, section="Runs"))
 
 
 async def _run(journal: Journal, query: Query) -> _Response:
-    record = await reading.run(journal, query.get("id", ""))
+    record = await queries.load_run(journal, query.get("id", ""))
     record = replace(record, around=int(query.get("around", 0)))
     if query.get("since") == str(record.version):
         return _UNCHANGED
-    version = (
-        record.version if record.result.status in ("unfinished", "waiting", "in_doubt") else None
-    )
-    title, body = shorten(record.result.task, 60), run.whole(record, is_served=True)
+    may_change = record.result.status in ("unfinished", "waiting", "in_doubt")
+    version = record.version if may_change else None
+    title, body = shorten(record.result.task, 60), run_page.render(record, is_served=True)
     return _Response(page.document(title, body, section="Runs", version=version))
 
 
 async def _raw(journal: Journal, query: Query) -> _Response:
-    steps = (await reading.run(journal, query.get("id", ""))).result.steps
+    steps = (await queries.load_run(journal, query.get("id", ""))).result.steps
     try:
         seen = steps[int(query.get("step", 1)) - 1].observations[int(query.get("call", 0))]
     except IndexError:
@@ -112,8 +111,8 @@ async def _raw(journal: Journal, query: Query) -> _Response:
 
 
 async def _evals(journal: Journal, query: Query) -> _Response:
-    headers = (await evaluation.headers(journal))[:_EVALS]
-    body = scores.listing([await evaluation.read(journal, name) for name, _ in headers])
+    headers = (await evaluation.headers(journal))[:_MAX_EVALS]
+    body = eval_pages.listing([await evaluation.read(journal, name) for name, _ in headers])
     return _Response(page.document("Evals", body, section="Evals"))
 
 
@@ -122,7 +121,9 @@ async def _eval(journal: Journal, query: Query) -> _Response:
     if query.get("since") == str(len(found.items)):
         return _UNCHANGED
     table = h.a(href=page.url("/eval.csv", id=found.id), download="eval.csv")["Download as CSV"]
-    body = scores.one(found, await reading.peers(journal, found), scores.served, table)
+    body = eval_pages.eval_page(
+        found, await queries.similar_evals(journal, found), eval_pages.served_link, table
+    )
     version = None if found.is_complete else len(found.items)
     return _Response(page.document(found.id, body, section="Evals", version=version))
 
@@ -134,7 +135,7 @@ async def _table(journal: Journal, query: Query) -> _Response:
 
 async def _compare(journal: Journal, query: Query) -> _Response:
     sides = [await evaluation.read(journal, query.get(side, "")) for side in ("before", "after")]
-    body = scores.two(comparison.compare(*sides), scores.served)
+    body = eval_pages.comparison_page(comparison.compare(*sides), eval_pages.served_link)
     return _Response(page.document("Compare", body, section="Evals"))
 
 

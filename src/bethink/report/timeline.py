@@ -1,6 +1,5 @@
-"""A run's steps, each with all that the journal has of it."""
+"""A run's steps as an HTML timeline."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,15 +14,15 @@ from bethink.core.messages import Call
 from bethink.core.text import shorten
 from bethink.core.tool import Observation
 from bethink.evals import thoughts
-from bethink.report import page, wording
+from bethink.report import formatting, page
 from bethink.runtime.result import Result, Turn, begins_step
 
-_GLANCE = 700  # characters that are shown before a text is opened
-_ROOM, _LEAST = 4_000_000, 2000  # for all of a page's texts, and for any one
-_NEAR = 75  # steps
+_PREVIEW = 700  # characters shown before a text is expanded
+_MAX_CHARS, _MIN_CHARS = 4_000_000, 2000  # for the whole page, and for any one text
+_CONTEXT_STEPS = 75  # steps
 _LINE = Markup(  # a template, for speed; it escapes what is put in it
     '<li id="step-{step}" class="brief {tone}">'
-    '<a class="stop" href="{to}#step-{step}">Step {step}</a>{said}</li>'
+    '<a class="stop" href="{to}#step-{step}">Step {step}</a>{reply}</li>'
 )
 _IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -33,52 +32,56 @@ class Timeline:
     result: Result
     bad_step: int | None
     prefix: str
-    """Of its anchors, since a page may hold several runs."""
+    """For anchor ids, since a page may hold several runs."""
     is_served: bool
-    room: int = _ROOM
+    max_chars: int = _MAX_CHARS
     around: int = 0
 
-    def drawn(self) -> Node:
+    def render(self) -> Node:
         before, *groups = _by_step(self.result.trace)
-        doubts, lead = thoughts.unfollowed(self.result), list(self._rows(before, None))
-        steps, in_full = zip(self.result.steps, groups, strict=True), self._in_full()
+        warnings, lead = thoughts.unfollowed(self.result), list(self._rows(before, None))
+        steps, expanded = zip(self.result.steps, groups, strict=True), self._expanded_steps()
         return h.ol(".timeline")[
             lead and h.li(".step")[h.div(".rows")[lead]],
             (
-                self._step(turn, group, doubts.get(turn.number))
-                if not self.is_served or turn.number in in_full
+                self._step(turn, group, warnings.get(turn.number))
+                if not self.is_served or turn.number in expanded
                 else self._line(turn)
                 for turn, group in steps
             ),
         ]
 
-    def _in_full(self) -> set[int]:
-        """The ends of a long run, and what bears on its outcome. A line will do for the rest."""
-        places = (0, len(self.result.steps), self.bad_step or 0, self.around)
-        near = {step for place in places for step in range(place - _NEAR, place + _NEAR + 1)}
+    def _expanded_steps(self) -> set[int]:
+        """The first and last steps, and those that affect the outcome. Others get one line."""
+        anchors = (0, len(self.result.steps), self.bad_step or 0, self.around)
+        near = {
+            step
+            for index in anchors
+            for step in range(index - _CONTEXT_STEPS, index + _CONTEXT_STEPS + 1)
+        }
         return near | {step for claim in self.result.claims for step in claim.steps[:8]}
 
     def _line(self, turn: Turn) -> Node:
         return _LINE.format(
             step=turn.number,
-            tone="bad" * any(seen.error for seen in turn.observations),
+            tone="bad" * any(observation.error for observation in turn.observations),
             to=page.url("/run", id=self.result.id, around=turn.number),
-            said=shorten("; ".join(map(str, turn.calls)) or turn.reply, 110),
+            reply=shorten("; ".join(map(str, turn.calls)) or turn.reply, 110),
         )
 
-    def _step(self, turn: Turn, group: Sequence[Event], doubt: str | None) -> Node:
+    def _step(self, turn: Turn, group: Sequence[Event], warning: str | None) -> Node:
         anchor, is_bad = f"{self.prefix}step-{turn.number}", turn.number == self.bad_step
         return h.li(id=anchor, class_=["step", {"culprit": is_bad}])[
             h.h3[
-                page.stop(f"#{anchor}", f"Step {turn.number}"),
+                page.nav_link(f"#{anchor}", f"Step {turn.number}"),
                 is_bad and h.span(".pill.bad")["first bad step"],
-                h.small[f"{wording.tokens(turn.usage)} · {turn.seconds:.1f} s"],
+                h.small[f"{formatting.tokens(turn.usage)} · {turn.seconds:.1f} s"],
             ],
             h.div(".rows")[
                 self._rows(group, turn),
-                doubt and _row("Doubt", f"The action does not follow: {doubt}", "warn"),
+                warning and _row("Doubt", f"The action does not follow: {warning}", "warn"),
                 bool(turn.reply and turn.calls)
-                and _row("", self._folded("The reply as it came", turn.reply)),
+                and _row("", self._collapsed("Raw reply", turn.reply)),
             ],
         ]
 
@@ -89,66 +92,62 @@ class Timeline:
         thinking = [event for event in group if isinstance(event, events.Thought)]
         yield from (_row("Thought", self._text(one.text), "thought") for one in thinking)
         if turn and turn.reply and not has_calls:
-            said = turn.reply.rpartition("\nAnswer:")[2] if thinking else turn.reply
-            yield _row("Reply", self._text(said.removeprefix("Answer:").strip()))
+            reply = turn.reply.rpartition("\nAnswer:")[2] if thinking else turn.reply
+            yield _row("Reply", self._text(reply.removeprefix("Answer:").strip()))
         for event in group:
             if isinstance(event, events.Observed):
-                place = next(
-                    n
-                    for n, one in enumerate(turn.observations if turn else ())
-                    if one is event.observation
-                )
+                numbered = enumerate(turn.observations if turn else ())
+                index = next(n for n, one in numbered if one is event.observation)
                 yield _action(event.call)
-                yield self._observation(event.observation, turn.number if turn else 0, place)
+                yield self._observation(event.observation, turn.number if turn else 0, index)
             elif isinstance(event, events.Called) and event.call.key not in ended:
                 yield [_action(event.call), _row("", "It has no outcome yet.", "warn")]
             else:
                 yield from (
-                    _row(label, self._text(text), kind) for label, text, kind in _told(event)
+                    _row(label, self._text(text), kind)
+                    for label, text, kind in formatting.describe(event)
                 )
 
-    def _observation(self, seen: Observation, step: int, place: int) -> Node:
+    def _observation(self, observation: Observation, step: int, index: int) -> Node:
         claims = [claim.text for claim in self.result.claims if step in claim.steps]
-        whole = self.is_served and page.url("/raw", id=self.result.id, step=step, call=place)
+        raw_url = self.is_served and page.url("/raw", id=self.result.id, step=step, call=index)
+        images = (image for image in observation.images if image.media_type in _IMAGES)
         body = [
-            self._text(seen.text, claims, whole or ""),
-            (
-                h.img(src=i.url, alt="What the tool showed")
-                for i in seen.images
-                if i.media_type in _IMAGES
-            ),
-            (h.div(".quiet")[f"{source.title} · {source.location}"] for source in seen.sources),
+            self._text(observation.text, claims, raw_url or ""),
+            (h.img(src=image.url, alt="What the tool showed") for image in images),
+            (h.div(".quiet")[f"{one.title} · {one.location}"] for one in observation.sources),
         ]
-        return _row("Observation", body, "bad" if seen.error else "seen")
+        return _row("Observation", body, "bad" if observation.error else "seen")
 
-    def _text(self, text: str, claims: Sequence[str] = (), whole: str = "") -> Node:
-        if len(text) <= _GLANCE:
-            return h.pre[marked(text, claims)]
-        most = max(self.room // max(len(self.result.steps), 1), _LEAST)
-        left = f"{len(text) - most:,} more characters are in the journal"
-        rest = h.pre[marked(text[_GLANCE:most], claims)]
-        holds_evidence = any(claim in text[_GLANCE:most] for claim in claims) and len(text) < 5000
+    def _text(self, text: str, claims: Sequence[str] = (), raw_url: str = "") -> Node:
+        if len(text) <= _PREVIEW:
+            return h.pre[highlight(text, claims)]
+        limit = max(self.max_chars // max(len(self.result.steps), 1), _MIN_CHARS)
+        remaining = f"{len(text) - limit:,} more characters are in the journal"
+        rest = h.pre[highlight(text[_PREVIEW:limit], claims)]
+        holds_evidence = any(claim in text[_PREVIEW:limit] for claim in claims) and len(text) < 5000
         return [
-            h.pre[marked(text[:_GLANCE], claims)],
+            h.pre[highlight(text[:_PREVIEW], claims)],
             h.details(open=holds_evidence)[
                 h.summary[f"The rest of {len(text):,} characters"],
                 rest,
-                len(text) > most and (h.a(href=whole)[left] if whole else page.quiet(left)),
+                len(text) > limit
+                and (h.a(href=raw_url)[remaining] if raw_url else page.muted(remaining)),
             ],
         ]
 
-    def _folded(self, title: str, text: str) -> Node:
+    def _collapsed(self, title: str, text: str) -> Node:
         return h.details[h.summary[title], self._text(text)]
 
 
-def marked(text: str, phrases: Sequence[str]) -> Node:
+def highlight(text: str, phrases: Sequence[str]) -> Node:
     return [h.mark[part] if n % 2 else part for n, part in enumerate(split_at(text, phrases))]
 
 
 def split_at(text: str, phrases: Sequence[str]) -> list[str]:
     """Every second part is one of the phrases."""
-    either = "|".join(map(re.escape, sorted(filter(None, phrases), key=len, reverse=True)))
-    return re.split(rf"(?<!\w)({either})(?!\w)", text, flags=re.I) if either else [text]
+    pattern = "|".join(map(re.escape, sorted(filter(None, phrases), key=len, reverse=True)))
+    return re.split(rf"(?<!\w)({pattern})(?!\w)", text, flags=re.I) if pattern else [text]
 
 
 def _by_step(trace: Sequence[Event]) -> list[list[Event]]:
@@ -166,36 +165,3 @@ def _row(label: str, body: Node, kind: str = "") -> Node:
 
 def _action(call: Call) -> Node:
     return call.tool and _row("Action", h.code[shorten(str(call), 4000)], "action")
-
-
-def _told(event: Event) -> list[tuple[str, str, str]]:
-    """Each a label, a text and a kind."""
-    match event:
-        case events.Guarded():
-            return [("Guard", f"{event.guard}: {event.text}", "warn")]
-        case events.Opened():
-            return [("Observation", event.observation.text, "seen")]
-        case events.Planned():
-            return [("Plan", event.text, "")]
-        case events.Tried():
-            outcome = "passed" if event.passed else f"failed: {event.feedback}"
-            return [(f"Trial {event.number}", outcome, "good" if event.passed else "bad")]
-        case events.Learned():
-            return [("Lesson", event.text, "lesson")]
-        case events.Recalled():
-            return [
-                ("Recalled", e.text if e.kind == "lesson" else e.task, "lesson")
-                for e in event.entries
-            ]
-        case events.Question():
-            return [("Question", event.text, "warn")]
-        case events.Decision():
-            args = json.dumps(event.args, ensure_ascii=False) if event.args else ""
-            return [("Decision", f"{event.kind} {args} {event.text}", "warn")]
-        case events.Steered():
-            return [("Steered", f"{event.model} {event.thought or ''}", "warn")]
-        case events.Halted():
-            return [("Stopped", event.reason, "bad")]
-        case events.Resumed():
-            return [("Resumed", "", "")]
-    return []

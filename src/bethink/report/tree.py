@@ -11,7 +11,7 @@ from bethink.core.text import shorten
 
 _GAP, _BOX, _ROOT, _ROW = 44, 280, 60, 32
 _FATES: tuple[Fate, ...] = ("chosen", "open", "merged", "pruned")
-# For thousands of nodes a template is several times faster than elements. It escapes as they do.
+# For thousands of nodes a template is several times faster than htpy. Markup escapes the values.
 _NODE = Markup(
     '<g class="{fate}" transform="translate({x} {y})"><title>{about}</title>'
     '<rect width="{width}" height="26" rx="6"/><text x="9" y="17">{text}</text>'
@@ -22,7 +22,7 @@ Level = list[tuple[Node, int, int]]
 """Each node with its parent's row and its own."""
 
 
-def drawn(nodes: Sequence[Node]) -> h.Node:
+def render(nodes: Sequence[Node]) -> h.Node:
     counts = Counter(node.fate for node in nodes if node.id)
     start = h.svg(width=_ROOT + 2, height=_ROW)[_box(nodes[0], 0)]
     return [
@@ -40,16 +40,16 @@ def _levels(nodes: Sequence[Node]) -> Iterator[Level]:
         if node.id:
             children[node.id.rpartition(".")[0]].append(node)
     level: Level = [(nodes[0], 0, 0)]
-    while born := [(child, row) for parent, _, row in level for child in children[parent.id]]:
+    while pairs := [(child, row) for parent, _, row in level for child in children[parent.id]]:
         level, row = [], -1
-        for child, above in born:
+        for child, above in pairs:
             row = max(row + 1, above)
             level.append((child, above, row))
         yield level
 
 
 def _column(level: Level) -> h.Node:
-    """Each is a picture of its own, so that a browser lays out only those that are in sight."""
+    """One SVG per column, so that the browser lays out only the visible ones."""
     edges = defaultdict(list)
     for node, above, row in level:
         start, end = (place * _ROW + _ROW // 2 for place in (above, row))

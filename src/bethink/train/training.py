@@ -22,7 +22,7 @@ from bethink.evals.intervals import Estimate, share
 from bethink.models.local.files import find_weights
 from bethink.models.local.llama import load_llama
 from bethink.models.local.model import WINDOW
-from bethink.report import curve
+from bethink.report.files import loss_curve
 from bethink.train import texts
 from bethink.train.conversations import Conversation
 from bethink.train.schedule import Progress, Schedule
@@ -139,7 +139,7 @@ def _train(
     student.save(folder / "weights", texts.room(conversations))
     with replacing(folder / "model.gguf") as scratch:
         convert(folder / "weights", scratch, lambda *_: None)
-    page = curve.page(folder.name, done.losses, [test[:2] for test in done.tests])
+    page = loss_curve(folder.name, done.losses, [test[:2] for test in done.tests])
     write_whole(folder / "loss.html", [page.encode()])
     fits = [Fit(loss, share(exact, count)) for _, loss, exact, count in done.tests]
     epochs = settings.epochs * len(done.losses) / len(schedule.steps)

@@ -3,12 +3,12 @@
 import json
 import sys
 
-from bethink.cli.terminal import console, say
+from bethink.cli.terminal import console, echo
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Question
 from bethink.core.messages import Json
 
-_CHOICES = {
+CHOICES = {
     "approval": ("approve", "edit", "deny"),
     "plan": ("approve", "edit", "deny"),
     "escalation": ("approve", "deny"),
@@ -17,7 +17,6 @@ _CHOICES = {
 
 
 def from_flags(note: str, edit: str | None, **flags: bool) -> Decision | None:
-    """`flags` has one for each kind of decision."""
     flags["approve"] |= edit is not None
     chosen = [kind for kind, given in flags.items() if given]
     if len(chosen) > 1 or (note and not chosen):
@@ -27,11 +26,11 @@ def from_flags(note: str, edit: str | None, **flags: bool) -> Decision | None:
 
 
 def from_keyboard(question: Question) -> Decision | None:
-    """None if nobody is there, or they leave it for later."""
+    """None if there is no terminal, or the user chooses "later"."""
     if not is_interactive():
         return None
-    say(question.text, "bold magenta", label="Question")
-    choices = (*_CHOICES[question.kind], "later")
+    echo(question.text, "bold magenta", label="Question")
+    choices = (*CHOICES[question.kind], "later")
     menu = ", ".join(f"({choice[0]}){choice[1:]}" for choice in choices)
     try:
         while True:
@@ -40,14 +39,14 @@ def from_keyboard(question: Question) -> Decision | None:
                 case "approve":
                     return Decision.approve()
                 case "edit" if question.kind == "plan":
-                    say("Write what is left to do as a numbered list. An empty line ends it.")
+                    echo("Write what is left to do as a numbered list. An empty line ends it.")
                     return Decision.edit({"plan": "\n".join(iter(lambda: read_line("> "), ""))})
                 case "edit":
                     return Decision.edit(_arguments(read_line("Arguments to change, as JSON: ")))
                 case "deny":
-                    return Decision.deny(read_line("Why, if you care to say: "))
+                    return Decision.deny(read_line("Reason (optional): "))
                 case "happened":
-                    return Decision.happened(read_line("Its result, if you know: "))
+                    return Decision.happened(read_line("Its result, if known: "))
                 case "not happened":
                     return Decision.not_happened()
                 case "later":

@@ -13,29 +13,26 @@ from bethink.evals.comparison import Comparison, Flip
 from bethink.evals.diagnosis import KINDS
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.intervals import Estimate
-from bethink.report import page, plots, wording
+from bethink.report import formatting, page, plots
 
-_LISTED = 500
+_MAX_ROWS = 500
 
 Link = Callable[[Graded], str | None]
-"""Where a row's run can be seen, if anywhere."""
+"""The URL of a row's run, if it has one."""
 
 
-def served(row: Graded) -> str | None:
+def served_link(row: Graded) -> str | None:
     return page.url("/run", id=row.run) if row.steps or not row.error else None
 
 
 def listing(evals: Sequence[Evaluation]) -> Node:
     if not evals:
-        return [
-            h.h1["Evals"],
-            h.p["There are none in this store yet. Try ", h.code["bethink eval"], "."],
-        ]
+        return [h.h1["Evals"], h.p["This store has none yet. Try ", h.code["bethink eval"], "."]]
 
     def row(one: Evaluation) -> list[Node]:
         about = one.about
         return [
-            [page.stop(page.url("/eval", id=one.id), one.id), h.small[about.source]],
+            [page.nav_link(page.url("/eval", id=one.id), one.id), h.small[about.source]],
             [about.model, h.small[about.strategy]],
             f"{len(one.items):,}" + f" of {about.cases * about.repeat:,}" * (not one.is_complete),
             *_rate(one.pass_rate),
@@ -55,56 +52,51 @@ def listing(evals: Sequence[Evaluation]) -> Node:
     ]
 
 
-def one(
-    evaluation: Evaluation, peers: Sequence[Evaluation], link: Link, extra: Node = None
+def eval_page(
+    evaluation: Evaluation, others: Sequence[Evaluation], link: Link, extra: Node = None
 ) -> Node:
     about, failures = evaluation.about, evaluation.failures
     kinds = plots.bars(
-        {wording.spaced(kind): count for kind, count in failures.items()},
-        {wording.spaced(kind): meaning for kind, meaning in KINDS.items()},
+        {formatting.humanize(kind): count for kind, count in failures.items()},
+        {formatting.humanize(kind): meaning for kind, meaning in KINDS.items()},
     )
     rates = {**evaluation.scores, **{f"group {n}": r for n, r in evaluation.by_group.items()}}
+    scores = page.table(("Grader", "Score", ""), ([name, *_rate(r)] for name, r in rates.items()))
     return [
         h.p(".about")[
             not evaluation.is_complete and page.pill("unfinished"),
             h.span[f"{about.source} · {about.model} · {about.strategy}"],
-            about.oracle and h.span(".pill.warn")[wording.ORACLE],
+            about.oracle and h.span(".pill.warn")[formatting.ORACLE],
             extra,
         ],
         h.h1[evaluation.id],
-        _figures(evaluation),
+        _summary_tiles(evaluation),
         bool(evaluation.items)
         and h.div(".pair")[
-            _against_cost(evaluation, peers),
+            _against_cost(evaluation, others),
             bool(failures) and page.card("Kinds of failure", kinds),
             bool(evaluation.by_trial)
             and page.card("Success by trial", plots.by_trial(evaluation.by_trial)),
-            page.card(
-                "Scores",
-                page.table(
-                    ("Grader", "Score", ""), ([name, *_rate(r)] for name, r in rates.items())
-                ),
-                note="with 95% intervals",
-            ),
+            page.card("Scores", scores, note="with 95% intervals"),
         ],
         _cases(evaluation.items, link),
     ]
 
 
-def two(both: Comparison, link: Link) -> Node:
+def comparison_page(both: Comparison, link: Link) -> Node:
     def flips(title: str, pairs: list[Flip]) -> Node:
         rows = (
             [[shorten(new.task, 110), h.small[new.case]], _outcome(old, link), _outcome(new, link)]
-            for old, new in pairs[:_LISTED]
+            for old, new in pairs[:_MAX_ROWS]
         )
         listed = page.table(("Case", "Before", "After"), rows) if pairs else h.p(".quiet")["None."]
-        return page.card(title, listed, note=_count(pairs))
+        return page.card(title, listed, note=_count_label(pairs))
 
-    figures = ([name, *pair] for name, pair in wording.side_by_side(both).items())
+    figures = ([name, *pair] for name, pair in formatting.comparison_rows(both).items())
     tone = "bad" if both.change.high < 0 else "good" if both.change.low > 0 else "warn"
     return [
         h.h1[f"{both.before.id} → {both.after.id}"],
-        h.section(class_=["callout", tone])[h.h2[wording.change(both)]],
+        h.section(class_=["callout", tone])[h.h2[formatting.change(both)]],
         flips("Broken", both.broken),
         flips("Fixed", both.fixed),
         page.card("Side by side", page.table(("", both.before.id, both.after.id), figures)),
@@ -115,28 +107,27 @@ def worst_first(rows: Sequence[Graded]) -> list[Graded]:
     return sorted(rows, key=lambda row: (row.passed, not row.flagged))
 
 
-def _figures(evaluation: Evaluation) -> Node:
+def _summary_tiles(evaluation: Evaluation) -> Node:
     def tile(rate: Estimate) -> tuple[str, str]:
         return f"{rate.value:.1%}", f"{rate.low:.1%} to {rate.high:.1%}"
 
-    rows, k, usage = evaluation.items, evaluation.about.repeat, evaluation.usage
-    draws = {f"pass@{k}": evaluation.pass_at(k), f"pass^{k}": evaluation.pass_all(k)}
+    rows, usage = evaluation.items, evaluation.usage
     runs = max(len(rows), 1)
     return page.tiles(
         {
             "Pass rate": tile(evaluation.pass_rate),
-            **{name: tile(rate) for name, rate in draws.items() if k > 1},
+            **{name: tile(rate) for name, rate in formatting.repeat_rates(evaluation).items()},
             "Runs": (f"{len(rows):,}", f"{sum(row.flagged for row in rows):,} flagged"),
             "Tokens": (f"{usage.total_tokens:,}", f"{usage.total_tokens / runs:,.0f} a run"),
-            "Cost": wording.dollars(usage.cost) if usage.cost else "",
+            "Cost": formatting.dollars(usage.cost) if usage.cost else "",
             "Time": (f"{evaluation.seconds.value:.1f} s", "a run"),
         }
     )
 
 
-def _against_cost(evaluation: Evaluation, peers: Sequence[Evaluation]) -> Node:
-    every = [evaluation, *peers]
-    is_priced = all(one.usage.cost for one in every)
+def _against_cost(evaluation: Evaluation, others: Sequence[Evaluation]) -> Node:
+    evals = [evaluation, *others]
+    is_priced = all(one.usage.cost for one in evals)
 
     def cost(usage: Usage) -> float:
         return (usage.cost or 0) if is_priced else usage.total_tokens
@@ -144,13 +135,11 @@ def _against_cost(evaluation: Evaluation, peers: Sequence[Evaluation]) -> Node:
     plot = plots.against_cost(
         [cost(row.usage) for row in evaluation.items if row.passed],
         len(evaluation.items),
-        [(one.id, cost(one.usage) / len(one.items), one.pass_rate) for one in every],
-        wording.dollars if is_priced else "{:,.0f}".format,
+        [(one.id, cost(one.usage) / len(one.items), one.pass_rate) for one in evals],
+        formatting.dollars if is_priced else "{:,.0f}".format,
         "dollars" if is_priced else "tokens",
     )
-    key = (
-        "The line is the share that passed for so much or less. Each point is an eval, at its mean."
-    )
+    key = "The line is the share that passed at that cost or less. Each point is an eval's mean."
     return page.card("Accuracy against cost", plot, h.p(".quiet")[key])
 
 
@@ -159,27 +148,30 @@ def _cases(rows: Sequence[Graded], link: Link) -> Node:
         to, task = link(row), shorten(row.task, 110) or row.case
         expected = as_text(row.expected)
         return [
-            [page.stop(to, task) if to else task, h.small[row.case]],
-            page.pill(wording.verdict(row)),
+            [page.nav_link(to, task) if to else task, h.small[row.case]],
+            page.pill(formatting.verdict(row)),
             [
                 shorten(row.answer or "", 90),
                 row.expected is not None and h.small[f"expected {shorten(expected, 90)}"],
             ],
-            shorten(wording.finding(row), 160),
+            shorten(formatting.finding(row), 160),
         ]
 
-    listed = map(line, worst_first(rows)[:_LISTED])
+    listed = map(line, worst_first(rows)[:_MAX_ROWS])
     table = page.table(("Case", "Outcome", "Answer", "Finding"), listed)
-    return page.card("Cases", table, note=f"{_count(rows)}, the failures first")
+    return page.card("Cases", table, note=f"{_count_label(rows)}, the failures first")
 
 
-def _count(rows: Sequence[object]) -> str:
-    return f"{_LISTED} of {len(rows):,}" if len(rows) > _LISTED else str(len(rows))
+def _count_label(rows: Sequence[object]) -> str:
+    return f"{_MAX_ROWS} of {len(rows):,}" if len(rows) > _MAX_ROWS else str(len(rows))
 
 
 def _outcome(row: Graded, link: Link) -> Node:
-    to, said = link(row), shorten(row.answer or row.status, 80)
-    return [page.stop(to, said) if to else said, h.small[shorten(wording.finding(row), 140)]]
+    to, answer = link(row), shorten(row.answer or row.status, 80)
+    return [
+        page.nav_link(to, answer) if to else answer,
+        h.small[shorten(formatting.finding(row), 140)],
+    ]
 
 
 def _rate(rate: Estimate) -> list[Node]:

@@ -11,10 +11,10 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bethink.cli import views
+from bethink.cli import run_views
 from bethink.cli.flags import AsJson, HtmlFile, RunId, StorePath
-from bethink.cli.saving import save
-from bethink.cli.terminal import emit, say
+from bethink.cli.output_files import save
+from bethink.cli.terminal import echo, print_json
 from bethink.core.text import shorten
 from bethink.report import files
 from bethink.report.server import Viewer
@@ -31,15 +31,15 @@ def runs(
     found = Store(store).runs(limit + 1 if limit else None)
     if limit and len(found) > limit:
         found.pop()
-        say(f"These are the newest {limit}; --limit 0 lists all.", "dim")
+        echo(f"These are the newest {limit}; --limit 0 lists all.", "dim")
     if as_json:
-        return emit({"runs": [asdict(run) for run in found]})
+        return print_json({"runs": [asdict(run) for run in found]})
     width = max((len(run.id) for run in found), default=0)
     for run in found:
         when = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M}"
-        say(f"{run.id:<{width}}  {when}  {run.status:<10}  {shorten(run.task, 70)}", stderr=False)
+        echo(f"{run.id:<{width}}  {when}  {run.status:<10}  {shorten(run.task, 70)}", stderr=False)
     if not found:
-        say("There are no runs yet.", "dim")
+        echo("There are no runs yet.", "dim")
     return None
 
 
@@ -51,36 +51,36 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show what happened in a run, step by step."""
-    records = Store(store)
-    result = records.result(id)
+    opened = Store(store)
+    result = opened.result(id)
     if html:
-        save(html, wait_for(files.run(records._journal, id)))
+        save(html, wait_for(files.run(opened._journal, id)))
     if as_json:
-        emit(views.as_json(result))
+        print_json(run_views.as_json(result))
     elif not html:
-        narrate = views.Narrator(whole=whole, stderr=False)
+        printer = run_views.EventPrinter(whole=whole, stderr=False)
         for event in result.trace:
-            narrate(event)
-        narrate.trees.close()
-        views.conclude(result, store, stderr=False)
+            printer(event)
+        printer.trees.close()
+        run_views.print_summary(result, store, stderr=False)
         if result.answer is not None:
-            say(result.answer, "bold green", stderr=False)
+            echo(result.answer, "bold green", stderr=False)
     raise typer.Exit(result.status != "done")
 
 
 def view(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 for any that is free.")] = 0,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 for any free port.")] = 0,
     browse: Annotated[bool, Option("--open/--no-open", help="Open it in a browser.")] = True,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Serve the store to a browser on this machine. It only reads."""
-    records = Store(store)
-    records.runs(1)  # a store that cannot be read is refused here, and not page by page
-    with Viewer(records._journal, port) as viewer:
+    opened = Store(store)
+    opened.runs(1)  # a store that cannot be read is refused here, and not page by page
+    with Viewer(opened._journal, port) as viewer:
         if as_json:
-            emit({"url": viewer.url})
-        say(f"The viewer is at {viewer.url} (Ctrl-C ends it)", stderr=as_json)
+            print_json({"url": viewer.url})
+        echo(f"The viewer is at {viewer.url} (Ctrl-C ends it)", stderr=as_json)
         if browse and sys.stdout.isatty():
             threading.Thread(target=webbrowser.open, args=[viewer.url], daemon=True).start()
         with suppress(KeyboardInterrupt):
@@ -95,10 +95,12 @@ def copy(
     """Copy all runs, evals and memories from one store to another."""
     done = Store(source).copy_to(target)
     if as_json:
-        emit(asdict(done))
-    say(f"Now in both: runs {done.runs:,}, evals {done.evals:,}, memory entries {done.memories:,}.")
+        print_json(asdict(done))
+    echo(
+        f"Now in both: runs {done.runs:,}, evals {done.evals:,}, memory entries {done.memories:,}."
+    )
     for id in done.conflicts:
-        say(f"{id} was not copied: the other store has a different one by that id.", "yellow")
+        echo(f"{id} was not copied: the other store has a different one by that id.", "yellow")
     raise typer.Exit(bool(done.conflicts))
 
 
@@ -107,8 +109,8 @@ def delete(
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Delete runs, or evals with their runs, for good."""
+    """Delete runs, or evals with their runs, permanently."""
     Store(store).delete(*ids)
     if as_json:
-        emit({"deleted": ids})
-    say(f"Deleted {', '.join(ids)}.", "dim")
+        print_json({"deleted": ids})
+    echo(f"Deleted {', '.join(ids)}.", "dim")

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 from typer import Argument, Option
 
-from bethink.cli import views
-from bethink.cli.assembly import own_agent
-from bethink.cli.flags import Address, AsJson, Namespace, Queue, Recipe, RunId, StorePath, spread
-from bethink.cli.terminal import emit, say
+from bethink.cli import flags, run_views
+from bethink.cli.agents import load_agent
+from bethink.cli.flags import AgentOptions, AsJson, RunId, StorePath, expand_options
+from bethink.cli.terminal import echo, print_json
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision
 from bethink.core.messages import digest, new_id
@@ -30,17 +30,15 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_AT_ONCE = 16  # requests to Temporal
-_NAMED = 10  # refusals
+_MAX_REQUESTS = 16  # requests to Temporal
+_MAX_ERRORS_SHOWN = 10
 
 
 @dataclass(frozen=True)
-class Reach:
-    """The flags that find a cluster."""
-
-    queue: Queue = None
-    address: Address = None
-    namespace: Namespace = None
+class ClusterOptions:
+    queue: flags.Queue = None
+    address: flags.Address = None
+    namespace: flags.Namespace = None
     store: StorePath = None
 
     def cluster(self) -> "Cluster":
@@ -49,9 +47,9 @@ class Reach:
         return Cluster(self.store, queue=self.queue, address=self.address, namespace=self.namespace)
 
 
-@spread(Reach)
+@expand_options(ClusterOptions)
 def worker(
-    reach: Reach,
+    options: ClusterOptions,
     agent: Annotated[
         str, Argument(metavar="MODULE:NAME", help="An Agent, in a module or FILE.py.")
     ],
@@ -66,23 +64,25 @@ def worker(
     ] = 120,
 ) -> None:
     """Take runs from the cluster's queue, until SIGTERM or Ctrl-C."""
-    mine = own_agent(agent, Recipe(), reach.store)
-    store = reach.store or mine._runner.journal.location
-    cluster = Reach(reach.queue, reach.address, reach.namespace, store).cluster()
-    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # we say it in one line
-    say(f"Working on the queue {cluster.queue}, with the store {cluster._journal}.", "dim")
+    loaded = load_agent(agent, AgentOptions(), options.store)
+    store = options.store or loaded._runner.journal.location
+    cluster = ClusterOptions(options.queue, options.address, options.namespace, store).cluster()
+    logging.getLogger("temporalio.activity").setLevel(
+        logging.ERROR
+    )  # the worker logs failures in one line
+    echo(f"Working on the queue {cluster.queue}, with the store {cluster._journal}.", "dim")
     cluster.work(
-        mine,
+        loaded,
         concurrency=concurrency,
         calls_per_minute=calls_per_minute,
         drain_seconds=drain_seconds,
     )
-    say("Stopped. Any unfinished runs are back in the queue.", "dim")
+    echo("Stopped. Any unfinished runs are back in the queue.", "dim")
 
 
-@spread(Reach)
+@expand_options(ClusterOptions)
 def submit(
-    reach: Reach,
+    options: ClusterOptions,
     task: Annotated[str | None, Argument(help="What to do; - for standard input.")] = None,
     file: Annotated[
         Path | None,
@@ -101,66 +101,63 @@ def submit(
         raise SetupError("give a task, or --file with a file of them")
     task = sys.stdin.read() if task == "-" else task
     tasks = _tasks_in(file, id) if file else {new_id() if id is None else id: task or ""}
-    cluster = reach.cluster()
-    warn_if_unattended(cluster)
-    wait_for(_each(tasks, lambda one: cluster.asubmit(tasks[one], id=one)))
-    say(f"Submitted {len(tasks):,} to the queue {cluster.queue}.", "dim")
+    cluster = options.cluster()
+    warn_if_no_workers(cluster)
+    wait_for(_for_each(tasks, lambda one: cluster.asubmit(tasks[one], id=one)))
+    echo(f"Submitted {len(tasks):,} to the queue {cluster.queue}.", "dim")
     if wait and not file:
-        return _attend(cluster, next(iter(tasks)), reach.store, as_json)
+        return _wait_for_run(cluster, next(iter(tasks)), options.store, as_json)
     if wait:
-        return _tally(wait_for(_each(tasks, cluster.aresult)), as_json)
+        return _summarize(wait_for(_for_each(tasks, cluster.aresult)), as_json)
     if as_json:
-        return emit({"runs": [{"id": one} for one in tasks]} if file else {"id": next(iter(tasks))})
-    return say("\n".join(tasks), stderr=False)
+        return print_json(
+            {"runs": [{"id": one} for one in tasks]} if file else {"id": next(iter(tasks))}
+        )
+    return echo("\n".join(tasks), stderr=False)
 
 
-@spread(Reach)
-def cancel(reach: Reach, id: RunId, as_json: AsJson = False) -> None:
+@expand_options(ClusterOptions)
+def cancel(options: ClusterOptions, id: RunId, as_json: AsJson = False) -> None:
     """Stop a run in the cluster, before its next call."""
-    reach.cluster().cancel(id)
+    options.cluster().cancel(id)
     if as_json:
-        emit({"cancelled": id})
-    say(f"Run {id} will stop before its next call.", "dim")
+        print_json({"cancelled": id})
+    echo(f"Run {id} will stop before its next call.", "dim")
 
 
 def resume(
-    reach: Reach, id: str, decision: Decision | None, about: str | None, as_json: bool
+    options: ClusterOptions, id: str, decision: Decision | None, about: str | None, as_json: bool
 ) -> None:
-    cluster = reach.cluster()
-    warn_if_unattended(cluster)
+    cluster = options.cluster()
+    warn_if_no_workers(cluster)
     cluster.resume(id, decision, about=about)
-    _attend(cluster, id, reach.store, as_json)
+    _wait_for_run(cluster, id, options.store, as_json)
 
 
-def _attend(cluster: "Cluster", id: str, store: str | None, as_json: bool) -> None:
-    say(f"Waiting for run {id}. It goes on if you stop waiting.", "dim")
-    views.conclude(result := cluster.result(id), store)
-    views.finish(result, as_json)
+def _wait_for_run(cluster: "Cluster", id: str, store: str | None, as_json: bool) -> None:
+    echo(f"Waiting for run {id}. It goes on if you stop waiting.", "dim")
+    run_views.print_summary(result := cluster.result(id), store)
+    run_views.finish(result, as_json)
 
 
-def _tally(results: list[Result], as_json: bool) -> None:
+def _summarize(results: list[Result], as_json: bool) -> None:
     if as_json:
-        emit({"runs": list(map(views.as_json, results))})
+        print_json({"runs": list(map(run_views.as_json, results))})
     for result in results if not as_json else ():
-        say(
-            f"{result.id}  {result.status}  {shorten(result.answer or result.reason, 80)}",
-            stderr=False,
-        )
+        outcome = shorten(result.answer or result.reason, 80)
+        echo(f"{result.id}  {result.status}  {outcome}", stderr=False)
     statuses = Counter(result.status for result in results)
-    say(", ".join(f"{count:,} {status}" for status, count in statuses.most_common()), "dim")
+    echo(", ".join(f"{count:,} {status}" for status, count in statuses.most_common()), "dim")
     raise typer.Exit({*statuses} != {"done"})
 
 
-def warn_if_unattended(cluster: "Cluster") -> None:
+def warn_if_no_workers(cluster: "Cluster") -> None:
     if not wait_for(wait_for(cluster._service()).has_workers()):
-        say(
-            f"No worker is on the queue {cluster.queue} yet: start one with bethink worker.",
-            "yellow",
-        )
+        echo(f"No worker is on the queue {cluster.queue} yet: run bethink worker.", "yellow")
 
 
 def _tasks_in(file: Path, prefix: str | None) -> dict[str, str]:
-    """One with no id is named after its text, so that the file can be submitted again."""
+    """A task with no id gets a hash of its text, so that the file can be submitted again."""
     file = file.expanduser()
     is_text = file.suffix.lower() == ".txt"
     lines = filter(str.strip, read_text(file).split("\n")) if is_text else None
@@ -174,12 +171,12 @@ def _tasks_in(file: Path, prefix: str | None) -> dict[str, str]:
     return tasks
 
 
-async def _each(ids: Iterable[str], work: Callable[[str], Awaitable[T]]) -> list[T]:
-    """One that is refused does not keep back the others."""
-    places = asyncio.Semaphore(_AT_ONCE)
+async def _for_each(ids: Iterable[str], work: Callable[[str], Awaitable[T]]) -> list[T]:
+    """A task that is refused does not stop the others."""
+    semaphore = asyncio.Semaphore(_MAX_REQUESTS)
 
     async def one(id: str) -> T | SetupError:
-        async with places:
+        async with semaphore:
             try:
                 return await work(id)
             except SetupError as error:
@@ -188,5 +185,5 @@ async def _each(ids: Iterable[str], work: Callable[[str], Awaitable[T]]) -> list
     done = await asyncio.gather(*map(one, ids))
     if refused := [error for error in done if isinstance(error, SetupError)]:
         tally = f" ({len(refused):,} of {len(done):,} were refused, and any others are queued)"
-        raise SetupError("; ".join(map(str, refused[:_NAMED])) + tally * (len(done) > 1))
+        raise SetupError("; ".join(map(str, refused[:_MAX_ERRORS_SHOWN])) + tally * (len(done) > 1))
     return [outcome for outcome in done if not isinstance(outcome, SetupError)]

@@ -1,47 +1,48 @@
-"""An eval for a person, and as JSON."""
+"""Printing an eval, as text or JSON."""
 
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from bethink.cli import views
-from bethink.cli.saving import save
-from bethink.cli.terminal import emit, say
+from bethink.cli import run_views
+from bethink.cli.output_files import save
+from bethink.cli.terminal import echo, print_json
 from bethink.core.grades import Graded
 from bethink.core.journal import Journal
 from bethink.core.messages import Json
 from bethink.core.text import shorten
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.intervals import Estimate
-from bethink.report import files, wording
+from bethink.report import files, formatting
 from bethink.runtime.blocking import wait_for
 
-_LISTED = 10
+_MAX_LISTED = 10
 
 
 def progress(row: Graded, place: str) -> None:
     status = "" if row.status == "done" else f"{row.status} · "
-    said = row.error or f"{wording.verdict(row)} · {shorten(row.answer or '', 60)}"
-    line = f"{row.seconds:5.1f} s · {shorten(row.case, 30)} · {status}{said}"
-    say(line, "green" if row.passed else "red" if row.error else "", label=place)
+    text = row.error or f"{formatting.verdict(row)} · {shorten(row.answer or '', 60)}"
+    line = f"{row.seconds:5.1f} s · {shorten(row.case, 30)} · {status}{text}"
+    echo(line, "green" if row.passed else "red" if row.error else "", label=place)
 
 
 def report(
     evaluation: Evaluation, journal: Journal, as_json: bool, html: Path | None, csv: Path | None
 ) -> None:
     if as_json:
-        emit(_as_json(evaluation))
-    say(f"Eval {evaluation.id}, with 95% intervals", "bold", stderr=as_json)
+        print_json(_as_json(evaluation))
+    echo(f"Eval {evaluation.id}, with 95% intervals", "bold", stderr=as_json)
     table(_lines(evaluation), stderr=as_json)
     notable = [row for row in evaluation.items if not row.passed or row.flagged]
-    for row in notable[:_LISTED]:
-        say(
-            shorten(f"{row.run}: {wording.finding(row)}", 200),
-            label=wording.verdict(row),
+    for row in notable[:_MAX_LISTED]:
+        line = shorten(f"{row.run}: {formatting.finding(row)}", 200)
+        echo(line, label=formatting.verdict(row), stderr=as_json)
+    if len(notable) > _MAX_LISTED:
+        echo(
+            f"and {len(notable) - _MAX_LISTED} more: see them with bethink view",
+            "dim",
             stderr=as_json,
         )
-    if len(notable) > _LISTED:
-        say(f"and {len(notable) - _LISTED} more: see them with bethink view", "dim", stderr=as_json)
     if html:
         save(html, wait_for(files.evaluation(journal, evaluation)))
     if csv:
@@ -51,7 +52,7 @@ def report(
 def table(lines: dict[str, str], *, stderr: bool) -> None:
     labels = [shorten(label, 40) for label in lines]
     for label, line in zip(labels, lines.values(), strict=True):
-        say(line, label=label.ljust(max(map(len, labels)) + 1), stderr=stderr)
+        echo(line, label=label.ljust(max(map(len, labels)) + 1), stderr=stderr)
 
 
 def _lines(evaluation: Evaluation) -> dict[str, str]:
@@ -64,21 +65,21 @@ def _lines(evaluation: Evaluation) -> dict[str, str]:
         "runs": ", ".join(f"{count} {status}" for status, count in statuses) or "none",
         **{name: rate.percent() for name, rate in rates.items()},
         "by trial": ", ".join(f"{rate.value:.1%}" for rate in evaluation.by_trial),
-        "failures": ", ".join(f"{n} {wording.spaced(k)}" for k, n in evaluation.failures.items()),
+        "failures": ", ".join(
+            f"{n} {formatting.humanize(k)}" for k, n in evaluation.failures.items()
+        ),
         "flagged": f"{totals['flagged']} right, by way of a bad step" * bool(totals["flagged"]),
         "time": f"{time.value:.1f} s a run ({time.low:.1f} to {time.high:.1f})",
         "steps": f"{totals['steps']:.1f} a run, {totals['malformed_calls']} malformed in all",
-        "tokens": f"{wording.tokens(evaluation.usage)}; {twice:.1%} evaluated twice",
+        "tokens": f"{formatting.tokens(evaluation.usage)}; {twice:.1%} evaluated twice",
         "incomplete": f"{len(rows)} runs of {planned}" * (not evaluation.is_complete),
-        "oracle": wording.ORACLE * evaluation.about.oracle,
+        "oracle": formatting.ORACLE * evaluation.about.oracle,
     }
     return {label: line for label, line in lines.items() if line}
 
 
 def _rates(evaluation: Evaluation) -> dict[str, Estimate]:
-    k = evaluation.about.repeat
-    of_draws = {f"pass@{k}": evaluation.pass_at(k), f"pass^{k}": evaluation.pass_all(k)}
-    return (of_draws if k > 1 else {}) | evaluation.scores
+    return formatting.repeat_rates(evaluation) | evaluation.scores
 
 
 def _totals(evaluation: Evaluation) -> dict[str, float]:
@@ -95,11 +96,8 @@ def _totals(evaluation: Evaluation) -> dict[str, float]:
 
 def _as_json(evaluation: Evaluation) -> dict[str, Json]:
     about = evaluation.about
-    estimates = {
-        "pass_rate": evaluation.pass_rate,
-        **_rates(evaluation),
-        "seconds": evaluation.seconds,
-    }
+    rates = {"pass_rate": evaluation.pass_rate, **_rates(evaluation)}
+    estimates = rates | {"seconds": evaluation.seconds}
     return {
         **{name: estimate.value for name, estimate in estimates.items()},
         "id": evaluation.id,
@@ -114,7 +112,7 @@ def _as_json(evaluation: Evaluation) -> dict[str, Json]:
         "by_trial": [asdict(rate) for rate in evaluation.by_trial],
         "groups": {name: asdict(rate) for name, rate in evaluation.by_group.items()},
         "failures": evaluation.failures,
-        "usage": views.usage_json(evaluation.usage),
+        "usage": run_views.usage_json(evaluation.usage),
         "items": [item_json(row) for row in evaluation.items],
     }
 

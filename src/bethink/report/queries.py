@@ -1,4 +1,4 @@
-"""Gathering from a store what a page shows."""
+"""Store queries for the pages."""
 
 import time
 from collections.abc import Collection
@@ -16,20 +16,18 @@ from bethink.evals.evaluation import Evaluation
 from bethink.runtime.result import Result, result_of
 from bethink.store import recorded
 
-_DIAGNOSED = 200  # of the newest runs in a list
-_PATIENCE = 0.3  # seconds for reading them
-_PEERS = 8  # other evals on a plot
+_MAX_DIAGNOSED = 200  # of the newest runs in a list
+_TIME_LIMIT = 0.3  # seconds for reading them
+_MAX_SIMILAR = 8  # other evals on a plot
 
 
 @dataclass(frozen=True)
-class Record:
-    """A run, with all that is known about it."""
-
+class RunDetails:
     result: Result
     row: Graded | None
     version: int
     around: int = 0
-    """The step that the reader has asked for, in a run too long to show whole."""
+    """The step to expand, in a run that is too long to show in full."""
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
@@ -37,9 +35,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Line:
-    """A run in a list."""
-
+class RunRow:
     run: Summary
     outcome: str
     """Its status, or "wrong" if it is done and did not pass its eval."""
@@ -47,34 +43,35 @@ class Line:
     is_graded: bool = False
 
 
-async def run(journal: Journal, id: str) -> Record:
-    entries, rows = await recorded(journal, id), await _rows(journal, [id])
+async def load_run(journal: Journal, id: str) -> RunDetails:
+    entries, rows = await recorded(journal, id), await _graded_rows(journal, [id])
     result, row = result_of(id, entries), rows.get(id)
-    return Record(result, row if row and _stands(row, result.status) else None, len(entries))
+    return RunDetails(
+        result, row if row and _grade_is_current(row, result.status) else None, len(entries)
+    )
 
 
-async def lines(journal: Journal) -> list[Line]:
+async def list_runs(journal: Journal) -> list[RunRow]:
     """The newest first. A specialist's run is part of its caller's, and is not listed."""
     runs = [run for run in await journal.runs() if not run.parent]
-    rows = await _rows(journal, [run.id for run in runs])
+    rows = await _graded_rows(journal, [run.id for run in runs])
 
-    def line(run: Summary) -> Line:
-        if not (row := rows.get(run.id)) or not _stands(row, run.status):
-            return Line(run, run.status)
+    def line(run: Summary) -> RunRow:
+        if not (row := rows.get(run.id)) or not _grade_is_current(row, run.status):
+            return RunRow(run, run.status)
         is_wrong = run.status == "done" and not row.passed
-        return Line(run, "wrong" if is_wrong else run.status, row.diagnosis, is_graded=True)
+        return RunRow(run, "wrong" if is_wrong else run.status, row.diagnosis, is_graded=True)
 
     return [line(run) for run in runs]
 
 
-async def diagnosed(journal: Journal, listed: list[Line]) -> list[Line]:
-    """With a diagnosis for as many of the newest as there is time to read, the failures first."""
-    deadline, found = time.monotonic() + _PATIENCE, {}
+async def with_diagnoses(journal: Journal, listed: list[RunRow]) -> list[RunRow]:
+    """Diagnoses as many recent runs as the time limit allows, failures first."""
+    deadline, found = time.monotonic() + _TIME_LIMIT, {}
     unknown = [line for line in listed if not line.is_graded]
     failed = [line for line in unknown if line.outcome != "done"]
-    for line in failed[:_DIAGNOSED] + [
-        one for one in unknown[:_DIAGNOSED] if one.outcome == "done"
-    ]:
+    done = [line for line in unknown[:_MAX_DIAGNOSED] if line.outcome == "done"]
+    for line in failed[:_MAX_DIAGNOSED] + done:
         with suppress(StoreError):  # its own page says what is damaged
             if time.monotonic() < deadline and (entries := await journal.read(line.run.id)):
                 seen = (e.event.observation for e in entries if isinstance(e.event, Observed))
@@ -83,17 +80,17 @@ async def diagnosed(journal: Journal, listed: list[Line]) -> list[Line]:
     return [replace(one, diagnosis=d) if (d := found.get(one.run.id)) else one for one in listed]
 
 
-async def peers(journal: Journal, of: Evaluation) -> list[Evaluation]:
-    """The newest others on the same cases."""
+async def similar_evals(journal: Journal, of: Evaluation) -> list[Evaluation]:
+    """The newest other evals of the same cases."""
     same = (of.about.source, of.about.cases)
     headers = await evaluation.headers(journal)
     names = [name for name, a in headers if name != of.id and (a.source, a.cases) == same]
-    others = [await evaluation.read(journal, name) for name in names[:_PEERS]]
+    others = [await evaluation.read(journal, name) for name in names[:_MAX_SIMILAR]]
     return [other for other in others if other.items]
 
 
 def as_case(result: Result, expected: Json = None) -> dict[str, Json]:
-    """With no `expected`, a run that is done stands for how it should go."""
+    """Without `expected`, a successful run's answer and calls become the expectation."""
     case: dict[str, Json] = {"task": result.task}
     if expected is not None:
         return case | {"expected": expected}
@@ -104,14 +101,13 @@ def as_case(result: Result, expected: Json = None) -> dict[str, Json]:
     return case | {"expected": result.answer} | ({"calls": calls} if calls else {})
 
 
-def _stands(row: Graded, status: str) -> bool:
-    """The run has not been resumed to another end since it was graded."""
+def _grade_is_current(row: Graded, status: str) -> bool:
+    """False if the run was resumed to a different status after it was graded."""
     return row.status == status
 
 
-async def _rows(journal: Journal, ids: Collection[str]) -> dict[str, Graded]:
+async def _graded_rows(journal: Journal, ids: Collection[str]) -> dict[str, Graded]:
     stems = {id[:at] for id in ids for at, letter in enumerate(id) if letter == "/"}
-    names = (
-        [name for name, _ in await evaluation.headers(journal) if name in stems] if stems else []
-    )
+    headers = await evaluation.headers(journal) if stems else []
+    names = [name for name, _ in headers if name in stems]
     return {row.run: row for name in names for row in (await evaluation.read(journal, name)).items}

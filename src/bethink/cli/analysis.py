@@ -1,21 +1,19 @@
 """The commands that look into evals and failed runs."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from bethink import evals
-from bethink.cli import score_views
-from bethink.cli.assembly import agent_for, own_agent
-from bethink.cli.flags import AgentName, AsJson, CsvFile, HtmlFile, Recipe, RunId, StorePath
-from bethink.cli.saving import save
+from bethink.cli import eval_views
+from bethink.cli.agents import build_agent, load_agent
+from bethink.cli.flags import AgentName, AgentOptions, AsJson, CsvFile, HtmlFile, RunId, StorePath
+from bethink.cli.output_files import save
 from bethink.cli.stored_options import reopen
-from bethink.cli.terminal import emit, output_diverted, say
+from bethink.cli.terminal import echo, print_json, stdout_to_stderr
 from bethink.core.grades import Diagnosis
 from bethink.core.text import shorten
 from bethink.evals import diagnosis, evaluation
@@ -23,19 +21,17 @@ from bethink.evals.answers import holds
 from bethink.evals.marking import Marker
 from bethink.journal import open_journal
 from bethink.models import open_model
-from bethink.report import files, reading, wording
+from bethink.report import files, formatting, queries
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
 from bethink.store import Store
 
-_LISTED = 20
+_MAX_LISTED = 20
 _RECENT = 200
 
 
 def report(
-    id: Annotated[
-        str | None, Argument(metavar="[EVAL]", help="With none, they are listed.")
-    ] = None,
+    id: Annotated[str | None, Argument(metavar="[EVAL]", help="Omit it to list the evals.")] = None,
     html: HtmlFile = None,
     csv: CsvFile = None,
     store: StorePath = None,
@@ -44,47 +40,42 @@ def report(
     """Show an eval's figures again, or write them to a file."""
     journal = open_journal(store)
     if id:
-        return score_views.report(evals.load(id, store), journal, as_json, html, csv)
+        return eval_views.report(evals.load(id, store), journal, as_json, html, csv)
     found = wait_for(evaluation.headers(journal))
     if as_json:
-        return emit({"evals": [{"id": name, **asdict(about)} for name, about in found]})
+        return print_json({"evals": [{"id": name, **asdict(about)} for name, about in found]})
     lines = {name: f"{a.source} · {a.model} · {a.strategy} · {a.cases} cases" for name, a in found}
-    return (
-        score_views.table(lines, stderr=False) if lines else say("There are no evals yet.", "dim")
-    )
+    return eval_views.table(lines, stderr=False) if lines else echo("No evals yet.", "dim")
 
 
 def compare(
     before: Annotated[str, Argument(metavar="BEFORE", help="An eval's id.")],
-    after: Annotated[str, Argument(metavar="AFTER", help="Another's.")],
+    after: Annotated[str, Argument(metavar="AFTER", help="Another eval's id.")],
     html: HtmlFile = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
-    """Set two evals side by side, paired, with the cases that flipped."""
+    """Compare two evals case by case."""
     both = evals.compare(evals.load(before, store), evals.load(after, store))
     flips, sides = {"broken": both.broken, "fixed": both.fixed}, (both.before, both.after)
     if as_json:
         figures = {"change": asdict(both.change), "unpaired": both.unpaired}
         for name, one in zip(("before", "after"), sides, strict=True):
             figures[name] = {"id": one.id, "pass_rate": asdict(one.pass_rate)}
-        item = score_views.item_json
+        item = eval_views.item_json
         for name, pairs in flips.items():
             figures[name] = [{"id": a.case, "before": item(a), "after": item(b)} for a, b in pairs]
-        emit(figures)
-    say(f"{before} → {after}: {wording.change(both)}", "bold", stderr=as_json)
-    lines = {name: " → ".join(pair) for name, pair in wording.side_by_side(both).items()}
-    score_views.table(lines, stderr=as_json)
+        print_json(figures)
+    echo(f"{before} → {after}: {formatting.change(both)}", "bold", stderr=as_json)
+    lines = {name: " → ".join(pair) for name, pair in formatting.comparison_rows(both).items()}
+    eval_views.table(lines, stderr=as_json)
     for label, pairs in flips.items():
-        for old, new in pairs[:_LISTED]:
-            why = wording.finding(old if new.passed else new)
-            say(
-                shorten(f"{new.case} · {shorten(new.task, 60)} · {why}", 200),
-                label=label,
-                stderr=as_json,
-            )
-        if len(pairs) > _LISTED:
-            say(f"and {len(pairs) - _LISTED} more", "dim", label=label, stderr=as_json)
+        for old, new in pairs[:_MAX_LISTED]:
+            why = formatting.finding(old if new.passed else new)
+            line = shorten(f"{new.case} · {shorten(new.task, 60)} · {why}", 200)
+            echo(line, label=label, stderr=as_json)
+        if len(pairs) > _MAX_LISTED:
+            echo(f"and {len(pairs) - _MAX_LISTED} more", "dim", label=label, stderr=as_json)
     if html:
         save(html, files.comparison(both))
 
@@ -97,52 +88,58 @@ def diagnose(
         ),
     ] = None,
     expected: Annotated[str | None, Option(metavar="TEXT", help="The right answer.")] = None,
-    model: Annotated[str | None, Option(metavar="NAME", help="Ask it, after the rules.")] = None,
+    model: Annotated[
+        str | None, Option(metavar="NAME", help="A model to refine the diagnosis.")
+    ] = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Say why runs failed, and at which step."""
-    records = Store(store)
-    marker = Marker(open_model(model), records._journal) if model else None
+    opened = Store(store)
+    marker = Marker(open_model(model), opened._journal) if model else None
     found = {
         result.id: marker.diagnose(result, expected, one) if marker else one
-        for result, one in (_named(records, ids, expected) if ids else _recent(records))
+        for result, one in (
+            _diagnose_ids(opened, ids, expected) if ids else _diagnose_recent(opened)
+        )
     }
-    causes = Counter(map(wording.cause, found.values()))
+    causes = Counter(map(formatting.cause, found.values()))
     if as_json:
-        return emit({"causes": causes, "runs": [{"id": k, **asdict(v)} for k, v in found.items()]})
+        return print_json(
+            {"causes": causes, "runs": [{"id": k, **asdict(v)} for k, v in found.items()]}
+        )
     for cause, count in causes.most_common():
-        say(f"{count} × {cause}", "bold", stderr=False)
-        alike = [id for id, one in found.items() if wording.cause(one) == cause]
+        echo(f"{count} × {cause}", "bold", stderr=False)
+        alike = [id for id, one in found.items() if formatting.cause(one) == cause]
         for id in alike if ids else alike[:3]:
-            say(f"  {id}, step {found[id].step}: {found[id].why}", stderr=False)
-    return None if found or ids else say(f"None of the newest {_RECENT} runs has failed.", "dim")
+            echo(f"  {id}, step {found[id].step}: {found[id].why}", stderr=False)
+    return None if found or ids else echo(f"None of the newest {_RECENT} runs has failed.", "dim")
 
 
-def _named(
-    records: Store, ids: list[str], expected: str | None
+def _diagnose_ids(
+    opened: Store, ids: list[str], expected: str | None
 ) -> Iterator[tuple[Result, Diagnosis]]:
     """An eval stands for its failures, and a run of one is as the eval diagnosed it."""
-    journal = records._journal
+    journal = opened._journal
     names = dict(wait_for(evaluation.headers(journal)))
     for id in ids:
         rows = wait_for(evaluation.read(journal, id)).items if id in names else None
         for run in [id] if rows is None else [row.run for row in rows if row.diagnosis]:
-            record = wait_for(reading.run(journal, run))
+            record = wait_for(queries.load_run(journal, run))
             result, graded = record.result, None if expected else record.row
             if graded and graded.diagnosis:
                 yield result, graded.diagnosis
             elif graded and graded.passed:
-                say(f"Run {run} passed its eval.", "dim")
+                echo(f"Run {run} passed its eval.", "dim")
             elif result.status == "done" and expected and holds(result.answer or "", expected):
-                say(f"Run {run} is done, and has the expected answer.", "dim")
+                echo(f"Run {run} is done, and has the expected answer.", "dim")
             else:
                 yield result, evals.diagnose(result, expected)
 
 
-def _recent(records: Store) -> Iterator[tuple[Result, Diagnosis]]:
-    for line in wait_for(reading.lines(records._journal))[:_RECENT]:
-        result = records.result(line.run.id)
+def _diagnose_recent(opened: Store) -> Iterator[tuple[Result, Diagnosis]]:
+    for line in wait_for(queries.list_runs(opened._journal))[:_RECENT]:
+        result = opened.result(line.run.id)
         if found := line.diagnosis if line.is_graded else diagnosis.ungraded(result):
             yield result, found
 
@@ -151,27 +148,29 @@ def probe(
     ids: Annotated[list[str], Argument(metavar="ID...", help="Runs of one agent.")],
     step: Annotated[int | None, Option(metavar="N", help="Only this one.")] = None,
     thought: Annotated[
-        str | None, Option(metavar="TEXT", help="To put in. By default another step's.")
+        str | None, Option(metavar="TEXT", help="The replacement. By default another step's.")
     ] = None,
     agent: AgentName = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Take steps again with their thoughts changed or removed, and see if the actions change."""
-    with output_diverted():
+    with stdout_to_stderr():
         if agent:
-            prober = own_agent(agent, Recipe(), store)
+            prober = load_agent(agent, AgentOptions(), store)
         else:
-            _, recipe, store = reopen(ids[0], Recipe(), store)
-            prober = agent_for(recipe, store, None)
+            _, options, store = reopen(ids[0], AgentOptions(), store)
+            prober = build_agent(options, store, None)
         probed = evals.probe(prober, ids, step=step, thought=thought)
     if as_json:
         rates = {change: asdict(rate) for change, rate in probed.rates.items()}
-        emit({**rates, "steps": [asdict(one) | {"differs": one.differs} for one in probed.steps]})
+        print_json(
+            {**rates, "steps": [asdict(one) | {"differs": one.differs} for one in probed.steps]}
+        )
     counts = Counter(one.change for one in probed.steps)
-    say("How often the action changed, with 95% intervals", "bold", stderr=as_json)
+    echo("How often the action changed, with 95% intervals", "bold", stderr=as_json)
     lines = {f"thought {c}": f"{r.percent()} of {counts[c]}" for c, r in probed.rates.items()}
-    score_views.table(lines, stderr=as_json)
+    eval_views.table(lines, stderr=as_json)
 
 
 def case(
@@ -181,5 +180,4 @@ def case(
     as_json: AsJson = False,
 ) -> None:
     """Print a run as a case for `eval`, to add to a file of regression tests."""
-    made = reading.as_case(Store(store).result(id), expected)
-    typer.echo(json.dumps(made))
+    print_json(queries.as_case(Store(store).result(id), expected))

@@ -11,16 +11,16 @@ from bethink.core.events import Claim, Learned, Started, Tried
 from bethink.core.text import ends, shorten
 from bethink.evals import steps
 from bethink.evals.diagnosis import KINDS
-from bethink.report import page, reading, tree, wording
-from bethink.report.reading import Record
+from bethink.report import formatting, page, queries, tree
+from bethink.report.queries import RunDetails
 from bethink.report.timeline import Timeline, split_at
 from bethink.runtime.result import Result
 
-_LONGEST = 100_000  # characters of a task or an answer
-_TITLE = 200
+_MAX_TEXT = 100_000  # characters of a task or an answer
+_MAX_TITLE = 200
 
 
-def whole(record: Record, *, is_served: bool) -> Node:
+def render(record: RunDetails, *, is_served: bool) -> Node:
     result, started = record.result, record.result.trace[0]
     assert isinstance(started, Started)
     relatives = {"forked from": started.forked_from, "follows": started.after and started.after[0]}
@@ -28,7 +28,7 @@ def whole(record: Record, *, is_served: bool) -> Node:
     return [
         h.p(".about")[
             h.span(".pill.live", role="status")["live"] if is_live else page.pill(result.status),
-            page.pill(wording.verdict(record.row), "eval: ") if record.row else None,
+            page.pill(formatting.verdict(record.row), "eval: ") if record.row else None,
             h.code[result.id],
             h.span[f"{started.model} · {started.strategy}"],
             (
@@ -37,36 +37,38 @@ def whole(record: Record, *, is_served: bool) -> Node:
                 if id
             ),
         ],
-        h.h1[shorten(result.task, _TITLE)],
-        len(result.task) > _TITLE
-        and h.details[h.summary["The whole task"], h.pre[ends(result.task, _LONGEST)]],
+        h.h1[shorten(result.task, _MAX_TITLE)],
+        len(result.task) > _MAX_TITLE
+        and h.details[h.summary["The whole task"], h.pre[ends(result.task, _MAX_TEXT)]],
         page.tiles(
             {
                 "Steps": f"{len(result.steps):,}",
                 "Tokens": (f"{usage.total_tokens:,}", f"{usage.output_tokens:,} out"),
-                "Cost": wording.dollars(usage.cost) if usage.cost else "",
+                "Cost": formatting.dollars(usage.cost) if usage.cost else "",
                 "Time": f"{result.seconds:,.1f} s",
                 "Reward": "" if result.reward is None else f"{result.reward:.3g}",
             }
         ),
         body(record, is_served=is_served),
-        _as_a_test(record),
+        _regression_test(record),
     ]
 
 
-def body(record: Record, *, is_served: bool, prefix: str = "", room: int = Timeline.room) -> Node:
+def body(
+    record: RunDetails, *, is_served: bool, prefix: str = "", max_chars: int = Timeline.max_chars
+) -> Node:
     result, found = record.result, record.diagnosis
     searches = [list(nodes) for _, nodes in groupby(result.tree, lambda node: node.search)]
     timeline = Timeline(
-        result, found.step if found else None, prefix, is_served, room, record.around
+        result, found.step if found else None, prefix, is_served, max_chars, record.around
     )
     return [
-        _trouble(record, prefix),
+        _diagnosis(record, prefix),
         result.answer is not None and _answer(result, prefix),
         _grades(record, prefix),
         (trials := list(_trials(result, prefix))) and page.card("Trials", h.div(".trials")[trials]),
-        (page.card("Search", tree.drawn(nodes)) for nodes in searches if len(nodes) > 1),
-        page.card("Timeline", timeline.drawn()),
+        (page.card("Search", tree.render(nodes)) for nodes in searches if len(nodes) > 1),
+        page.card("Timeline", timeline.render()),
     ]
 
 
@@ -74,13 +76,13 @@ def _step(number: int | None, prefix: str) -> Node:
     return h.a(href=f"#{prefix}step-{number}")[f"step {number}"] if number else None
 
 
-def _trouble(record: Record, prefix: str) -> Node:
+def _diagnosis(record: RunDetails, prefix: str) -> Node:
     result, found = record.result, record.diagnosis
     if not found:
         return result.status == "waiting" and h.section(".callout.warn")[h.p[result.reason]]
     return h.section(".callout.bad")[
         h.h2[
-            wording.cause(found).capitalize(),
+            formatting.cause(found).capitalize(),
             found.step > 0 and [", at ", _step(found.step, prefix)],
         ],
         h.p[found.why],
@@ -108,7 +110,7 @@ def _answer(result: Result, prefix: str) -> Node:
         ]
         return h.li[h.q[shorten(claim.text, 100)], " is in ", places]
 
-    parts = split_at(ends(result.answer or "", _LONGEST), [claim.text for claim in result.claims])
+    parts = split_at(ends(result.answer or "", _MAX_TEXT), [claim.text for claim in result.claims])
     return page.card(
         "Answer",
         h.pre(".answer")[(linked(part) if n % 2 else part for n, part in enumerate(parts))],
@@ -117,7 +119,7 @@ def _answer(result: Result, prefix: str) -> Node:
     )
 
 
-def _grades(record: Record, prefix: str) -> Node:
+def _grades(record: RunDetails, prefix: str) -> Node:
     if not record.row or not record.row.grades:
         return None
     grades = record.row.grades.items()
@@ -156,12 +158,10 @@ def _trials(result: Result, prefix: str) -> Iterator[Node]:
         ]
 
 
-def _as_a_test(record: Record) -> Node:
-    case = reading.as_case(record.result, record.row and record.row.expected)
-    if (
-        record.result.status == "unfinished"
-        or len(line := json.dumps(case, ensure_ascii=False)) > _LONGEST
-    ):
+def _regression_test(record: RunDetails) -> Node:
+    case = queries.as_case(record.result, record.row and record.row.expected)
+    line = json.dumps(case, ensure_ascii=False)
+    if record.result.status == "unfinished" or len(line) > _MAX_TEXT:
         return None
     return page.card(
         "As a regression test",

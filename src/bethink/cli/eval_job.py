@@ -1,4 +1,4 @@
-"""An eval under way: choosing its cases, showing its progress, and reporting."""
+"""Running an eval, with its progress on the terminal."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,11 +11,11 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from bethink import Reflexion, strategies
 from bethink.agent import Agent
-from bethink.cli import score_views
-from bethink.cli.assembly import agent_for, tuned
-from bethink.cli.flags import Recipe, given_flags
+from bethink.cli import eval_views
+from bethink.cli.agents import build_agent, tuned
+from bethink.cli.flags import AgentOptions, given_flags
 from bethink.cli.stored_options import trust_own_servers
-from bethink.cli.terminal import console, output_diverted, say
+from bethink.cli.terminal import console, echo, stdout_to_stderr
 from bethink.core.errors import SetupError
 from bethink.core.grades import Graded
 from bethink.core.settings import cache_folder
@@ -33,7 +33,7 @@ T = TypeVar("T")
 class Job:
     """What `eval` was asked to do. Benchmarks see it as `bethink.benchmarks.job.Job`."""
 
-    options: Recipe
+    options: AgentOptions
     task: str
     eval_id: str
     data: Path
@@ -64,12 +64,12 @@ class Job:
             steps = max(total // breadth, 1)
             defaults["strategy"] = strategies.tuned(strategy, "steps", steps, of=Reflexion)
         trust_own_servers()
-        defaults.setdefault("everyday_tools", False)
-        with output_diverted():
-            return agent_for(options, self.store, None, **defaults)
+        defaults.setdefault("default_tools", False)
+        with stdout_to_stderr():
+            return build_agent(options, self.store, None, **defaults)
 
     def marker_agent(self, output: Any) -> Agent:
-        options = Recipe(model=self.marker or self.options.model, strategy="io")
+        options = AgentOptions(model=self.marker or self.options.model, strategy="io")
         return replace(self, options=options).agent(output=output)
 
     def model_is_small(self) -> bool:
@@ -84,37 +84,37 @@ class Job:
     def _strategy(self) -> strategies.Strategy:
         return tuned(self.options.strategy or "react", self.options)
 
-    def marking(self, agent: Agent) -> Marker:
+    def open_marker(self, agent: Agent) -> Marker:
         runner = agent._runner
         return Marker(open_model(self.marker or runner.voice.model), runner.journal)
 
-    def measure(self, agent: Agent, suite: Suite) -> Evaluation:
+    def run(self, agent: Agent, suite: Suite) -> Evaluation:
         if self.diagnose_by_model:
-            suite = replace(suite, diagnoser=self.marking(agent))
+            suite = replace(suite, diagnoser=self.open_marker(agent))
         name, count = self.eval_id, len(suite.cases) * self.settings.repeat
-        say(f"Eval {name}, of {count} runs. If it is stopped, add --id {name}.", "dim")
+        echo(f"Eval {name}, of {count} runs. If it is stopped, add --id {name}.", "dim")
         try:
-            with output_diverted(), _progress(count) as advance:
+            with stdout_to_stderr(), _progress(count) as advance:
                 settings = replace(self.settings, on_graded=advance)
                 return wait_for(runner.evaluate(agent, name, suite, settings))
         except KeyboardInterrupt:
-            say(f"\nStopped. To go on, run the same command with --id {name}.", "yellow")
+            echo(f"\nStopped. To resume, run the same command with --id {name}.", "yellow")
             raise typer.Exit(130) from None
 
 
 @contextmanager
 def _progress(count: int) -> Iterator[Callable[[Graded], None]]:
     """A line for each run, and on a terminal a bar beneath them."""
-    screen, ended, passes = console(stderr=True), 0, 0
+    stream, ended, passes = console(stderr=True), 0, 0
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    bar = Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal)
+    bar = Progress(*columns, console=stream, transient=True, disable=not stream.is_terminal)
     with bar:
         task = bar.add_task("", total=count)
 
         def advance(row: Graded) -> None:
             nonlocal ended, passes
             ended, passes = ended + 1, passes + row.passed
-            score_views.progress(row, f"{ended}/{count}")
+            eval_views.progress(row, f"{ended}/{count}")
             bar.update(task, completed=ended, description=f"{passes} passed")
 
         yield advance

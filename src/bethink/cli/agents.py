@@ -10,8 +10,8 @@ from typing import Any
 from bethink import strategies
 from bethink.agent import Agent
 from bethink.cli import stored_options
-from bethink.cli.flags import Recipe, flag_name, given_flags
-from bethink.cli.user_code import named, tools_in
+from bethink.cli.flags import AgentOptions, flag_name, given_flags
+from bethink.cli.user_code import load_object, load_tools
 from bethink.core.errors import SetupError
 from bethink.core.events import Event
 from bethink.core.model import Model, Price
@@ -29,54 +29,54 @@ from bethink.tools.mcp import MCP
 from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
-_AS_THEY_ARE = (
+_PASSED_THROUGH = (
     *("protocol", "thoughts", "instructions", "critic", "memory", "freeze_memory"),
     *("max_steps", "max_tokens", "max_cost", "max_seconds", "max_concurrency", "tool_timeout"),
 )
 
 
-def agent_for(
-    recipe: Recipe,
+def build_agent(
+    options: AgentOptions,
     store: str | None,
     on_event: Callable[[Event], None] | None,
     *,
-    everyday_tools: bool = True,
+    default_tools: bool = True,
     strategy: Strategy | None = None,
-    **options: Any,
+    **arguments: Any,
 ) -> Agent:
-    """`strategy` stands in for the one that the flags name, and `options` go to the agent."""
-    model = _model(recipe)
-    options |= {k: v for k in _AS_THEY_ARE if (v := getattr(recipe, k)) is not None}
-    grounding: Any = recipe.grounding or "flag"
-    as_named = replace(recipe, model=model.name)
+    """`strategy` overrides the flag. `arguments` go to `Agent`, unless a flag sets them."""
+    model = _model(options)
+    arguments |= {k: v for k in _PASSED_THROUGH if (v := getattr(options, k)) is not None}
+    grounding: Any = options.grounding or "flag"
+    as_named = replace(options, model=model.name)
     return Agent(
         model,
-        _tools(recipe, everyday_tools),
-        strategy=tuned(strategy or recipe.strategy or "react", recipe),
+        _tools(options, default_tools),
+        strategy=tuned(strategy or options.strategy or "react", options),
         store=store,
-        check=command_check(recipe.check) if recipe.check else None,
+        check=command_check(options.check) if options.check else None,
         guards=Guards(grounding=grounding),
-        metadata=stored_options.metadata(as_named) if everyday_tools else {},
+        metadata=stored_options.metadata(as_named) if default_tools else {},
         on_event=on_event,
-        **options,
+        **arguments,
     )
 
 
-def own_agent(name: str, recipe: Recipe, store: str | None) -> Agent:
-    """It is as its code made it, but for --model and --store."""
-    for flag in given_flags(replace(recipe, model=None, price=None)):
+def load_agent(name: str, options: AgentOptions, store: str | None) -> Agent:
+    """The user's own agent. Only --model and --store can override it."""
+    for flag in given_flags(replace(options, model=None, price=None)):
         raise SetupError(f"{flag_name(flag)} cannot change --agent: set it in {name}")
-    if not isinstance(agent := named(name, "agent"), Agent):
+    if not isinstance(agent := load_object(name, "agent"), Agent):
         raise SetupError(f"{name} is not a bethink.Agent, but {agent!r:.80}")
-    if recipe.model:
-        agent = tailored(agent, voice=ModelClient(_model(recipe), agent._runner.voice.chosen))
+    if options.model:
+        agent = tailored(agent, voice=ModelClient(_model(options), agent._runner.voice.chosen))
     return tailored(agent, journal=open_journal(store)) if store else agent
 
 
-def tuned(given: Strategy, recipe: Recipe) -> Strategy:
+def tuned(given: Strategy, options: AgentOptions) -> Strategy:
     strategy = strategies.resolved(given)
     for flag in ("branches", "beam", "planner", "review", "trials", "reflector", "no_lessons"):
-        if (value := getattr(recipe, flag)) is not None and value is not False:
+        if (value := getattr(options, flag)) is not None and value is not False:
             setting, value = ("lessons", False) if flag == "no_lessons" else (flag, value)
             if not any(hasattr(level, setting) for level in strategies.levels(strategy)):
                 name = strategies.name_of(strategy)
@@ -85,32 +85,34 @@ def tuned(given: Strategy, recipe: Recipe) -> Strategy:
     return strategy
 
 
-def _model(recipe: Recipe) -> Model:
-    if recipe.price is None:
-        return open_model(recipe.model)
+def _model(options: AgentOptions) -> Model:
+    if options.price is None:
+        return open_model(options.model)
     with suppress(TypeError, ValueError):
-        price = Price(*map(float, recipe.price.split(",")))
+        price = Price(*map(float, options.price.split(",")))
         if 0 <= price.input < math.inf and 0 <= price.output < math.inf:
-            return open_model(recipe.model, price)
-    raise SetupError(f"--price is two numbers, such as 0.15,0.60, and not {recipe.price!r}")
+            return open_model(options.model, price)
+    raise SetupError(f"--price is two numbers, such as 0.15,0.60, and not {options.price!r}")
 
 
-def _tools(recipe: Recipe, everyday: bool) -> list[Any]:
-    if recipe.docs and recipe.wikipedia:
+def _tools(options: AgentOptions, defaults: bool) -> list[Any]:
+    if options.docs and options.wikipedia:
         raise SetupError("--docs and --wikipedia each give a tool named search: choose one")
-    pages = [Documents(recipe.docs)] if recipe.docs else [Wikipedia()] if recipe.wikipedia else []
-    own: list[Any] = [*pages, *([Web()] if recipe.web else []), *_servers(recipe)]
-    own += (tools_in(Path(file)) for file in recipe.tools or ())
-    return [*own, *(replace(tool, _yields_name=True) for tool in (calculate, today) if everyday)]
+    pages = (
+        [Documents(options.docs)] if options.docs else [Wikipedia()] if options.wikipedia else []
+    )
+    own: list[Any] = [*pages, *([Web()] if options.web else []), *_servers(options)]
+    own += (load_tools(Path(file)) for file in options.tools or ())
+    return [*own, *(replace(tool, _yields_name=True) for tool in (calculate, today) if defaults)]
 
 
-def _servers(recipe: Recipe) -> list[Any]:
-    """Of several that are given singly, each after the first has its number before its tools."""
+def _servers(options: AgentOptions) -> list[Any]:
+    """Each server after the first has its number as a prefix for its tools."""
     servers: list[Any] = []
-    for number, given in enumerate(recipe.mcp or (), 1):
+    for number, given in enumerate(options.mcp or (), 1):
         if stored_options.is_mcp_config(given):
-            servers += MCP.from_file(given, trust=recipe.trust_mcp)
+            servers += MCP.from_file(given, trust=options.trust_mcp)
         else:
             prefix = f"mcp{number}_" if number > 1 else ""
-            servers.append(MCP(given, trust=recipe.trust_mcp, prefix=prefix))
+            servers.append(MCP(given, trust=options.trust_mcp, prefix=prefix))
     return servers
