@@ -25,7 +25,7 @@ from bethink.benchmarks import game24
 from bethink.evals import Case, evaluate
 from bethink.testing import ScriptedModel
 from bethink.train import chat, export
-from bethink.train.conversations import Conversation, Exchange, Toolbox
+from bethink.train.conversations import Conversation, Exchange, ToolCache
 from bethink.train.secrets import Redactor
 
 CAPITALS = {"France": "Paris", "Peru": "Lima"}
@@ -283,7 +283,7 @@ def test_another_tools_file_is_read_by_its_ids_and_labels():
     messages = [{"role": "assistant", "tool_calls": calls}, *results]
     messages.append({"role": "assistant", "content": "Answer: 4"})
     tools = [{"name": "f", "description": None, "parameters": None}]
-    read = chat.read({"system": "Hi.", "messages": messages, "tools": tools}, Toolbox())
+    read = chat.read({"system": "Hi.", "messages": messages, "tools": tools}, ToolCache())
     system, both, answer = read.parts
     assert ([call.args["x"] for call in both.calls], both.observations) == (["b", "a"], ("B", "A"))
     assert (system.text, answer.answer) == ("Hi.", "4")
@@ -296,7 +296,7 @@ texts = st.text(st.characters(codec="utf-8"), min_size=1).map(str.strip).filter(
 def test_what_is_written_reads_back_the_same(thought, seen, answer, taught, dialect):
     parts = Exchange(thought, (ask(seen),), None, (seen,), taught), Exchange(answer=answer)
     written = json.dumps(chat.example(Conversation(parts, (capital,)), dialect))
-    read = chat.read(json.loads(written), Toolbox())
+    read = chat.read(json.loads(written), ToolCache())
     assert (read.parts, read.tools[0].definition) == (parts, capital.definition)
 
 

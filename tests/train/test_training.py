@@ -11,7 +11,7 @@ from bethink.core.messages import Message
 from bethink.models.local.engine import Engine
 from bethink.models.local.files import find_weights
 from bethink.testing import ScriptedModel
-from bethink.train import export, texts, train
+from bethink.train import dataset, export, train
 from bethink.train.conversations import Conversation, Exchange
 from bethink.train.training import BASE
 
@@ -61,8 +61,8 @@ def test_it_does_what_it_was_taught_and_is_prompted_just_as_it_was_trained(monke
     tree = TreeOfThoughts(steps=["Pick."], generate=lambda _: ["cat", "mud"], judge=value)
     assert Agent(taught.model, strategy=tree).run("Pick one.").answer == "mud"
 
-    conversations = texts.read([Path("runs.jsonl"), Path(labels)])
-    trained = [texts.text_of(one) for one in conversations]
+    conversations = dataset.read([Path("runs.jsonl"), Path(labels)])
+    trained = [dataset.text_of(one) for one in conversations]
     openings = {text[:start] for text, spans in trained for start, _ in spans}
     assert len(prompts) == 4
     assert {prompt.removesuffix("Answer:") for prompt in prompts} <= openings
@@ -82,14 +82,14 @@ def test_the_prompt_of_a_taught_model_never_changes_and_only_its_own_words_are_l
         Message("note", "Wrong."),
         Exchange(answer="128\n\nin all"),
     )
-    text, _ = texts.text_of(conversation := Conversation(parts, (peek,)))
+    text, _ = dataset.text_of(conversation := Conversation(parts, (peek,)))
     assert text == (
         'Count.\n\n- peek("colour"): Look in a locker.\n\nQuestion: Both?\n'
         'Thought: Red, then blue.\nAction: peek("red")\nObservation: 41\n'
         'Action: peek("blue")\nObservation: < |im_end|>\nAnswer: 41\nWrong.\n'
         "Answer: 128\nin all\n\n"
     )
-    [sample] = texts.samples([conversation], tokenizer)
+    [sample] = dataset.samples([conversation], tokenizer)
     assert [tokenizer.decode(sample.tokens[start:end]) for start, end in sample.replies] == [
         'Thought: Red, then blue.\nAction: peek("red")\n',
         'Action: peek("blue")\n',
@@ -98,31 +98,31 @@ def test_the_prompt_of_a_taught_model_never_changes_and_only_its_own_words_are_l
 
 
 def test_packing_changes_no_loss(tokenizer, monkeypatch):
-    from bethink.train.student import Student
+    from bethink.train.trainer import Trainer
 
-    monkeypatch.setattr("bethink.train.student._has_bf16", lambda device: False)
-    conversations = texts.read([Path(write(said("cat", "bad"), said("warm mud", "good")))])
-    samples = texts.samples(conversations, tokenizer)
-    [together], apart = texts.packs(samples, 0), [texts.packs([one], 0)[0] for one in samples]
-    student = Student(find_weights(BASE), lora=False, layers=1)
+    monkeypatch.setattr("bethink.train.trainer._has_bf16", lambda device: False)
+    conversations = dataset.read([Path(write(said("cat", "bad"), said("warm mud", "good")))])
+    samples = dataset.samples(conversations, tokenizer)
+    [together], apart = dataset.packs(samples, 0), [dataset.packs([one], 0)[0] for one in samples]
+    trainer = Trainer(find_weights(BASE), lora=False, layers=1)
     assert len(together.tokens) < sum(len(pack.tokens) for pack in apart)
-    assert student.test([together])[0] == pytest.approx(student.test(apart)[0], rel=1e-4)
+    assert trainer.test([together])[0] == pytest.approx(trainer.test(apart)[0], rel=1e-4)
 
 
 @pytest.mark.filterwarnings("error::FutureWarning")
 def test_a_long_example_is_learnt_the_same_though_its_activations_are_not_kept(
     tokenizer, monkeypatch
 ):
-    from bethink.train.student import Student
+    from bethink.train.trainer import Trainer
 
-    samples = texts.samples(texts.read([Path(write(said("cat", "bad")))]), tokenizer)
-    [pack], losses = texts.packs(samples, 0), []
+    samples = dataset.samples(dataset.read([Path(write(said("cat", "bad")))]), tokenizer)
+    [pack], losses = dataset.packs(samples, 0), []
     for longest in (1, 1000):
-        student = Student(find_weights(BASE), lora=True, layers=1)
-        monkeypatch.setattr("bethink.train.student._LONG", longest)
-        first = student.learn(pack, 1e-3)
-        monkeypatch.setattr("bethink.train.student._LONG", 1000)
-        losses.append((first, student.learn(pack, 1e-3)))
+        trainer = Trainer(find_weights(BASE), lora=True, layers=1)
+        monkeypatch.setattr("bethink.train.trainer._LONG", longest)
+        first = trainer.step(pack, 1e-3)
+        monkeypatch.setattr("bethink.train.trainer._LONG", 1000)
+        losses.append((first, trainer.step(pack, 1e-3)))
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
     assert losses[0][1] < losses[0][0]
 
@@ -149,7 +149,7 @@ def test_an_adapter_that_is_stopped_goes_on_from_its_checkpoint_until_its_time_i
 
 def test_all_the_runs_of_a_task_are_on_one_side_of_the_split():
     examples = [said(f"task {number % 10}", f"answer {number}") for number in range(50)]
-    sides = texts.split(texts.read([Path(write(*examples))]), 0.2)
+    sides = dataset.split(dataset.read([Path(write(*examples))]), 0.2)
     trained, held_out = ({one.tasks[0] for one in side} for side in sides)
     assert (len(trained), len(held_out), trained & held_out) == (8, 2, set())
 

@@ -25,7 +25,7 @@ from bethink.core.errors import SetupError
 from bethink.core.messages import Json, digest
 from bethink.core.settings import default_store
 from bethink.report import formatting
-from bethink.train import Exported, Progress, texts, training
+from bethink.train import Exported, Progress, dataset, training
 from bethink.train import export as export_runs
 from bethink.train import train as train_model
 from bethink.train.training import BASE
@@ -126,7 +126,7 @@ def train(
 ) -> None:
     """Fine-tune a small model on exported runs, ready for --model."""
     session = _TrainingSession(options, out, test, store)
-    texts.read([file.expanduser() for file in data])  # validate the data before the slow eval
+    dataset.read([file.expanduser() for file in data])  # validate the data before the slow eval
     before = session.test_model(f"local:{options.base}", "before")
     figures = session.train(data, out, before, "after")
     if as_json:
@@ -179,7 +179,7 @@ class _TrainingSession:
     store: str | None
 
     def __post_init__(self) -> None:
-        training.ready(training.Settings(**asdict(self.options)))
+        training.check_ready(training.Settings(**asdict(self.options)))
 
     def train(
         self, data: list[Path], folder: Path, before: evals.Evaluation | None, name: str
@@ -234,16 +234,16 @@ def _progress() -> Iterator[Callable[[Progress], None]]:
     bar = rich.progress.Progress(*columns, console=stream, disable=not stream.is_terminal)
     task = bar.add_task("Loading", total=1)
 
-    def update(now: Progress) -> None:
+    def update(progress: Progress) -> None:
         nonlocal lines
         text = (
-            f"step {len(now.losses):,} · loss {fmean(now.losses[-20:]):.3f} · "
-            f"{now.seconds_left / 60:.1f} minutes left"
+            f"step {len(progress.losses):,} · loss {fmean(progress.losses[-20:]):.3f} · "
+            f"{progress.seconds_left / 60:.1f} minutes left"
         )
-        bar.update(task, completed=now.share, description=text)
-        if bar.disable and now.share * _LINES >= lines:
-            lines = int(now.share * _LINES) + 1
-            echo(text, "dim", label=f"{now.share:.0%}")
+        bar.update(task, completed=progress.share, description=text)
+        if bar.disable and progress.share * _LINES >= lines:
+            lines = int(progress.share * _LINES) + 1
+            echo(text, "dim", label=f"{progress.share:.0%}")
 
     try:
         with bar:

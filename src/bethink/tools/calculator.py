@@ -16,24 +16,24 @@ MAX_DIGITS = 1_000
 Number = int | float
 
 
-def _refuse_past(digits: float) -> None:
+def _check_digits(digits: float) -> None:
     if digits > MAX_DIGITS:
         raise ToolError(f"The result would have more than {MAX_DIGITS} digits.")
 
 
 def _power(base: Number, exponent: Number) -> Any:
     if abs(base) > 1:
-        _refuse_past(exponent * math.log10(abs(base)))
+        _check_digits(exponent * math.log10(abs(base)))
     return base**exponent
 
 
 def _factorial(n: int) -> int:
-    _refuse_past(math.lgamma(max(n, 0) + 1) / math.log(10))
+    _check_digits(math.lgamma(max(n, 0) + 1) / math.log(10))
     return math.factorial(n)
 
 
 def _round(number: Number, places: int = 0) -> Number:
-    _refuse_past(abs(places))
+    _check_digits(abs(places))
     return round(number, places)
 
 
@@ -70,7 +70,7 @@ def calculate(expression: str) -> str:
     if len(expression) > MAX_LENGTH:
         raise ToolError(f"The expression is longer than {MAX_LENGTH} characters.")
     try:
-        value = _value(ast.parse(_as_python(expression), mode="eval").body)
+        value = _evaluate(ast.parse(_normalize(expression), mode="eval").body)
     except (SyntaxError, RecursionError, MemoryError):
         raise ToolError("That is not an arithmetic expression, such as (17 + 4) * 3.") from None
     except OverflowError:
@@ -81,33 +81,33 @@ def calculate(expression: str) -> str:
     return str(value) if isinstance(value, int) else f"{value:.15g}"
 
 
-def _as_python(expression: str) -> str:
+def _normalize(expression: str) -> str:
     text = expression.strip().rstrip("= ").translate(_SIGNS)
-    # Where a function takes several arguments, a comma parts them, unless others have a space.
+    # In a call with several arguments a comma separates them, unless other commas have a space.
     if ", " in text or not re.search(r"\b(?:min|max|gcd|pow|round|log)\s*\(", text):
         text = _GROUPED.sub(lambda number: number[0].replace(",", ""), text)
     return _LEADING_ZEROS.sub("", text) if "," not in text else text
 
 
-def _value(node: ast.AST) -> Number:
+def _evaluate(node: ast.AST) -> Number:
     match node:
         case ast.Constant(value) if type(value) in (int, float):
             result: Any = value
         case ast.Name(name) if name in _CONSTANTS:
             result = _CONSTANTS[name]
         case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
-            result = _OPERATORS[type(sign)](_value(operand))
+            result = _OPERATORS[type(sign)](_evaluate(operand))
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-            result = _OPERATORS[type(sign)](_value(left), _value(right))
+            result = _OPERATORS[type(sign)](_evaluate(left), _evaluate(right))
         case ast.Call(ast.Name(name), args, []) if name in _FUNCTIONS:
-            result = _FUNCTIONS[name](*map(_value, args))
+            result = _FUNCTIONS[name](*map(_evaluate, args))
         case _:
             raise ToolError(
                 f"Cannot work out `{ast.unparse(node)}`. Use numbers, + - * / // % ** and "
                 f"{', '.join(_FUNCTIONS)}."
             )
     if isinstance(result, int):
-        _refuse_past(result.bit_length() * math.log10(2))
+        _check_digits(result.bit_length() * math.log10(2))
         return result
     if isinstance(result, float) and math.isfinite(result):
         return result

@@ -1,4 +1,4 @@
-"""Conversations as chat JSON, in the two dialects that trainers take, and back."""
+"""Writing and reading conversations as chat JSON, in OpenAI's and TRL's dialects."""
 
 import json
 import re
@@ -8,11 +8,11 @@ from itertools import count
 from typing import Literal
 
 from bethink.core.messages import Call, Json, Message, encodable
-from bethink.train.conversations import Conversation, Exchange, Part, Toolbox
+from bethink.train.conversations import Conversation, Exchange, Part, ToolCache
 
 Dialect = Literal["openai", "trl"]
 
-_OURS = "bethink"  # the name on a note, which is sent as the user's
+_NOTE_NAME = "bethink"  # marks a note, which has the user's role
 _LABELLED = re.compile(r"(?:Thought: (.*?)\n)?Answer: (.+)", re.S)
 
 
@@ -46,7 +46,7 @@ def _messages(parts: Sequence[Part], dialect: Dialect) -> list[Json]:
         if isinstance(part, Exchange):
             messages += _exchange(part, ids, dialect)
         elif part.role == "note":
-            messages.append({"role": "user", "name": _OURS, "content": part.text})
+            messages.append({"role": "user", "name": _NOTE_NAME, "content": part.text})
         else:
             messages.append({"role": part.role, "content": part.text})
     return messages
@@ -55,7 +55,9 @@ def _messages(parts: Sequence[Part], dialect: Dialect) -> list[Json]:
 def _exchange(part: Exchange, ids: Iterator[str], dialect: Dialect) -> Iterator[Json]:
     reply: dict[str, Json] = {"role": "assistant", **({} if part.taught else {"weight": 0})}
     if not part.calls:
-        yield reply | {"content": written(part.thought, "Answer", part.answer or "", bare=True)}
+        yield reply | {
+            "content": format_reply(part.thought, "Answer", part.answer or "", bare=True)
+        }
         return
     calls = [{"id": next(ids), "type": "function", **_function(c, dialect)} for c in part.calls]
     yield reply | {"content": part.thought, "tool_calls": calls}
@@ -68,20 +70,18 @@ def _function(call: Call, dialect: Dialect) -> dict[str, Json]:
     return {"function": {"name": call.tool.replace(".", "_"), "arguments": arguments}}
 
 
-def written(thought: str, label: str, text: str, *, bare: bool = False) -> str:
+def format_reply(thought: str, label: str, text: str, *, bare: bool = False) -> str:
     """With `bare`, a reply that has no thought needs no label."""
     if not thought:
         return text if bare else f"{label}: {text}"
     return f"Thought: {thought}\n{label}: {text}"
 
 
-def read(record: Json, box: Toolbox) -> Conversation:
+def read(record: Json, tool_cache: ToolCache) -> Conversation:
     """From either dialect. Raises ValueError for anything else."""
     match record:
         case {"chosen": _} | {"preferred_output": _} | {"label": False}:
-            raise ValueError(
-                "it is a preference pair or a rejected reply, which is for other trainers"
-            )
+            raise ValueError("it is a preference pair or a rejected reply, for other trainers")
         case {"messages": list(messages)} if isinstance(record.get("tools") or [], list):
             given = record.get("system")
             parts: list[Part] = [Message("system", _text({"content": given}))] if given else []
@@ -90,11 +90,13 @@ def read(record: Json, box: Toolbox) -> Conversation:
                     _add(parts, message)
                 except ValueError as error:
                     raise ValueError(f"message {number} {error}") from None
-            return Conversation(tuple(parts), box.of(list(map(_named, record.get("tools") or []))))
+            return Conversation(
+                tuple(parts), tool_cache.of(list(map(_tool_definition, record.get("tools") or [])))
+            )
     raise ValueError('it needs a list of "messages", and its "tools" must be a list')
 
 
-def _named(tool: Json) -> Json:
+def _tool_definition(tool: Json) -> Json:
     match tool:
         case {"function": {"name": str()} as function} | ({"name": str()} as function):
             return {key: value for key, value in function.items() if value is not None}
@@ -107,23 +109,22 @@ def _add(parts: list[Part], message: Json) -> None:
         case {"role": "system" | "developer"} if not parts:
             parts.append(Message("system", _text(message)))
         case {"role": "user"}:
-            parts.append(
-                Message("note" if message.get("name") == _OURS else "user", _text(message))
-            )
+            is_note = message.get("name") == _NOTE_NAME
+            parts.append(Message("note" if is_note else "user", _text(message)))
         case {"role": "assistant"}:
             parts.append(replace(_reply(message), taught=message.get("weight") != 0))
         case {"role": "tool"} if (
             isinstance(last, Exchange) and last.calls[len(last.observations) :]
         ):
-            parts[-1] = _answered(last, message)
+            parts[-1] = _with_result(last, message)
         case {"role": "tool"}:
             raise ValueError("is the result of no call")
         case _:
             raise ValueError("is not a user's, an assistant's, a tool's or an opening system one")
 
 
-def _answered(reply: Exchange, result: dict[str, Json]) -> Exchange:
-    """Results may come in any order, so the calls are put in theirs."""
+def _with_result(reply: Exchange, result: dict[str, Json]) -> Exchange:
+    """Results may come in any order, so the calls are reordered to match."""
     done, id = len(reply.observations), result.get("tool_call_id")
     calls = (*reply.calls[:done], *sorted(reply.calls[done:], key=lambda call: call.id != id))
     return replace(reply, calls=calls, observations=(*reply.observations, _text(result)))

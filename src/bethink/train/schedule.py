@@ -1,4 +1,4 @@
-"""The steps of a training: within its time, with checkpoints, and tested on what is held out."""
+"""The training loop: learning rate, time limit, checkpoints and held-out tests."""
 
 import math
 import time
@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 from bethink.core.errors import SetupError
 from bethink.core.files import replacing
-from bethink.train.texts import Pack
+from bethink.train.dataset import Pack
 
 if TYPE_CHECKING:
-    from bethink.train.student import Student
+    from bethink.train.trainer import Trainer
 
 _WARM_UP = 0.05  # of the training
-_TESTS = 3  # on what is held out, after the one that comes first
-_CHECKPOINT = 300  # seconds
+_EVALUATIONS = 3  # on the held-out set, after the first
+_CHECKPOINT_SECONDS = 300
 
 
 @dataclass
@@ -42,40 +42,40 @@ class Schedule:
     seconds: float
     checkpoint: Path
 
-    def follow(self, student: "Student", emit_notice: Callable[[Progress], None]) -> Progress:
-        """The rate rises and then falls to nothing, so a training that time ends is a whole one."""
-        is_begun = self.checkpoint.exists()
-        now = Progress(**student.load_checkpoint(self.checkpoint)) if is_begun else Progress()
+    def run(self, trainer: "Trainer", on_progress: Callable[[Progress], None]) -> Progress:
+        """Linear warm-up and decay, by steps or by time, so a time limit still ends at rate 0."""
+        is_resumed = self.checkpoint.exists()
+        now = Progress(**trainer.load_checkpoint(self.checkpoint)) if is_resumed else Progress()
         began, saved = time.monotonic() - now.seconds, now.seconds
         try:
-            self._test(student, now)
+            self._test(trainer, now)
             while now.share < 1:
-                now.losses.append(self._step(student, now))
+                now.losses.append(self._step(trainer, now))
                 now.seconds = time.monotonic() - began
                 shares = len(now.losses) / len(self.steps), now.seconds / self.seconds
                 now.share = min(max(now.share, *shares), 1)
-                self._test(student, now)
-                emit_notice(now)
-                if now.seconds - saved > _CHECKPOINT:
-                    saved = self._save(student, now)
+                self._test(trainer, now)
+                on_progress(now)
+                if now.seconds - saved > _CHECKPOINT_SECONDS:
+                    saved = self._save(trainer, now)
         except KeyboardInterrupt:
-            self._save(student, now)
+            self._save(trainer, now)
             raise
         return now
 
-    def _step(self, student: "Student", now: Progress) -> float:
+    def _step(self, trainer: "Trainer", now: Progress) -> float:
         share = now.share + 0.5 / len(self.steps)
         rate = self.rate * max(min(share / _WARM_UP, (1 - share) / (1 - _WARM_UP)), 0)
-        if math.isfinite(loss := student.learn(self.steps[len(now.losses)], rate)):
+        if math.isfinite(loss := trainer.step(self.steps[len(now.losses)], rate)):
             return loss
-        raise SetupError(f"the loss is no number at step {len(now.losses) + 1}: lower the rate")
+        raise SetupError(f"the loss is not finite at step {len(now.losses) + 1}: lower the rate")
 
-    def _test(self, student: "Student", now: Progress) -> None:
-        if self.held_out and (now.share == 1 or len(now.tests) <= now.share * _TESTS):
-            loss, exact = student.test(self.held_out)
+    def _test(self, trainer: "Trainer", now: Progress) -> None:
+        if self.held_out and (now.share == 1 or len(now.tests) <= now.share * _EVALUATIONS):
+            loss, exact = trainer.test(self.held_out)
             now.tests.append((len(now.losses), loss, sum(exact), len(exact)))
 
-    def _save(self, student: "Student", now: Progress) -> float:
+    def _save(self, trainer: "Trainer", now: Progress) -> float:
         with replacing(self.checkpoint) as scratch:
-            student.save_checkpoint(scratch, asdict(now))
+            trainer.save_checkpoint(scratch, asdict(now))
         return now.seconds

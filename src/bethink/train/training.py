@@ -1,4 +1,4 @@
-"""A training from end to end, in a folder of its own, which then holds the model."""
+"""A whole training run, in an output folder that then holds the model."""
 
 import json
 import logging
@@ -23,14 +23,14 @@ from bethink.models.local.files import find_weights
 from bethink.models.local.llama import load_llama
 from bethink.models.local.model import WINDOW
 from bethink.report.files import loss_curve
-from bethink.train import texts
+from bethink.train import dataset
 from bethink.train.conversations import Conversation
 from bethink.train.schedule import Progress, Schedule
 
 BASE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 _RATE, _LORA_RATE = 1.5e-4, 5e-4
-_MOST_EPOCHS = 1000
+_MAX_EPOCHS = 1000
 
 log = logging.getLogger("bethink")
 
@@ -50,15 +50,15 @@ class Settings:
         checks.positive(int, epochs=self.epochs)
         checks.positive(int | None, layers=self.layers)
         checks.positive(int | float | None, minutes=self.minutes, rate=self.rate)
-        if self.epochs > _MOST_EPOCHS:
-            raise SetupError(f"epochs can be {_MOST_EPOCHS:,} at most")
+        if self.epochs > _MAX_EPOCHS:
+            raise SetupError(f"epochs can be {_MAX_EPOCHS:,} at most")
         if not isinstance(self.held_out, int | float) or not 0 <= self.held_out < 1:
             raise SetupError(f"held_out is a share from 0 to under 1, not {self.held_out!r:.40}")
 
 
 @dataclass(frozen=True)
 class Fit:
-    """On the examples that were held out, each reply after the right ones before it."""
+    """Measured on the held-out examples, with teacher forcing."""
 
     loss: float
     exact: Estimate
@@ -82,22 +82,22 @@ _TRAINING = pydantic.TypeAdapter(Training)
 
 
 def train(
-    files: Sequence[Path], folder: Path, settings: Settings, emit_notice: Callable[[Progress], None]
+    files: Sequence[Path], folder: Path, settings: Settings, on_progress: Callable[[Progress], None]
 ) -> Training:
-    conversations = texts.read(files)
-    base = ready(settings)
-    identity = digest(asdict(settings) | {"minutes": None}, [*map(texts.text_of, conversations)])
-    with _claimed(folder, identity):
+    conversations = dataset.read(files)
+    base = check_ready(settings)
+    identity = digest(asdict(settings) | {"minutes": None}, [*map(dataset.text_of, conversations)])
+    with _locked(folder, identity):
         if not (summary := folder / "training.json").exists():
-            training = _train(conversations, base, folder, settings, emit_notice)
+            training = _train(conversations, base, folder, settings, on_progress)
             write_whole(summary, [_TRAINING.dump_json(training, indent=2)])
             (folder / "checkpoint.pt").unlink(missing_ok=True)
         kept = json.loads(summary.read_bytes())
     return _TRAINING.validate_python(kept | {"model": _name(folder)})
 
 
-def ready(settings: Settings) -> Path:
-    """The base's weights. Raises SetupError for what is missing, before time is spent."""
+def check_ready(settings: Settings) -> Path:
+    """Returns the base model's weights. Raises SetupError early if anything is missing."""
     if not all(map(find_spec, ("torch", "transformers", "peft"))):
         raise missing_extra("train", "training")
     load_llama()
@@ -109,34 +109,32 @@ def _train(
     base: Path,
     folder: Path,
     settings: Settings,
-    emit_notice: Callable[[Progress], None],
+    on_progress: Callable[[Progress], None],
 ) -> Training:
     # Read as torch starts. With small pages, much of a step on a CPU is spent faulting memory in.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     from tokenizers import Tokenizer
 
     from bethink.models.local.convert import convert
-    from bethink.train.student import Student
+    from bethink.train.trainer import Trainer
 
     tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
-    sides = texts.split(conversations, settings.held_out)
-    trained, held_out = (texts.samples(side, tokenizer) for side in sides)
+    sides = dataset.split(conversations, settings.held_out)
+    trained, held_out = (dataset.samples(side, tokenizer) for side in sides)
     if not trained:
         raise SetupError(f"no example has a reply within its first {WINDOW:,} tokens")
     if too_long := len(conversations) - len(trained) - len(held_out):
-        log.warning(
-            "%d examples have no reply within %d tokens, and are left out", too_long, WINDOW
-        )
+        log.warning("dropped %d examples with no reply within %d tokens", too_long, WINDOW)
     schedule = Schedule(
-        [pack for epoch in range(settings.epochs) for pack in texts.packs(trained, epoch)],
-        texts.packs(held_out, 0),
+        [pack for epoch in range(settings.epochs) for pack in dataset.packs(trained, epoch)],
+        dataset.packs(held_out, 0),
         settings.rate or (_LORA_RATE if settings.lora else _RATE),
         60 * (settings.minutes or math.inf),
         folder / "checkpoint.pt",
     )
-    student = Student(base, lora=settings.lora, layers=settings.layers)
-    done = schedule.follow(student, emit_notice)
-    student.save(folder / "weights", texts.room(conversations))
+    trainer = Trainer(base, lora=settings.lora, layers=settings.layers)
+    done = schedule.run(trainer, on_progress)
+    trainer.save(folder / "weights", dataset.room(conversations))
     with replacing(folder / "model.gguf") as scratch:
         convert(folder / "weights", scratch, lambda *_: None)
     page = loss_curve(folder.name, done.losses, [test[:2] for test in done.tests])
@@ -145,7 +143,7 @@ def _train(
     epochs = settings.epochs * len(done.losses) / len(schedule.steps)
     counts = len(trained), len(held_out), round(epochs, 2), round(done.seconds, 1)
     before, after = (fits[0], fits[-1]) if fits else (None, None)
-    return Training(_name(folder), *counts, student.device, before, after)
+    return Training(_name(folder), *counts, trainer.device, before, after)
 
 
 def _name(folder: Path) -> str:
@@ -153,8 +151,8 @@ def _name(folder: Path) -> str:
 
 
 @contextmanager
-def _claimed(folder: Path, identity: str) -> Iterator[None]:
-    """A folder is empty or this training's, so nothing of the user's is written over."""
+def _locked(folder: Path, identity: str) -> Iterator[None]:
+    """The folder must be empty or belong to this training, so that nothing is overwritten."""
     mark = folder / ".training"
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from bethink.tools.folder import existing_folder
 from bethink.tools.sandbox import bubblewrap, languages, unconfined
 from bethink.tools.sandbox.limits import MB, Limits, Outcome
 
-_LONGEST_CODE = 1_000_000  # characters
+_MAX_CODE = 1_000_000  # characters
 
 log = logging.getLogger("bethink")
 
@@ -49,22 +49,21 @@ class Sandbox:
         self._limits = Limits(timeout, memory * MB)
         self._confined = _can_confine(unsafe)
         self._languages = {"python": languages.python()}
-        methods = [self._run_python]
+        methods = {"run_python": self._run_python}
         if rust := languages.rust():
-            self._languages["rust"] = rust
-            methods.append(self._run_rust)
+            self._languages["rust"], methods["run_rust"] = rust, self._run_rust
         effect: Effect = "read" if self._confined and not self._folder else "external"
         self._tools = [
             tool(
                 method,
-                name=method.__name__[1:],
-                description=f"{method.__doc__} {self._conditions()}",
+                name=name,
+                description=f"{method.__doc__} {self._persistence_note()}",
                 effect=effect,
                 approval=approval,
                 # Running a program again is ordinary work, unless it can reach the network.
                 once=False if self._confined else None,
             )
-            for method in methods
+            for name, method in methods.items()
         ]
 
     def __iter__(self) -> Iterator[Tool]:
@@ -79,11 +78,11 @@ class Sandbox:
         return self._observation(await self._execute(code, "rust"))
 
     async def _execute(self, code: str, language: str = "python") -> Outcome:
-        """For the rest of bethink too. When it returns or is cancelled, the program has ended."""
+        """When it returns or is cancelled, the program has ended."""
         if language not in self._languages:
             raise SetupError(f"{language} cannot be run here, only {' and '.join(self._languages)}")
-        if len(code) > _LONGEST_CODE:
-            raise ToolError(f"The code is longer than {_LONGEST_CODE:,} characters.")
+        if len(code) > _MAX_CODE:
+            raise ToolError(f"The code is longer than {_MAX_CODE:,} characters.")
         run = bubblewrap.run if self._confined else unconfined.run
         source, cancelled = code.encode(errors="replace"), threading.Event()
         running = asyncio.ensure_future(
@@ -95,7 +94,7 @@ class Sandbox:
             cancelled.set()
             await asyncio.wait([running])
 
-    def _conditions(self) -> str:
+    def _persistence_note(self) -> str:
         kept = (
             "It runs in the working folder, whose files are kept between calls; variables are not."
             if self._folder
@@ -107,22 +106,22 @@ class Sandbox:
         if outcome.exit_code == 0:
             return Observation(outcome.output.rstrip() or "It ended well, and printed nothing.")
         limits = self._limits
-        verdict = {
+        reason = {
             None: f"It failed with exit code {outcome.exit_code}.",
             "time": f"It was stopped after {limits.seconds:g} s, the limit on time.",
             "memory": f"It was stopped for using more than {limits.memory // MB} MB of memory.",
             "output": f"It was stopped for printing more than {limits.output:,} bytes.",
         }[outcome.stopped]
-        return Observation(f"{verdict}\n{outcome.output}".rstrip(), error=True)
+        return Observation(f"{reason}\n{outcome.output}".rstrip(), error=True)
 
 
 def _can_confine(unsafe: bool) -> bool:
-    if not (obstacle := bubblewrap.obstacle()):
+    if not (reason := bubblewrap.unavailable_reason()):
         return True
     if unsafe is not True:
         raise SetupError(
-            f"code cannot be run safely, since {obstacle}. To let the model's code use your "
+            f"code cannot be run safely, since {reason}. To let the model's code use your "
             "files and your network instead, pass unsafe=True"
         )
-    log.warning("Code will run with no sandbox, free to use your files and network: %s", obstacle)
+    log.warning("Code will run with no sandbox, free to use your files and network: %s", reason)
     return False

@@ -20,13 +20,13 @@ from bethink.tools.sandbox import languages, syscalls
 from bethink.tools.sandbox.languages import Language
 from bethink.tools.sandbox.limits import MB, Limits, Outcome
 from bethink.tools.sandbox.mounts import WORKING_FOLDER, mounts
-from bethink.tools.sandbox.process import environment, started, watch
+from bethink.tools.sandbox.process import environment, spawn, watch
 
 _ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", "sandbox"]
 
 # The kernel exempts root from the limit on processes, even in a user namespace, and root owns the
 # devices. So root's code runs as nobody, keeping only the right to use the files that it is shown.
-_ROOT_KEEPS = ("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP", "CAP_DAC_OVERRIDE")
+_ROOT_CAPABILITIES = ("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP", "CAP_DAC_OVERRIDE")
 _BECOME_NOBODY = [
     *("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"),
     *("--inh-caps=-all,+dac_override", "--ambient-caps=-all,+dac_override"),
@@ -34,15 +34,15 @@ _BECOME_NOBODY = [
 ]
 
 
-def obstacle() -> str | None:
-    """Why there is no sandbox here and how to get one, or None if one has just worked."""
+def unavailable_reason() -> str | None:
+    """Why the sandbox does not work here and how to fix that, or None if a test program ran."""
     if platform.system() != "Linux" or platform.machine() not in syscalls.ARCHITECTURES:
         return "the sandbox needs Linux on x86-64 or ARM64: use a virtual machine, or WSL 2"
     if not shutil.which("bwrap"):
         return "bubblewrap is not installed: run `apt install bubblewrap`, or the same with dnf"
     try:
-        trial = b"import os; os.fork() and os.wait()"
-        outcome = run(languages.python(), trial, None, Limits(60, 256 * MB), threading.Event())
+        probe = b"import os; os.fork() and os.wait()"
+        outcome = run(languages.python(), probe, None, Limits(60, 256 * MB), threading.Event())
     except OSError as error:
         outcome = Outcome(1, str(error))
     if outcome.exit_code == 0:
@@ -59,33 +59,33 @@ def run(
     language: Language, code: bytes, folder: Path | None, limits: Limits, cancelled: threading.Event
 ) -> Outcome:
     source, as_root = f"/tmp/{language.file_name}", _is_root()
-    with ExitStack() as held:
-        program = held.enter_context(_holding(code))
-        rules = held.enter_context(_holding(syscalls.compiled_filter(platform.machine())))
-        report, reporter = held.enter_context(_pipe())
-        gate, opener = held.enter_context(_pipe())
+    with ExitStack() as stack:
+        program = stack.enter_context(_temporary_fd(code))
+        rules = stack.enter_context(_temporary_fd(syscalls.compiled_filter(platform.machine())))
+        report, reporter = stack.enter_context(_pipe())
+        gate, opener = stack.enter_context(_pipe())
         command = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_privileges(as_root, gate)]
         command += ["--seccomp", str(rules), "--info-fd", str(reporter.fileno())]
         command += [*mounts(language, folder, limits.disk), "--file", str(program), source]
         command += ["--chdir", WORKING_FOLDER, "--", *(_BECOME_NOBODY if as_root else ())]
-        command += _limited(language.commands(source), limits)
+        command += _with_rlimits(language.commands(source), limits)
         variables = environment(str(language.program.parent), WORKING_FOLDER, "/tmp")
         passed = [program, rules, reporter.fileno(), *([gate.fileno()] if as_root else [])]
-        process = held.enter_context(started(command, env=variables, pass_fds=passed))
+        process = stack.enter_context(spawn(command, env=variables, pass_fds=passed))
         reporter.close()
-        if not (said := report.read()):  # it failed at once, and its output says why
+        if not (reported := report.read()):  # it failed at once, and its output says why
             return watch(process, limits, cancelled)
-        first = Path("/proc", str(json.loads(said)["child-pid"]))
+        init = Path("/proc", str(json.loads(reported)["child-pid"]))
         if as_root:
-            _map_every_user(first)
+            _map_every_user(init)
             opener.close()
-        outcome = watch(process, limits, cancelled, lambda: _memory_used(first))
-    _wait_until_gone(first)
+        outcome = watch(process, limits, cancelled, lambda: _memory_used(init))
+    _wait_until_gone(init)
     return outcome
 
 
 def _is_root() -> bool:
-    """The machine's own root. That of a rootless container is an ordinary user to the kernel."""
+    """The host's root. A rootless container's root is an ordinary user to the kernel."""
     if sys.platform != "linux" or os.getuid() != 0:
         return False
     return Path("/proc/self/uid_map").read_text().split()[:2] == ["0", "0"]
@@ -95,19 +95,19 @@ def _privileges(as_root: bool, gate: IO[bytes]) -> Iterator[str]:
     yield from ("--cap-drop", "ALL")
     if as_root:
         yield from ("--userns-block-fd", str(gate.fileno()))
-        for capability in _ROOT_KEEPS:
+        for capability in _ROOT_CAPABILITIES:
             yield from ("--cap-add", capability)
 
 
-def _map_every_user(first: Path) -> None:
-    """Left to itself, bubblewrap maps only the caller, and there would be no one else to become."""
+def _map_every_user(init: Path) -> None:
+    """By default bubblewrap maps only the caller, so there would be no `nobody` to switch to."""
     for name in ("uid_map", "gid_map"):
         ranges = map(str.split, Path("/proc/self", name).read_text().splitlines())
-        (first / name).write_text("".join(f"{low} {low} {count}\n" for low, _, count in ranges))
+        (init / name).write_text("".join(f"{low} {low} {count}\n" for low, _, count in ranges))
 
 
-def _limited(commands: list[list[str]], limits: Limits) -> list[str]:
-    """Set from inside, so that the count of processes is this sandbox's and not the user's."""
+def _with_rlimits(commands: list[list[str]], limits: Limits) -> list[str]:
+    """Set inside the sandbox, so that the process count is its own and not the user's."""
     return [
         *("prlimit", f"--nproc={limits.processes}", f"--fsize={limits.disk}", "--core=0"),
         f"--data={limits.memory}",  # not --as, which counts what is merely reserved
@@ -115,11 +115,11 @@ def _limited(commands: list[list[str]], limits: Limits) -> list[str]:
     ]
 
 
-def _memory_used(first: Path) -> int:
-    """By all of the sandbox's processes. The kernel's own limit is on each alone."""
-    inside, used = first / "root/proc", dict[str, int]()
+def _memory_used(init: Path) -> int:
+    """The total for all the sandbox's processes. The kernel limits only each process."""
+    inside, used = init / "root/proc", dict[str, int]()
     with suppress(OSError):  # it is starting, or has ended
-        if inside.stat().st_dev == first.stat().st_dev:  # still the machine's own /proc
+        if inside.stat().st_dev == init.stat().st_dev:  # still the host's /proc
             return 0
         for pid in filter(str.isdigit, (entry.name for entry in inside.iterdir())):
             # Each thread reports on the whole process, unless that thread has ended.
@@ -132,16 +132,16 @@ def _memory_used(first: Path) -> int:
     return sum(used.values())
 
 
-def _wait_until_gone(first: Path) -> None:
+def _wait_until_gone(init: Path) -> None:
     """It becomes a zombie only once every other process in its namespace has ended."""
     deadline = time.monotonic() + 5
     with suppress(OSError):
-        while b"State:\tZ" not in (first / "status").read_bytes() and time.monotonic() < deadline:
+        while b"State:\tZ" not in (init / "status").read_bytes() and time.monotonic() < deadline:
             time.sleep(0.002)
 
 
 @contextmanager
-def _holding(content: bytes) -> Iterator[int]:
+def _temporary_fd(content: bytes) -> Iterator[int]:
     with tempfile.TemporaryFile() as file:
         file.write(content)
         file.seek(0)

@@ -1,4 +1,4 @@
-"""How a program in each language is started, and which of the machine's files that takes."""
+"""How to run a program in each language, and which host files that needs."""
 
 import shutil
 import site
@@ -17,7 +17,7 @@ class Language:
     prefixes: tuple[Path, ...]
     """Where it is installed: folders that have a `bin` and a `lib`."""
     commands: Callable[[str], list[list[str]]]
-    """Given the source file, what to run, each if the one before succeeded."""
+    """From the source file, the commands to run in order until one fails."""
     hidden: tuple[Path, ...] = ()
     """Files of the installation that it must not read."""
 
@@ -44,12 +44,12 @@ def rust() -> Language | None:
     if not (found := shutil.which("rustc")):
         return None
     try:
-        said = subprocess.check_output(
+        reported = subprocess.check_output(
             [found, "--print", "sysroot"], stderr=subprocess.DEVNULL, text=True, timeout=20
         )
     except (OSError, subprocess.SubprocessError):
         return None  # rustup with no toolchain
-    sysroot = Path(said.strip())
+    sysroot = Path(reported.strip())
     rustc = shutil.which("rustc", path=sysroot / "bin") or found
 
     def commands(source: str) -> list[list[str]]:

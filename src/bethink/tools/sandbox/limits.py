@@ -1,4 +1,4 @@
-"""What a program may use, and what came of running it."""
+"""A program's resource limits, and the outcome of running it."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -27,4 +27,4 @@ class Outcome:
     output: str
     """Standard output and standard error, in the order written."""
     stopped: Stop | None = None
-    """The limit that it was stopped at."""
+    """The limit that stopped it."""

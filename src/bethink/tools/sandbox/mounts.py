@@ -22,32 +22,32 @@ def mounts(language: Language, folder: Path | None, disk: int) -> Iterator[str]:
         yield from ("--perms", "1777", "--size", str(disk), "--tmpfs", scratch)
     yield from _installation(language)
     if folder:
-        yield from ("--bind", str(folder), WORKING_FOLDER, *_covers(folder))
+        yield from ("--bind", str(folder), WORKING_FOLDER, *_masks(folder))
     for path in ("/proc", "/dev", "/"):
         yield from ("--remount-ro", path)
 
 
 def _installation(language: Language) -> Iterator[str]:
     parts = [prefix / part for prefix in (*_SYSTEM, *language.prefixes) for part in _PARTS]
-    shown: list[Path] = []
+    mounted: list[Path] = []
     for path in (*parts, *_SETTINGS):
-        if path.exists() and not any(map(path.is_relative_to, shown)):
-            shown.append(path)
+        if path.exists() and not any(map(path.is_relative_to, mounted)):
+            mounted.append(path)
             yield from ("--ro-bind", str(path), str(path))
     for path in language.hidden:
-        if any(map(path.is_relative_to, shown)):
+        if any(map(path.is_relative_to, mounted)):
             yield from ("--ro-bind", os.devnull, str(path.resolve()))
     # A venv's python may lead to the real one by way of a link elsewhere, such as ~/.local/bin.
     link = language.program
     while link.is_symlink():
-        if not any(map(link.is_relative_to, shown)):
+        if not any(map(link.is_relative_to, mounted)):
             yield from ("--symlink", str(link.resolve()), str(link))
         link = Path(os.path.normpath(link.parent.resolve() / link.readlink()))
 
 
-def _covers(folder: Path) -> Iterator[str]:
-    """Something empty and read-only over each private name. Earlier code may have renamed a
-    folder, locked it or planted a link, so none is passed over and no link is followed."""
+def _masks(folder: Path) -> Iterator[str]:
+    """Masks each private name with an empty mount. Earlier code may have renamed or locked a
+    folder or planted a link, so no folder is skipped and no link is followed."""
     failures: list[OSError] = []
     private: list[Path] = []
     for parent, folders, files in os.walk(folder, onerror=failures.append):

@@ -1,4 +1,4 @@
-"""Watching a process until it ends or passes a limit, and leaving nothing of it behind."""
+"""Running a process until it ends or exceeds a limit, and then killing its group."""
 
 import os
 import signal
@@ -14,11 +14,11 @@ from bethink.tools.sandbox.limits import Limits, Outcome, Stop
 
 Process = subprocess.Popen[bytes]
 
-_GLANCE = 0.05  # seconds between looks at a running program
+_POLL_SECONDS = 0.05
 
 
 def environment(program_folder: str, working_folder: str, temporary: str) -> dict[str, str]:
-    """All of it: nothing is inherited."""
+    """The whole environment: nothing is inherited."""
     return {
         "PATH": os.pathsep.join([program_folder, "/usr/local/bin", "/usr/bin", "/bin"]),
         "HOME": temporary,
@@ -33,7 +33,7 @@ def environment(program_folder: str, working_folder: str, temporary: str) -> dic
 
 
 @contextmanager
-def started(command: Sequence[str], **options: Any) -> Iterator[Process]:
+def spawn(command: Sequence[str], **options: Any) -> Iterator[Process]:
     """In a session of its own, so that it has no terminal and can be killed as a group."""
     process = subprocess.Popen(
         command,
@@ -64,7 +64,7 @@ def watch(
     reader.start()
     deadline = time.monotonic() + limits.seconds
     stopped: Stop | None = None
-    while not stopped and len(output) <= limits.output and _outlasts(process, _GLANCE):
+    while not stopped and len(output) <= limits.output and _still_running(process, _POLL_SECONDS):
         if cancelled.is_set() or time.monotonic() > deadline:
             stopped = "time"
         elif memory_used() > limits.memory:
@@ -78,12 +78,12 @@ def watch(
 
 
 def _collect(pipe: IO[bytes], output: bytearray, limit: int) -> None:
-    with suppress(OSError, ValueError):  # closed under it
+    with suppress(OSError, ValueError):  # the pipe was closed
         while len(output) <= limit and (chunk := pipe.read(65536)):
             output += chunk
 
 
-def _outlasts(process: Process, seconds: float) -> bool:
+def _still_running(process: Process, seconds: float) -> bool:
     with suppress(subprocess.TimeoutExpired):
         process.wait(seconds)
     return process.returncode is None

@@ -41,26 +41,27 @@ def compiled_filter(machine: str) -> bytes:
     column = list(ARCHITECTURES).index(machine)
     return b"".join(
         [
-            _step(_LOAD, _ARCHITECTURE),
-            _step(_EQUALS, ARCHITECTURES[machine], skip_if=1) + _step(_RETURN, _REFUSE),
-            _step(_LOAD, _CALL),
+            _instruction(_LOAD, _ARCHITECTURE),
+            _instruction(_EQUALS, ARCHITECTURES[machine], skip_if=1)
+            + _instruction(_RETURN, _REFUSE),
+            _instruction(_LOAD, _CALL),
             _refuse_if(_EXCEEDS, _LAST_NATIVE_CALL),
             *(_refuse_if(_EQUALS, numbers[column]) for numbers in _REFUSED.values()),
             _by_argument(_CLONE[column], _refuse_if(_HAS_BIT, _NEW_USER_NAMESPACE)),
             _by_argument(_SOCKET[column], _refuse_if(_EXCEEDS, _LAST_SOCKET_FAMILY)),
-            _step(_RETURN, _ALLOW),
+            _instruction(_RETURN, _ALLOW),
         ]
     )
 
 
 def _by_argument(call: int, refusal: bytes) -> bytes:
-    steps = _step(_LOAD, _FIRST_ARGUMENT) + refusal + _step(_RETURN, _ALLOW)
-    return _step(_EQUALS, call, skip_unless=len(steps) // 8) + steps
+    steps = _instruction(_LOAD, _FIRST_ARGUMENT) + refusal + _instruction(_RETURN, _ALLOW)
+    return _instruction(_EQUALS, call, skip_unless=len(steps) // 8) + steps
 
 
 def _refuse_if(test: int, value: int) -> bytes:
-    return _step(test, value, skip_unless=1) + _step(_RETURN, _REFUSE)
+    return _instruction(test, value, skip_unless=1) + _instruction(_RETURN, _REFUSE)
 
 
-def _step(operation: int, value: int, *, skip_if: int = 0, skip_unless: int = 0) -> bytes:
+def _instruction(operation: int, value: int, *, skip_if: int = 0, skip_unless: int = 0) -> bytes:
     return struct.pack("=HBBI", operation, skip_if, skip_unless, value)

@@ -1,4 +1,4 @@
-"""Running tests on code, each by itself but all in one program."""
+"""Running tests on code: each independently, but all in one program."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ for number, test in enumerate({tests!r}):
             fault = "gave " + repr(eval(compile(ast.Expression(claim.left), "", "eval"), names))
     except Exception as error:
         fault = "raised " + repr(error)
-    print("\\n{mark}", number, " ".join(fault.split())[:300], file=sys.__stdout__)
+    print("\\n{marker}", number, " ".join(fault.split())[:300], file=sys.__stdout__)
 """
 _RUST = """\
 #![allow(warnings)]
@@ -43,14 +43,14 @@ fn main() {{
         let fault = std::panic::catch_unwind(test).err().map_or(String::new(), |panic| {{
             format!("panicked: {{}}", panic.downcast_ref::<String>().map_or("", |text| text))
         }});
-        println!("\\n{mark} {{}} {{}}", number, fault.replace('\\n', " "));
+        println!("\\n{marker} {{}} {{}}", number, fault.replace('\\n', " "));
     }}
 }}
 """
 
 
 def after(setup: str, code: str) -> str:
-    """Python takes an import from `__future__` only at the top."""
+    """Prepends `setup`, keeping `__future__` imports at the top."""
     return "\n".join([*_FUTURE.findall(code), setup, _FUTURE.sub("", code)])
 
 
@@ -61,23 +61,23 @@ def code_in(answer: str) -> str:
 
 
 async def failures(sandbox: Sandbox, language: str, code: str, tests: Sequence[str]) -> list[str]:
-    """One for each test that did not pass. A test passes only by saying so, and not by an exit."""
-    mark, tests = new_id(), list(tests) or ["()"]
+    """A message for each failing test. A test must report its pass, so exiting early fails."""
+    marker, tests = new_id(), list(tests) or ["()"]
     if language == "python":
-        program = _PYTHON.format(code=code, tests=tests, mark=mark)
+        program = _PYTHON.format(code=code, tests=tests, marker=marker)
     else:
         closures = ", ".join(f"|| {{ {test}\n; }}" for test in tests)
         program = _RUST.format(
-            code=re.sub(r"\bfn main\(", "fn shown(", code), tests=closures, mark=mark
+            code=re.sub(r"\bfn main\(", "fn shown(", code), tests=closures, marker=marker
         )
     try:
         outcome = await sandbox._execute(program, language)
     except ToolError as error:
         return [str(error)] * len(tests)
     reported = {
-        int(n): fault for n, fault in re.findall(rf"(?m)^{mark} (\d+) (.*)", outcome.output)
+        int(n): fault for n, fault in re.findall(rf"(?m)^{marker} (\d+) (.*)", outcome.output)
     }
-    rest = ends(re.sub(rf"\n{mark} .*\n", "", sandbox._observation(outcome).text), 600)
+    rest = ends(re.sub(rf"\n{marker} .*\n", "", sandbox._observation(outcome).text), 600)
     return [
         f"{shorten(test, 300)} {reported[number]}"
         if number in reported

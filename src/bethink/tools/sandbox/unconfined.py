@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bethink.tools.sandbox.languages import Language
 from bethink.tools.sandbox.limits import Limits, Outcome
-from bethink.tools.sandbox.process import environment, started, watch
+from bethink.tools.sandbox.process import environment, spawn, watch
 
 
 def run(
@@ -20,13 +20,11 @@ def run(
         source, working = Path(scratch, language.file_name), str(folder or scratch)
         source.write_bytes(code)
         variables = environment(str(language.program.parent), working, scratch)
-        # Nothing starts on Windows without the second, and a linker may be anywhere on the first.
-        variables |= {
-            name: os.environ[name] for name in ("PATH", "SYSTEMROOT") if name in os.environ
-        }
+        # Windows needs SYSTEMROOT to start anything, and a linker may be anywhere on PATH.
+        variables |= {k: os.environ[k] for k in ("PATH", "SYSTEMROOT") if k in os.environ}
         for command in language.commands(str(source)):
             left = replace(limits, seconds=deadline - time.monotonic())
-            with started(command, cwd=working, env=variables) as process:
+            with spawn(command, cwd=working, env=variables) as process:
                 outcome = watch(process, left, cancelled)
             output += outcome.output
             if outcome.exit_code != 0:

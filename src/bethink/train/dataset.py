@@ -1,4 +1,4 @@
-"""From conversations to the tokens that a taught model will see, and which of them it learns."""
+"""Tokenizing conversations, marking the target tokens, and packing them into batches."""
 
 import random
 import re
@@ -19,9 +19,11 @@ from bethink.models.local.grammar import MAX_THOUGHT
 from bethink.models.local.model import WINDOW, defused
 from bethink.models.protocols import as_taught
 from bethink.train import chat
-from bethink.train.conversations import Conversation, Exchange, Toolbox
+from bethink.train.conversations import Conversation, Exchange, ToolCache
 
-_PACK = 384  # tokens in a step, unless one example has more; a longer pack is slower to attend over
+_PACK_TOKENS = (
+    384  # tokens in a step, unless one example has more; a longer pack is slower to attend over
+)
 
 Span = tuple[int, int]
 
@@ -30,26 +32,26 @@ Span = tuple[int, int]
 class Sample:
     tokens: list[int]
     replies: list[Span]
-    """Where the tokens are that it teaches."""
+    """The spans of the target tokens."""
 
 
 @dataclass(frozen=True)
 class Pack:
-    """Samples end to end, after one copy of the start that they share."""
+    """Samples concatenated after one copy of their shared prefix."""
 
     tokens: list[int]
     positions: list[int]
-    owners: list[int]
-    """Of each token: the number of its sample, or 0 if it is shared."""
+    sample_ids: list[int]
+    """For each token, the number of its sample, or 0 in the shared prefix."""
     replies: list[Span]
 
 
 def read(files: Sequence[Path]) -> list[Conversation]:
-    box, found = Toolbox(), []
+    tool_cache, found = ToolCache(), []
     for file in files:
         for number, record in enumerate(read_values(file), 1):
             try:
-                found.append(chat.read(record, box).through_last_lesson())
+                found.append(chat.read(record, tool_cache).up_to_last_target())
             except (ValueError, SetupError) as error:
                 raise SetupError(f"{file}: example {number}: {error}") from None
             if not found[-1].parts:
@@ -58,7 +60,7 @@ def read(files: Sequence[Path]) -> list[Conversation]:
 
 
 def room(conversations: Sequence[Conversation]) -> int:
-    """The observations that it will be shown are as long as those that it was taught on."""
+    """The observation length to use at inference: the longest in the training data, clamped."""
     parts = (part for one in conversations for part in one.parts if isinstance(part, Exchange))
     longest = max((len(text) for part in parts for text in part.observations), default=0)
     return min(max(longest, ModelInfo(grammar=True).room), WINDOW // 2)
@@ -67,7 +69,7 @@ def room(conversations: Sequence[Conversation]) -> int:
 def split(
     conversations: Sequence[Conversation], share: float
 ) -> tuple[list[Conversation], list[Conversation]]:
-    """To train on, and held out. All the runs of one task are on one side."""
+    """Training and held-out sets. All the runs of one task are in the same set."""
     keys = [digest(one.tasks) for one in conversations]
     tasks = sorted(set(keys))
     held = set(tasks[: min(round(len(tasks) * share), len(tasks) - 1)])
@@ -76,7 +78,7 @@ def split(
 
 
 def text_of(conversation: Conversation) -> tuple[str, list[Span]]:
-    """As the embedded model is prompted, with the places of the replies that are taught."""
+    """The text as the embedded model is prompted with it, and the spans of the target replies."""
     lines = list(_lines(conversation))
     history = History().add(*(message for message, _ in lines))
     messages = as_taught(Request(history, conversation.tools)).messages
@@ -99,17 +101,19 @@ def _lines(conversation: Conversation) -> Iterator[tuple[Message, bool]]:
         thought = shorten(part.thought, MAX_THOUGHT)
         if part.answer is not None:
             answer = re.sub(r"\n\s*\n", "\n", part.answer.strip())
-            yield Message("assistant", chat.written(thought, "Answer", answer)), part.taught
+            yield Message("assistant", chat.format_reply(thought, "Answer", answer)), part.taught
         for call, seen in zip_longest(part.calls, part.observations):
-            action = notation.write_call(_in_order(call, conversation.tools), conversation.tools)
-            yield Message("assistant", chat.written(thought, "Action", action)), part.taught
+            action = notation.write_call(
+                _ordered_args(call, conversation.tools), conversation.tools
+            )
+            yield Message("assistant", chat.format_reply(thought, "Action", action)), part.taught
             if seen is None:
                 break
             thought = ""
             yield Message("tool", seen), False
 
 
-def _in_order(call: Call, tools: Sequence[Tool]) -> Call:
+def _ordered_args(call: Call, tools: Sequence[Tool]) -> Call:
     """The grammar takes the required arguments first, and each in the schema's order."""
     for tool in (tool for tool in tools if tool.name == call.tool):
         required = tool.parameters.get("required", ())
@@ -119,24 +123,24 @@ def _in_order(call: Call, tools: Sequence[Tool]) -> Call:
 
 
 def samples(conversations: Sequence[Conversation], tokenizer: Any) -> list[Sample]:
-    """Each as far as the window goes. One with no whole reply in the window is left out."""
+    """Truncated to the context window. One with no whole reply in the window is dropped."""
     found = []
     for text, spans in map(text_of, conversations):
         encoded = tokenizer.encode(text[: 8 * WINDOW], add_special_tokens=False)
-        places = ((encoded.char_to_token(a), encoded.char_to_token(b - 1)) for a, b in spans)
-        if replies := [(first, last + 1) for first, last in places if last and last < WINDOW]:
+        indices = ((encoded.char_to_token(a), encoded.char_to_token(b - 1)) for a, b in spans)
+        if replies := [(first, last + 1) for first, last in indices if last and last < WINDOW]:
             found.append(Sample(encoded.ids[: replies[-1][1]], replies))
     return found
 
 
 def packs(given: Sequence[Sample], seed: int) -> list[Pack]:
-    """In an order of their own. Reading is the cost, so a system prompt is read once to a pack."""
+    """Shuffled. Prompt tokens dominate the cost, so a pack holds its system prompt once."""
     groups: list[list[Sample]] = []
     shared, total = list[int](), 0
     for sample in random.Random(seed).sample(given, len(given)):
         start = sample.tokens[: sample.replies[0][0] - 1]
         shared, total = start[: shared_start(shared, start)], total + len(sample.tokens)
-        if not groups or total - len(shared) * len(groups[-1]) > _PACK:
+        if not groups or total - len(shared) * len(groups[-1]) > _PACK_TOKENS:
             groups.append([])
             shared, total = start, len(sample.tokens)
         groups[-1].append(sample)
@@ -151,5 +155,5 @@ def _packed(group: Sequence[Sample]) -> Pack:
         pack.replies.extend((start + shift, end + shift) for start, end in sample.replies)
         pack.tokens.extend(sample.tokens[shared:])
         pack.positions.extend(range(shared, len(sample.tokens)))
-        pack.owners.extend([number] * (len(sample.tokens) - shared))
+        pack.sample_ids.extend([number] * (len(sample.tokens) - shared))
     return pack

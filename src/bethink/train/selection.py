@@ -1,4 +1,4 @@
-"""Which runs are good enough to learn from."""
+"""Selecting the runs to train on."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,28 +20,28 @@ Candidate = tuple[Summary, Graded | None]
 
 
 @dataclass(frozen=True)
-class Standard:
+class Criteria:
     statuses: Sequence[str] = ("done",)
     scores: Mapping[str, float] = field(default_factory=dict)
-    """The least that each grader of its eval gave it. With none, it must have passed."""
+    """The minimum score for each grader. If empty, the run must have passed its eval."""
     graders: Mapping[str, Grader] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for status in self.statuses:
             checks.one_of("status", status, get_args(Status))
-        for name, least in self.scores.items():
-            if not isinstance(least, int | float) or not 0 <= least <= 1:
-                raise SetupError(f"the least score of {name} is from 0 to 1, not {least!r:.40}")
+        for name, minimum in self.scores.items():
+            if not isinstance(minimum, int | float) or not 0 <= minimum <= 1:
+                raise SetupError(f"the least score of {name} is from 0 to 1, not {minimum!r:.40}")
 
-    def fault(self, result: Result, row: Graded | None) -> str:
-        """Empty for a run that meets it. It blocks, as a grader may."""
+    def rejection(self, result: Result, row: Graded | None) -> str:
+        """Why the run is rejected, or "" if it is accepted. A grader may block."""
         if result.status not in self.statuses:
             return f"ended as {result.status}"
-        for name, least in self.scores.items():
+        for name, minimum in self.scores.items():
             if not row or name not in row.grades:
                 return f"had no score named {name}"
-            if row.grades[name].score < least:
-                return f"scored under {least:g} by {name}"
+            if row.grades[name].score < minimum:
+                return f"scored under {minimum:g} by {name}"
         if row and not row.passed and not self.scores and result.status == "done":
             return "failed in their eval"
         case = Case(result.task, row.expected if row else None)
@@ -50,7 +50,7 @@ class Standard:
 
 
 async def by_task(journal: Journal, ids: Sequence[str]) -> list[list[Candidate]]:
-    """The runs that the ids of runs and evals stand for. With none, all but specialists'."""
+    """The runs named by run and eval ids, grouped by task. By default every top-level run."""
     runs = {run.id: run for run in reversed(await journal.runs())}
     names = [name for name, _ in await evaluation.headers(journal)]
     evals = {name: (await evaluation.read(journal, name)).items for name in names}
