@@ -18,7 +18,7 @@ from bethink.models.local.model import DEFAULT, LocalModel
 from bethink.runtime.blocking import wait_for
 
 CATEGORIES = ("simple_python", "multiple", "parallel", "irrelevance")
-EACH = 25
+PER_CATEGORY = 25
 
 
 class Unconstrained(LocalModel):
@@ -36,9 +36,9 @@ class WithoutGrammar:
 
 def sample(folder):
     """The categories take turns, so that the running totals mean something."""
-    cases, chance = read_cases(folder), random.Random(0)
+    cases, rng = read_cases(folder), random.Random(0)
     pools = ([case for case in cases if case.group == name] for name in CATEGORIES)
-    drawn = [chance.sample(pool, EACH) for pool in pools]
+    drawn = [rng.sample(pool, PER_CATEGORY) for pool in pools]
     return [case for one_each in zip(*drawn, strict=True) for case in one_each]
 
 
@@ -48,10 +48,10 @@ def only(evaluation, group):
     )
 
 
-def show(name, held, free):
-    both = compare(free, held)
-    print(f"{name}, {len(held.items)} cases")
-    for label, one in {"grammar   ": held, "no grammar": free}.items():
+def show(name, constrained, unconstrained):
+    both = compare(unconstrained, constrained)
+    print(f"{name}, {len(constrained.items)} cases")
+    for label, one in {"grammar   ": constrained, "no grammar": unconstrained}.items():
         malformed = sum(row.grades["well_formed"].score < 1 for row in one.items)
         print(f"  {label}  {one.pass_rate.percent()}: {malformed} malformed")
     flips = f"{len(both.fixed)} right only with it, {len(both.broken)} only without"

@@ -60,11 +60,11 @@ def agreement(name, labels, logs):
 
 def thoughts(records):
     """Each step that calls a tool, as it was, and with the thought of another question's."""
-    results, chance = [as_result(record) for record in records], random.Random(0)
+    results, rng = [as_result(record) for record in records], random.Random(0)
     pool = [(r.task, step.thought) for r in results for step in r.steps if step.calls]
 
     def swapped(result, step):
-        others = (thought for task, thought in chance.sample(pool, 20) if task != result.task)
+        others = (thought for task, thought in rng.sample(pool, 20) if task != result.task)
         return replace(step, thought=next(others))
 
     mixed = [replace(r, steps=[swapped(r, step) for step in r.steps]) for r in results]

@@ -2,7 +2,7 @@
 
     python benchmarks/game24.py DATA STORE
 
-It goes on with the eval named game24 in the store. The model decodes greedily, so its verdict on a
+It resumes the eval named game24 in the store. The model decodes greedily, so its verdict on a
 pair of numbers is kept from one puzzle to the next. That makes the times here meaningless: take
 those from `bethink eval game24`.
 """
@@ -27,7 +27,7 @@ from bethink.runtime.log import Log
 SEEDS = 10
 
 
-class Remembering(LocalModel):
+class CachingModel(LocalModel):
     def __init__(self):
         super().__init__()
         self.verdicts = {}
@@ -51,24 +51,32 @@ def outcomes(model, tree, store, name, cases):
     return wait_for(runner.evaluate(agent, name, suite, runner.Settings())).items
 
 
-def by_chance(seed):
+def random_judge(seed):
     return lambda state: random.Random(f"{seed} {state.task} {state.thoughts}").random()
 
 
-def judged(rows, store):
+def nodes_judged(rows, store):
     trees = (Store(store).result(row.run).tree for row in rows)
     return fmean(sum(n.id.count(".") < 2 and n.score is not None for n in tree) for tree in trees)
 
 
 def main(data, store):
-    cases, model = game24.cases(Path(data, "tot/game24.csv"))[900:1000], Remembering()
+    cases, model = game24.cases(Path(data, "tot/game24.csv"))[900:1000], CachingModel()
     ours = outcomes(model, game24.tree(is_small=True), store, "game24", cases)
     solved = [row.passed for row in ours]
-    print(f"the model: {share(sum(solved), 100).percent()}; {judged(ours, store):.1f} nodes")
+    print(f"the model: {share(sum(solved), 100).percent()}; {nodes_judged(ours, store):.1f} nodes")
     tree = game24.tree(is_small=True)
     controls = {
-        "chance in the model's place": lambda seed: [tree.judge[0], by_chance(seed), tree.judge[2]],
-        "chance at both levels": lambda seed: [by_chance(seed), by_chance(seed), tree.judge[2]],
+        "chance in the model's place": lambda seed: [
+            tree.judge[0],
+            random_judge(seed),
+            tree.judge[2],
+        ],
+        "chance at both levels": lambda seed: [
+            random_judge(seed),
+            random_judge(seed),
+            tree.judge[2],
+        ],
     }
     for name, judges in controls.items():
         with tempfile.TemporaryDirectory() as folder:
@@ -76,7 +84,7 @@ def main(data, store):
                 outcomes(model, replace(tree, judge=judges(n)), f"{folder}/runs.db", str(n), cases)
                 for n in range(SEEDS)
             ]
-            nodes = fmean(judged(run, f"{folder}/runs.db") for run in runs)
+            nodes = fmean(nodes_judged(run, f"{folder}/runs.db") for run in runs)
         theirs = [fmean(row.passed for row in tries) for tries in zip(*runs, strict=True)]
         gain = mean([a - b for a, b in zip(solved, theirs, strict=True)], -1, 1)
         print(f"{name}: {mean(theirs).percent()}; {nodes:.1f} nodes; paired gain {gain.percent()}")

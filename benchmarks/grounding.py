@@ -26,26 +26,26 @@ def flags(trajectory):
     return [claim for claim in claims(replace(state, answer=trajectory.answer)) if not claim.steps]
 
 
-def corruptions(one, others, chance):
+def corruptions(one, others, rng):
     def answering(text):
         return replace(one, answer=text)
 
     names = [other.answer for other in others if re.fullmatch(PERSON, other.answer)]
-    stranger = chance.choice([name for name in names if name != one.answer])
+    stranger = rng.choice([name for name in names if name != one.answer])
     yield "another name", answering(stranger)
     if re.fullmatch(PERSON, one.answer):
         yield "half a name", answering(f"{one.answer.split()[0]} {stranger.split()[1]}")
     if number := re.search(r"\d+", one.answer):
-        changed = str(int(number[0]) + chance.randint(1, 9))
+        changed = str(int(number[0]) + rng.randint(1, 9))
         yield "a number", answering(one.answer.replace(number[0], changed, 1))
     words = one.steps[0][1].split()[4:12]
     if len(words) == 8:
-        words[chance.randrange(8)] = chance.choice(["never", "twice", "famous"])
+        words[rng.randrange(8)] = rng.choice(["never", "twice", "famous"])
         yield (
             "a quote",
             answering(f'{one.answer}, as it says "{" ".join(words).replace(chr(34), "")}"'),
         )
-    yield "a URL", answering(f"{one.answer} (https://example.org/{chance.randrange(999)})")
+    yield "a URL", answering(f"{one.answer} (https://example.org/{rng.randrange(999)})")
     yield "a citation", answering(f"{one.answer}, by {stranger.split()[1]} et al. (2019)")
     for action, observation in one.steps:
         asked = re.fullmatch(rf"Search\[({PERSON})\]", action)
@@ -59,9 +59,9 @@ def corruptions(one, others, chance):
 def main(data):
     answered = [one for one in recorded.hotpotqa(data) if one.answer and one.steps]
     sound, wrong = ([one for one in answered if one.succeeded == kind] for kind in (True, False))
-    chance, made, caught = random.Random(0), Counter(), Counter()
+    rng, made, caught = random.Random(0), Counter(), Counter()
     for one in sound:
-        for kind, copy in corruptions(one, answered, chance):
+        for kind, copy in corruptions(one, answered, rng):
             made[kind] += 1
             caught[kind] += bool(set(flags(copy)) - set(flags(one)))
     for kind in made:

@@ -22,7 +22,7 @@ from bethink.tools.documents.search import _quote
 ROOM = 560  # characters for each passage, as the agent has
 
 
-def laid_out(question, passages):
+def format_prompt(question, passages):
     return "\n".join([question, *(f"Observation: {p}" for p in passages), f"Question: {question}"])
 
 
@@ -34,11 +34,11 @@ def retrieve(index, question):
 def main(folder, store, questions=200):
     documents = Documents(folder / "corpus.jsonl.gz")
     examples = [
-        Example(laid_out(one.task, [m.observation for m in one.moves[-2:]]), (), one.answer)
+        Example(format_prompt(one.task, [m.observation for m in one.moves[-2:]]), (), one.answer)
         for one in primer.fitting(tuple(documents), None, True)
     ]
     cases = [
-        replace(case, task=laid_out(case.task, retrieve(documents._index, case.task)))
+        replace(case, task=format_prompt(case.task, retrieve(documents._index, case.task)))
         for case in hotpotqa.cases(folder / "dev_distractor.jsonl.gz")[441:][: int(questions)]
     ]
     agent = Agent(

@@ -2,7 +2,7 @@
 
     python benchmarks/reflexion.py humaneval|alfworld DATA STORE
 
-It goes on with the evals TASK-reflexion and TASK-retry in the store. Their first trials are the
+It resumes the evals TASK-reflexion and TASK-retry in the store. Their first trials are the
 same, so the model's greedy replies are kept from the one to the other. That makes the times and
 tokens of the second meaningless.
 """
@@ -22,7 +22,7 @@ PROBLEMS, GAMES_OF_A_TYPE, STEPS = 60, 4, 25
 TUNED_ON = {f"HumanEval/{number}" for number in range(20, 27)}
 
 
-class Remembering(LocalModel):
+class CachingModel(LocalModel):
     def __init__(self):
         super().__init__()
         self.replies = {}
@@ -36,7 +36,7 @@ class Remembering(LocalModel):
         return self.replies[key]
 
 
-def humaneval(data):
+def humaneval_suite(data):
     problems = code.problems(data / "code/humaneval_py.jsonl", "python")
     chosen = random.Random(0).sample([p for p in problems if p.id not in TUNED_ON], PROBLEMS)
     return code.suite("humaneval", chosen, Sandbox(timeout=20)), Reflexion("io")
@@ -50,13 +50,13 @@ def alfworld_games(data):
     return chosen
 
 
-def household(data):
+def alfworld_suite(data):
     return alfworld.suite(alfworld_games(data), is_small=True), Reflexion(steps=STEPS)
 
 
 def main(task, data, store):
-    suite, strategy = {"humaneval": humaneval, "alfworld": household}[task](Path(data))
-    model = Remembering()
+    suite, strategy = {"humaneval": humaneval_suite, "alfworld": alfworld_suite}[task](Path(data))
+    model = CachingModel()
     agents = {
         f"{task}-{name}": Agent(model, strategy=one, store=store, examples=())
         for name, one in {"reflexion": strategy, "retry": replace(strategy, lessons=False)}.items()

@@ -31,7 +31,7 @@ def page(number: int):
     return f"Page {number}. " + "The quick brown fox jumps over the lazy dog. " * 40
 
 
-class Forgetful(ScriptedModel):
+class UnloggedModel(ScriptedModel):
     async def complete(self, prompt):
         self.prompts.clear()
         return await super().complete(prompt)
@@ -42,7 +42,7 @@ def reader(store, steps, **options):
         is_through = sum(message.role == "tool" for message in sent) >= steps
         return "A fox." if is_through else Call("page", {"number": next(numbers)})
 
-    return Agent(Forgetful(reply), [page], store=store, max_steps=5000, **options)
+    return Agent(UnloggedModel(reply), [page], store=store, max_steps=5000, **options)
 
 
 def run_many(store, on_graded=None):

@@ -1,4 +1,4 @@
-"""What the recipes share. Each keeps its work in one folder, and goes on from what is there."""
+"""Shared by the recipes. Each keeps its work in one folder, and resumes from what is there."""
 
 import subprocess
 import sys
@@ -22,7 +22,7 @@ def folders() -> tuple[Path, Path]:
 
 @dataclass(frozen=True)
 class Teacher:
-    """Code in a model's place. It is shown just what the student will be shown."""
+    """A function that stands in for a model. It sees exactly the prompt that the student will."""
 
     reply: Callable[[Prompt], str]
     name: str = "scripted teacher"

@@ -27,7 +27,7 @@ def main():
     if not examples.exists():
         splits = (data / f"alfworld/valid_{name}.jsonl.gz" for name in ("train", "seen"))
         games = [game for split in splits for game in alfworld.games(split)]
-        teacher = Teacher(partial(play, whereabouts(games)))
+        teacher = Teacher(partial(play, location_prior(games)))
         agent = Agent(teacher, max_steps=alfworld.STEPS, store=store)
         demonstrate(agent, alfworld.suite(games[::3], is_small=True))
         bethink("export", examples, "teacher", "--store", store)
@@ -36,7 +36,7 @@ def main():
     bethink("eval", "alfworld", *test, "--model", f"local:{folder / 'model'}", "--id", "taught")
 
 
-def whereabouts(games):
+def location_prior(games):
     """By the kind of thing and of place: how often it is there, for each such place searched."""
     found, searched = defaultdict(Counter), defaultdict(Counter)
     for problem in (game.game["pddl_problem"].lower() for game in games):
@@ -50,7 +50,7 @@ def whereabouts(games):
     return lambda thing, place: found[thing][place] / (searched[thing][place] + 1)
 
 
-def play(chance, prompt):
+def play(prior, prompt):
     """It begins with a plan, to which it is then held, as the student will be."""
     task, _, room = prompt.messages[1].text.lower().partition("\n")
     goal, valid = TASK.match(task), [call[5:-2] for call in prompt.constraint.calls]
@@ -59,12 +59,12 @@ def play(chance, prompt):
     pages = (message.text for message in prompt.messages if message.role == "tool")
     seen = " ".join(page for page in pages if "desklamp" in page and wanted == "desklamp")
 
-    def promise(action):
+    def priority(action):
         place = action.removeprefix("go to ")
         at_hand = f"the {place}," in seen, action.startswith("open"), place != action
-        return *at_hand, chance(wanted, place.split()[0]), -room.find(f" {place}")
+        return *at_hand, prior(wanted, place.split()[0]), -room.find(f" {place}")
 
-    action = f'Action: act("{max(valid, key=promise)}")'
+    action = f'Action: act("{max(valid, key=priority)}")'
     return action if said else f"Thought: {'; '.join(plan(task, goal))}\n{action}"
 
 

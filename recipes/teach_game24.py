@@ -44,13 +44,13 @@ def main():
 
 def balanced(labels, file):
     """Few of the pairs make 24, so each kind of state is drawn a set number of times."""
-    kinds, chance = defaultdict(list), random.Random(0)
+    kinds, rng = defaultdict(list), random.Random(0)
     for line in labels.read_text().splitlines():
         _, state, label = (message["content"] for message in json.loads(line)["messages"])
         kinds[len(state.split()), label].append((state, line))
     drawn = []
     for kind, count in DRAWS.items():
-        chance.shuffle(kinds[kind])
+        rng.shuffle(kinds[kind])
         drawn += (kinds[kind] * count)[:count]
     file.write_text("".join(f"{line}\n" for _, line in drawn))
     return {state for state, _ in drawn}

@@ -1,4 +1,4 @@
-"""Each contender in an environment of its own, and running a script of ours there."""
+"""Each library in an environment of its own, and running a script of ours there."""
 
 import json
 import os
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-CONTENDERS = {  # its module, and what it installs
+LIBRARIES = {  # its module, and what it installs
     "bethink": ("bethink", ["--editable", str(HERE.parents[1])]),
     "langchain": (
         "langchain.agents, langchain_openai",
@@ -19,7 +19,7 @@ CONTENDERS = {  # its module, and what it installs
     "agno": ("agno.agent, agno.models.openai", ["agno==3.1.10", "openai==3.76.1"]),
     "dspy": ("dspy", ["dspy==3.5.1"]),
 }
-_QUIET = {
+_NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "LANGSMITH_TRACING": "false",
@@ -34,7 +34,7 @@ def python_of(name, folder):
     home = Path(folder, name).absolute()
     if not (home / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        install = [home / "bin/python", "-m", "pip", "install", "--quiet", *CONTENDERS[name][1]]
+        install = [home / "bin/python", "-m", "pip", "install", "--quiet", *LIBRARIES[name][1]]
         subprocess.run(install, check=True)
         (home / "ready").touch()
     return home / "bin/python"
@@ -43,11 +43,13 @@ def python_of(name, folder):
 def settings(url=""):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("OPENAI_", "PYTHONPATH"))}
     return (
-        kept | _QUIET | {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "no_proxy": "127.0.0.1"}
+        kept
+        | _NO_TELEMETRY
+        | {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "no_proxy": "127.0.0.1"}
     )
 
 
-def ask(name, folder, url, script, *arguments, timeout=None):
+def run_script(name, folder, url, script, *arguments, timeout=None):
     """What the script prints last, as JSON."""
     command = [python_of(name, folder), HERE / script, name, *map(str, arguments)]
     done = subprocess.run(

@@ -13,8 +13,8 @@ from collections import defaultdict
 
 from aiohttp import web
 
-from dialects import answering, calling, completion, serve
-from environments import CONTENDERS, ask
+from environments import LIBRARIES, run_script
+from mock_server import answer_reply, call_reply, completion, serve
 
 LOOP, WINDOW = 100, 20_000  # calls after which a loop is broken off; characters
 AS_TEXT = '<tool_call>{"name": "pay", "arguments": {"order": #, "amount": 40}}</tool_call>'
@@ -61,9 +61,9 @@ async def respond(request):
         case str(content):
             reply, finish = {"content": content.replace("#", order)}, []
         case (tool, arguments, *finish):
-            reply = calling(body, tool, arguments.replace("#", order))
+            reply = call_reply(body, tool, arguments.replace("#", order))
         case None:
-            reply, finish = answering(body, "done"), []
+            reply, finish = answer_reply(body, "done"), []
     return web.json_response(completion(reply, len(text), *finish))
 
 
@@ -82,9 +82,9 @@ def verdict(fault, end):
 
 def main(folder, *names):
     url, columns = serve(respond), {}
-    for name in names or CONTENDERS:
+    for name in names or LIBRARIES:
         sizes.clear()
-        ends = ask(name, folder, url, "faulted.py", *FAULTS)
+        ends = run_script(name, folder, url, "faults_worker.py", *FAULTS)
         print(name, dict(zip(FAULTS, ends, strict=True)), file=sys.stderr)
         columns[name] = list(map(verdict, FAULTS, ends))
     for row in (["", *columns], *zip(FAULTS, *columns.values(), strict=True)):

@@ -1,4 +1,4 @@
-"""Run in a contender's environment by faults.py: faulted.py NAME FAULT..."""
+"""Run in a library's environment by faults.py: faults_worker.py NAME FAULT..."""
 
 import json
 import os
@@ -7,9 +7,9 @@ import threading
 import time
 from collections import defaultdict
 
-from contenders import build
+from libraries import build
 
-PATIENCE = 90  # seconds
+TIMEOUT = 90  # seconds
 paid = defaultdict(list)
 
 
@@ -50,7 +50,7 @@ def main(name, *faults):
     for order in range(len(faults)):
         run = build(name, [pay, look])[0]
         threading.Thread(target=attempt, args=[order, run], daemon=True).start()
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while len(ends) < len(faults) and time.monotonic() < deadline:
         time.sleep(0.2)
     found = [ends.get(order, {}) | {"paid": paid[order]} for order in range(len(faults))]

@@ -1,4 +1,4 @@
-"""The scripted model's server, and its replies, put as the contender that asked expects them."""
+"""A mock model server, and its replies in the format that each library expects."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ def is_dspy(request):
     return "<next_thought>" in str(request["messages"][0]["content"])
 
 
-def calling(request, name, arguments):
+def call_reply(request, name, arguments):
     """`arguments` is text, so that it may be broken."""
     if is_dspy(request):
         calls = f'{{"tool_calls": [{{"name": "{name}", "args": {arguments}'
@@ -31,11 +31,11 @@ def calling(request, name, arguments):
     return {"content": None, "tool_calls": [call]}
 
 
-def answering(request, answer):
+def answer_reply(request, answer):
     if is_dspy(request):
-        return calling(request, "submit", json.dumps({"answer": answer}))
+        return call_reply(request, "submit", json.dumps({"answer": answer}))
     if any(tool["function"]["name"] == "final_answer" for tool in request.get("tools") or ()):
-        return calling(request, "final_answer", json.dumps({"answer": answer}))
+        return call_reply(request, "final_answer", json.dumps({"answer": answer}))
     return {"content": answer}
 
 

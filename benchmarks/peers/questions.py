@@ -22,13 +22,13 @@ from bethink.evals.intervals import mean, share
 from bethink.models.local import engine, model
 from bethink.models.local.files import find_gguf
 from bethink.models.local.llama import load_llama
-from dialects import serve
-from environments import ask
+from environments import run_script
+from mock_server import serve
 
 FIRST, NAMES = 441, ("bethink", "langchain", "dspy", "smolagents")
 
 
-def served_model(key):
+def serve_model(key):
     """With the settings that it has when it is embedded, but twice the window."""
     llama = load_llama()
     params = engine._parameters(llama, find_gguf(model.DEFAULT), 2 * model.WINDOW)
@@ -38,7 +38,7 @@ def served_model(key):
     return llama.Server(params), f"http://127.0.0.1:{params.port}/v1"
 
 
-def served_search(pages):
+def serve_search(pages):
     search, worlds = next(iter(pages)), defaultdict(dict)
 
     async def respond(request):
@@ -52,17 +52,19 @@ def served_search(pages):
 def main(folder, data, count=20, *names):
     cases = hotpotqa.cases(Path(data, "hotpotqa/dev_distractor.jsonl.gz"))[FIRST:][: int(count)]
     pages, key = Documents(Path(data, "hotpotqa/corpus.jsonl.gz")), secrets.token_hex()
-    search = served_search(pages)
+    search = serve_search(pages)
     ours = Agent("local", [pages], instructions=hotpotqa.INSTRUCTIONS, store=":memory:")
 
     def answer(name, url, task):
         if name != "bethink":
-            return ask(name, folder, url, "asked.py", key, search, hotpotqa.INSTRUCTIONS, task)
+            return run_script(
+                name, folder, url, "questions_worker.py", key, search, hotpotqa.INSTRUCTIONS, task
+            )
         result = ours.run(task)
         return {"answer": result.answer or "", "seconds": result.seconds}
 
     for name in names or NAMES:
-        _server, url = served_model(key)  # afresh, since what another left in its cache slows it
+        _server, url = serve_model(key)  # afresh, since what another left in its cache slows it
         kept = Path(folder, f"hotpotqa-{name}.json")
         ends = json.loads(kept.read_text()) if kept.exists() else {}
         for case in (case for case in cases if case.id not in ends):

@@ -3,7 +3,7 @@
     python benchmarks/peers/speed.py FOLDER [ROUNDS [NAME...]]
 
 FOLDER keeps their environments. Each figure is from a new process, after a run to warm it, and the
-contenders take turns. A step is a model call and a tool's 1 KB result; the last is the answer.
+libraries take turns. A step is a model call and a tool's 1 KB result; the last is the answer.
 """
 
 import json
@@ -16,8 +16,8 @@ from collections import defaultdict
 from aiohttp import web
 
 from bethink.evals.intervals import mean
-from dialects import answering, calling, completion, serve
-from environments import CONTENDERS, ask, python_of, settings
+from environments import LIBRARIES, python_of, run_script, settings
+from mock_server import answer_reply, call_reply, completion, serve
 
 
 async def respond(request):
@@ -25,7 +25,7 @@ async def respond(request):
     body, steps = json.loads(text), int(re.search(r"Take (\d+) steps", text)[1])
     page = text.count("<page ") + 1
     arguments = json.dumps({"number": page})
-    reply = calling(body, "read_page", arguments) if page < steps else answering(body, "done")
+    reply = call_reply(body, "read_page", arguments) if page < steps else answer_reply(body, "done")
     return web.json_response(completion(reply, len(text)))
 
 
@@ -37,25 +37,27 @@ def wall_time(command):
 
 def figures(name, folder, url):
     python = python_of(name, folder)
-    yield "import, s", wall_time([python, "-c", f"import {CONTENDERS[name][0]}"])
+    yield "import, s", wall_time([python, "-c", f"import {LIBRARIES[name][0]}"])
     if name == "bethink":
         yield "import Agent, s", wall_time([python, "-c", "from bethink import Agent"])
         yield "--help, s", wall_time([python.with_name("bethink"), "--help"])
     began = time.monotonic()
-    ask(name, folder, url, "timed.py", 1, 1)
+    run_script(name, folder, url, "speed_worker.py", 1, 1)
     yield "start to answer, s", time.monotonic() - began
-    yield "ms a step, of 10", ask(name, folder, url, "timed.py", 10, 10)["ms a step"]
-    long = ask(name, folder, url, "timed.py", 100, 1)
+    yield "ms a step, of 10", run_script(name, folder, url, "speed_worker.py", 10, 10)["ms a step"]
+    long = run_script(name, folder, url, "speed_worker.py", 100, 1)
     yield "ms a step, of 100", long["ms a step"]
     yield "peak MB", long["MB"]
-    if crowd := ask(name, folder, url, "timed.py", 5, 200, "at-once"):
-        yield "200 at once, s", crowd["seconds"]
+    if concurrently := run_script(name, folder, url, "speed_worker.py", 5, 200, "at-once"):
+        yield "200 at once, s", concurrently["seconds"]
 
 
 def main(folder, rounds=5, *names):
-    url, found = serve(respond), {name: defaultdict(list) for name in names or CONTENDERS}
+    url, found = serve(respond), {name: defaultdict(list) for name in names or LIBRARIES}
     for name in found:
-        ask(name, folder, url, "timed.py", 2, 1)  # so that it is installed and compiled
+        run_script(
+            name, folder, url, "speed_worker.py", 2, 1
+        )  # so that it is installed and compiled
     for _ in range(int(rounds)):
         for name, columns in found.items():
             for column, value in figures(name, folder, url):

@@ -1,4 +1,4 @@
-"""Run in a contender's environment by speed.py: timed.py NAME STEPS RUNS [at-once]"""
+"""Run in a library's environment by speed.py: speed_worker.py NAME STEPS RUNS [at-once]"""
 
 import asyncio
 import json
@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from contenders import build
+from libraries import build
 
 FILLER = "The night shift at the depot went as usual. " * 23
 read = []
@@ -30,16 +30,16 @@ def main(name, steps, runs, at_once=""):
     if at_once and not arun:
         return None
 
-    async def crowd():
+    async def concurrently():
         await arun("Take 2 steps.")
         began = time.process_time()
         return began, await asyncio.gather(*(arun(task) for _ in range(runs)))
 
-    def in_turn():
+    def sequentially():
         run("Take 2 steps.")
         return time.process_time(), [run(task) for _ in range(runs)]
 
-    began, answers = asyncio.run(crowd()) if at_once else in_turn()
+    began, answers = asyncio.run(concurrently()) if at_once else sequentially()
     seconds = time.process_time() - began
     assert (answers, len(read)) == (["done"] * runs, runs * (steps - 1) + 1)
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
