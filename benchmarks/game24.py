@@ -66,16 +66,17 @@ def main(data, store):
     solved = [row.passed for row in ours]
     print(f"the model: {share(sum(solved), 100).percent()}; {nodes_judged(ours, store):.1f} nodes")
     tree = game24.tree(is_small=True)
+    first, _, last = tree.judge
     controls = {
         "chance in the model's place": lambda seed: [
-            tree.judge[0],
+            first,
             random_judge(seed),
-            tree.judge[2],
+            last,
         ],
         "chance at both levels": lambda seed: [
             random_judge(seed),
             random_judge(seed),
-            tree.judge[2],
+            last,
         ],
     }
     for name, judges in controls.items():

@@ -1,4 +1,4 @@
-"""Run in a peer's environment by questions.py: questions_worker.py NAME KEY SEARCH INSTRUCTIONS QUESTION
+"""Run by questions.py in a peer's environment, with NAME KEY SEARCH INSTRUCTIONS QUESTION
 
 Each has its own prompt, and what it offers for a weak model: a second chance at a reply that it
 cannot read, and a last answer when its steps run out.

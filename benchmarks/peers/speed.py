@@ -55,9 +55,7 @@ def figures(name, folder, url):
 def main(folder, rounds=5, *names):
     url, found = serve(respond), {name: defaultdict(list) for name in names or LIBRARIES}
     for name in found:
-        run_script(
-            name, folder, url, "speed_worker.py", 2, 1
-        )  # so that it is installed and compiled
+        run_script(name, folder, url, "speed_worker.py", 2, 1)  # installs and compiles it
     for _ in range(int(rounds)):
         for name, columns in found.items():
             for column, value in figures(name, folder, url):

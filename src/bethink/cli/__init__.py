@@ -95,7 +95,7 @@ def _root(
 
 
 class _Warnings(logging.Handler):
-    def print_json(self, record: logging.LogRecord) -> None:
+    def emit(self, record: logging.LogRecord) -> None:
         _terminal().echo(record.getMessage(), "yellow")
 
 
