@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bethink import Agent, SetupError, cli
-from bethink.cli import decisions
+from bethink.cli import decisions, trust
 from bethink.cli.flags import AgentOptions
 from bethink.cli.stored_options import reopen
 from bethink.testing import ScriptedModel
@@ -131,3 +131,16 @@ def test_a_server_from_a_dotenv_file_is_not_trusted_with_later_keys(server):
     Path(".env").unlink()
     with pytest.raises(SetupError, match="OPENAI_BASE_URL="):
         reopen("r", AgentOptions(), None)
+
+
+@pytest.mark.parametrize(("dotenv_key", "own_key"), [("", ""), ("", "mine"), ("its own", "")])
+def test_a_dotenv_server_is_carried_to_the_runs_folder_only_with_its_key(
+    theirs, dotenv_key, own_key
+):
+    record(theirs)
+    trust.add([f"the folder {theirs}"])
+    os.environ["OPENAI_API_KEY"] = own_key
+    Path(".env").write_text(f"OPENAI_BASE_URL=http://127.0.0.1/v1\nOPENAI_API_KEY={dotenv_key}\n")
+    reopen("r", AgentOptions(), None)
+    assert (Path.cwd(), "OPENAI_BASE_URL" in os.environ) == (theirs, bool(dotenv_key))
+    assert os.environ["OPENAI_API_KEY"] == (own_key or dotenv_key)

@@ -111,9 +111,9 @@ def _folder(folder: Path) -> str:
 
 
 def _enter(folder: Path) -> None:
-    """The `.env` that is left behind still serves providers with no key in the environment."""
+    """Keys in the `.env` that is left behind still apply, each with the server that it names."""
     for provider in HOSTED.values():
-        if not any(map(os.environ.get, provider._KEY)):
+        if any(map(setting, provider._KEY)) and not any(map(os.environ.get, provider._KEY)):
             names = (provider._ADDRESS, *provider._KEY)
             os.environ.update({name: value for name in names if (value := setting(name))})
     try:
