@@ -133,14 +133,21 @@ def test_a_server_from_a_dotenv_file_is_not_trusted_with_later_keys(server):
         reopen("r", AgentOptions(), None)
 
 
-@pytest.mark.parametrize(("dotenv_key", "own_key"), [("", ""), ("", "mine"), ("its own", "")])
+@pytest.mark.parametrize(
+    ("dotenv_key", "secret", "is_carried"),
+    [
+        ("", "UNRELATED", False),
+        ("theirs", "OPENAI_API_KEY", False),
+        ("theirs", "OPENAI_CUSTOM_HEADERS", False),
+        ("theirs", "UNRELATED", True),
+    ],
+)
 def test_a_dotenv_server_is_carried_to_the_runs_folder_only_with_its_key(
-    theirs, dotenv_key, own_key
+    theirs, dotenv_key, secret, is_carried
 ):
     record(theirs)
     trust.add([f"the folder {theirs}"])
-    os.environ["OPENAI_API_KEY"] = own_key
+    os.environ[secret] = "mine"
     Path(".env").write_text(f"OPENAI_BASE_URL=http://127.0.0.1/v1\nOPENAI_API_KEY={dotenv_key}\n")
     reopen("r", AgentOptions(), None)
-    assert (Path.cwd(), "OPENAI_BASE_URL" in os.environ) == (theirs, bool(dotenv_key))
-    assert os.environ["OPENAI_API_KEY"] == (own_key or dotenv_key)
+    assert (Path.cwd(), "OPENAI_BASE_URL" in os.environ) == (theirs, is_carried)

@@ -113,7 +113,8 @@ def _folder(folder: Path) -> str:
 def _enter(folder: Path) -> None:
     """Keys in the `.env` that is left behind still apply, each with the server that it names."""
     for provider in HOSTED.values():
-        if any(map(setting, provider._KEY)) and not any(map(os.environ.get, provider._KEY)):
+        secrets = (*provider._KEY, f"{provider._PROVIDER.upper()}_CUSTOM_HEADERS")
+        if any(map(setting, provider._KEY)) and not any(map(os.environ.get, secrets)):
             names = (provider._ADDRESS, *provider._KEY)
             os.environ.update({name: value for name in names if (value := setting(name))})
     try:
