@@ -16,7 +16,7 @@ class Shape:
             if not isinstance(kind, type) and not hasattr(kind, "__args__"):
                 raise TypeError("it is not a type")
             self._adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(kind)
-            self.schema = schemas.standard(self._adapter.json_schema())
+            self.schema = schemas.normalize(self._adapter.json_schema())
         except (TypeError, pydantic.PydanticUserError) as error:
             cause = str(error).split(". ")[0]
             raise SetupError(f"output cannot be {kind!r:.80}: {cause}") from error

@@ -14,7 +14,7 @@ GO_ON = "Go on from that thought, straight to your action or answer."
 
 
 def takes_lone_string(tool: Tool) -> bool:
-    """Then it is called as `search("x")`, which costs half the tokens of the object."""
+    """Such a tool is called as `search("x")`, which costs half the tokens of the object."""
     schemas = tool.properties.values()
     return [isinstance(one, dict) and one.get("type") for one in schemas] == ["string"]
 
@@ -26,37 +26,37 @@ def write_call(call: Call, tools: Sequence[Tool]) -> str:
 
 
 def describe(tool: Tool) -> str:
-    def inner(name: str, schema: Json) -> str:
+    def parameter(name: str, schema: Json) -> str:
         default = f" (default {json.dumps(schema['default'])})" if "default" in schema else ""
         return f"\n    {name}: {schema['description']}{default}" if "description" in schema else ""
 
     if takes_lone_string(tool) and "enum" not in next(iter(tool.properties.values())):
         arguments = f'"{next(iter(tool.properties))}"'
     else:
-        arguments = _shape(tool.parameters, tool.parameters) if tool.properties else ""
-    notes = "".join(inner(n, s) for n, s in tool.properties.items() if isinstance(s, dict))
+        arguments = _type_of(tool.parameters, tool.parameters) if tool.properties else ""
+    notes = "".join(parameter(n, s) for n, s in tool.properties.items() if isinstance(s, dict))
     return f"- {tool.name}({arguments}): {tool.description}{notes}"
 
 
-def _shape(schema: Json, root: Json, depth: int = 0) -> str:
+def _type_of(schema: Json, root: Json, depth: int = 0) -> str:
     """A schema as a TypeScript type, which is shorter and which models do not copy out."""
     if not isinstance(schema, dict) or depth > 8:
         return "any"
     if "$ref" in schema:
-        return _shape(referred_to(schema["$ref"], root), root, depth + 3)
+        return _type_of(referred_to(schema["$ref"], root), root, depth + 3)
     if "enum" in schema or "const" in schema:
         return " | ".join(map(json.dumps, schema.get("enum") or [schema.get("const")]))
     if union := schema.get("anyOf") or schema.get("oneOf"):
-        return " | ".join(_shape(choice, root, depth) for choice in union)
+        return " | ".join(_type_of(choice, root, depth) for choice in union)
     if schema.get("properties"):
         members = (
             f'"{name}"{"" if name in schema.get("required", ()) else "?"}: '
-            + _shape(member, root, depth + 1)
+            + _type_of(member, root, depth + 1)
             for name, member in schema["properties"].items()
         )
         return f"{{{', '.join(members)}}}"
     if schema.get("type") == "array":
-        return f"[{_shape(schema.get('items'), root, depth + 1)}, ...]"
+        return f"[{_type_of(schema.get('items'), root, depth + 1)}, ...]"
     kind = schema.get("format") or schema.get("type", "any")
     return kind if isinstance(kind, str) else " | ".join(kind)
 
@@ -79,12 +79,12 @@ def rules(tools: Sequence[Tool], thoughts: bool | None) -> str:
 
 
 def reminder(task: str) -> str:
-    """A small model has lost the question by the end of an observation."""
+    """A small model forgets the question during a long observation."""
     return f"Question: {shorten(task, 500)}"
 
 
 def acted_out(example: Example, tools: Sequence[Tool], *, remind: bool) -> Iterator[Message]:
-    """An example as the conversation that it would have been."""
+    """An example as a sequence of chat messages."""
 
     def turn(thought: str, line: str) -> Message:
         return Message("assistant", f"Thought: {thought}\n{line}" if thought else line)
@@ -99,13 +99,13 @@ def acted_out(example: Example, tools: Sequence[Tool], *, remind: bool) -> Itera
 
 
 def transcript(messages: Sequence[Message]) -> str:
-    """A conversation as one running text, in which each message only ever adds to the end."""
+    """A conversation as one text. Each message only appends, so a prompt cache stays valid."""
     labels = {"user": "\nQuestion: ", "tool": "Observation: "}
     return "".join(f"{labels.get(m.role, '')}{m.text}\n" for m in messages)
 
 
 def table(messages: Sequence[Message]) -> str | None:
-    """Examples of a line each, and then the case, in a fraction of the tokens of a chat."""
+    """One line for each example and then the input, in far fewer tokens than a chat."""
     system, *turns = messages
     if len(turns) < 3 or any("\n" in turn.text or len(turn.text) > 200 for turn in turns):
         return None

@@ -1,4 +1,4 @@
-"""The blocking face of the async core. It works inside a notebook's running loop too."""
+"""Blocking calls into the async core. They work inside a notebook's running loop too."""
 
 import asyncio
 import os
@@ -16,7 +16,7 @@ _starting = threading.Lock()
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """On Ctrl-C the work is cancelled, and has let go of its run by the time that this raises."""
+    """On Ctrl-C the work is cancelled, and releases its run before this raises."""
     over = threading.Event()
 
     async def watched() -> T:
@@ -34,7 +34,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _loop() -> asyncio.AbstractEventLoop:
-    """One that lasts, so that connections do. Code that blocks that loop gets the next one."""
+    """A persistent loop, so connections are reused. A call made from that loop gets another."""
     with _starting:
         return _start(os.getpid(), getattr(_here, "depth", 0) + 1)
 
@@ -46,7 +46,7 @@ def _start(process: int, depth: int) -> asyncio.AbstractEventLoop:
     def serve() -> None:
         _here.depth = depth
         while True:
-            with suppress(KeyboardInterrupt, SystemExit):  # these go on to the one who waits
+            with suppress(KeyboardInterrupt, SystemExit):  # these reach the waiting caller
                 loop.run_forever()
 
     threading.Thread(target=serve, name="bethink", daemon=True).start()

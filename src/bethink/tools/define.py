@@ -115,7 +115,7 @@ def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
 
 
 def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
-    """Those that need no opening, each under a name of its own."""
+    """The tools, without the toolsets. Their names must be unique."""
     tools: dict[str, Tool] = {}
     ready = (one for one in flattened(given) if isinstance(one, Tool))
     for one in sorted(ready, key=lambda one: one._yields_name):
@@ -127,7 +127,7 @@ def gather_tools(given: Iterable[Any]) -> tuple[Tool, ...]:
 
 
 def from_definition(definition: dict[str, Json]) -> Tool:
-    """One that can read and check calls, and does nothing."""
+    """A tool that validates calls and does nothing."""
     return tool(lambda **_: None, schema=definition)
 
 
@@ -161,7 +161,7 @@ def _from_signature(function: Function) -> Tool:
     }
     try:
         arguments = pydantic.create_model(name, __config__={"extra": "forbid"}, **fields)
-        parameters = schemas.standard(arguments.model_json_schema())
+        parameters = schemas.normalize(arguments.model_json_schema())
     except pydantic.PydanticUserError as error:
         cause = error.message.split(". ")[0]
         raise SetupError(f"{name} has a parameter that JSON cannot express: {cause}") from error
@@ -170,8 +170,7 @@ def _from_signature(function: Function) -> Tool:
         try:
             checked = arguments.model_validate(args)
         except pydantic.ValidationError as error:
-            faults = (schemas.fault(found["loc"], found["msg"]) for found in error.errors())
-            raise ValueError("; ".join(faults)) from None
+            raise ValueError(schemas.describe_error(error)) from None
         values = {p.name: getattr(checked, f"arg_{p.name}", context) for p in every}
         by_position = [values.pop(p.name) for p in every if p.kind is p.POSITIONAL_ONLY]
         return by_position, values
@@ -195,7 +194,7 @@ def _from_schema(function: Function, schema: dict[str, Json]) -> Tool:
             definition["name"],
             next((definition[k] for k in keys if k in definition), {}),
         )
-    parameters = schemas.standard({"type": "object", **schema})
+    parameters = schemas.normalize({"type": "object", **schema})
     if parameters.get("properties"):  # a function that is given a stray argument would crash
         parameters.setdefault("additionalProperties", False)
     check = schemas.checker(name, parameters)

@@ -1,4 +1,4 @@
-"""JSON Schemas: bringing them to one standard form, and checking values against them."""
+"""Normalising JSON Schemas, and validating values against them."""
 
 from collections.abc import Callable, Iterable
 
@@ -20,16 +20,16 @@ _PYTHON_TYPES = {
     "str": "string",
     "bool": "boolean",
 }
-_HOLDS_SCHEMAS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"}
-_NAMES_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
+_SUBSCHEMA_KEYS = {"items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not"}
+_SCHEMA_MAP_KEYS = {"properties", "patternProperties", "$defs", "definitions"}
 
 
-def standard(schema: Json, depth: int = 0) -> Json:
+def normalize(schema: Json, depth: int = 0) -> Json:
     """Use JSON's names for Python's types, and drop the titles, which only cost tokens."""
     if depth > MAX_DEPTH:
         raise SetupError(f"a tool's schema is nested more than {MAX_DEPTH} deep")
     if isinstance(schema, list):
-        return [standard(item, depth + 1) for item in schema]
+        return [normalize(item, depth + 1) for item in schema]
     if not isinstance(schema, dict):
         return schema
     result: dict[str, Json] = {}
@@ -38,10 +38,10 @@ def standard(schema: Json, depth: int = 0) -> Json:
             continue
         if key == "type" and isinstance(value, str):
             result[key] = _PYTHON_TYPES.get(value, value)
-        elif key in _NAMES_SCHEMAS and isinstance(value, dict):
-            result[key] = {name: standard(inner, depth + 1) for name, inner in value.items()}
+        elif key in _SCHEMA_MAP_KEYS and isinstance(value, dict):
+            result[key] = {name: normalize(inner, depth + 1) for name, inner in value.items()}
         else:
-            result[key] = standard(value, depth + 1) if key in _HOLDS_SCHEMAS else value
+            result[key] = normalize(value, depth + 1) if key in _SUBSCHEMA_KEYS else value
     return result
 
 
@@ -49,10 +49,10 @@ def describe_error(error: BaseException) -> str:
     """What pydantic found wrong, or what a user's validator raised, without any credentials."""
     if not isinstance(error, pydantic.ValidationError):
         return redact(encodable(f"{type(error).__name__}: {error}"))
-    return redact("; ".join(fault(one["loc"], one["msg"]) for one in error.errors()[:10]))
+    return redact("; ".join(_at_path(one["loc"], one["msg"]) for one in error.errors()[:10]))
 
 
-def fault(where: Iterable[str | int], what: str) -> str:
+def _at_path(where: Iterable[str | int], what: str) -> str:
     path = ".".join(map(str, where))
     return f"{path}: {what}" if path else what
 
@@ -68,16 +68,16 @@ def checker(name: str, schema: dict[str, Json]) -> Callable[[Json], None]:
         dialect.check_schema(schema)
     except jsonschema.SchemaError as error:
         raise SetupError(
-            f"the schema of {name} is not valid: {fault(error.path, error.message)}"
+            f"the schema of {name} is not valid: {_at_path(error.path, error.message)}"
         ) from error
     validator = dialect(schema, registry=referencing.Registry())  # empty, so no $ref is fetched
 
     def check(value: Json) -> None:
         try:
-            faults = [fault(error.path, error.message) for error in validator.iter_errors(value)]
+            errors = [_at_path(error.path, error.message) for error in validator.iter_errors(value)]
         except Unresolvable as error:
-            faults = [f"the schema refers to {error.ref}, which it does not hold"]
-        if faults:
-            raise ValueError("; ".join(faults))
+            errors = [f"the schema refers to {error.ref}, which it does not hold"]
+        if errors:
+            raise ValueError("; ".join(errors))
 
     return check

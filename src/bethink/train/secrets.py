@@ -13,10 +13,10 @@ from bethink.train.conversations import Conversation, Exchange, Part
 
 
 class Redactor:
-    """Hides this machine's keys, what looks like anyone's, and what matches the `patterns`."""
+    """Hides the environment's secrets, anything like a credential, and matches of `patterns`."""
 
     def __init__(self, patterns: Iterable[str] = ()) -> None:
-        self._own = redaction.environment_secrets()
+        self._environment = redaction.environment_secrets()
         try:
             self._patterns = [re.compile(one) for one in (*patterns, *redaction.PATTERNS)]
         except re.error as error:
@@ -27,10 +27,13 @@ class Redactor:
     def conversation(self, conversation: Conversation) -> Conversation:
         """A value that is passed as a password is hidden everywhere else too."""
         calls = (c for part in conversation.parts if isinstance(part, Exchange) for c in part.calls)
-        self._known = {*self._own, *(value for call in calls for value in _secrets_in(call.args))}
+        self._known = {
+            *self._environment,
+            *(value for call in calls for value in _secrets_in(call.args)),
+        }
         tools = (
             replace(
-                one, description=self.text(one.description), parameters=self._all(one.parameters)
+                one, description=self.text(one.description), parameters=self._json(one.parameters)
             )
             for one in conversation.tools
         )
@@ -45,21 +48,23 @@ class Redactor:
     def _part(self, part: Part) -> Part:
         if not isinstance(part, Exchange):
             return replace(part, text=self.text(part.text))
-        calls = tuple(replace(call, args=self._all(call.args, by_name=True)) for call in part.calls)
-        thought, answer, *seen = self._all([part.thought, part.answer, *part.observations])
+        calls = tuple(
+            replace(call, args=self._json(call.args, by_name=True)) for call in part.calls
+        )
+        thought, answer, *seen = self._json([part.thought, part.answer, *part.observations])
         return Exchange(thought, calls, answer, tuple(seen), part.taught)
 
-    def _all(self, value: Json, *, by_name: bool = False) -> Json:
+    def _json(self, value: Json, *, by_name: bool = False) -> Json:
         match value:
             case dict():
                 named = {key for key, one in value.items() if by_name and _is_secret(key, one)}
                 self.count += len(named)
                 return {
-                    k: MARK if k in named else self._all(v, by_name=by_name)
+                    k: MARK if k in named else self._json(v, by_name=by_name)
                     for k, v in value.items()
                 }
             case list():
-                return [self._all(one, by_name=by_name) for one in value]
+                return [self._json(one, by_name=by_name) for one in value]
         return self.text(value) if isinstance(value, str) else value
 
 

@@ -1,4 +1,4 @@
-"""From what a model wrote to a checked call: only repairs that cannot change the meaning."""
+"""Validating the arguments that a model wrote, with only repairs that keep their meaning."""
 
 import re
 from collections.abc import Sequence
@@ -25,15 +25,17 @@ _TYPE_NAMES: dict[type, str] = {
 }
 
 
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
 def find_tool(name: str, tools: Sequence[Tool]) -> Tool | None:
-    """Forgive case and punctuation, but never guess at a similar name."""
+    """Ignores case and punctuation, but never guesses at a similar name."""
     for written in (name, _NAMESPACE.sub("", name)):
         exact = [tool for tool in tools if written in (tool.name, tool.wire_name)]
-        found = exact or [tool for tool in tools if fold(tool.name) == fold(written)]
+        found = exact or [
+            tool for tool in tools if normalize_name(tool.name) == normalize_name(written)
+        ]
         if len(found) == 1:
             return found[0]
     return None
@@ -48,23 +50,27 @@ def unknown_tool(name: str, tools: Sequence[Tool]) -> ReplyError:
 
 
 def takes_text(tool: Tool) -> bool:
-    """Whether any run of words is a whole set of arguments for this tool."""
+    """Whether free text alone is a complete set of arguments for this tool."""
     schema = tool.properties.get(tool.main_parameter or "")
     return schema is not None and _types(schema, tool.parameters) & {"string", "any"} != set()
 
 
-def checked_call(tool: Tool, unnamed: Sequence[Json], named: dict[str, Json]) -> Call:
+def checked_call(tool: Tool, positional: Sequence[Json], named: dict[str, Json]) -> Call:
     names = list(tool.properties)
-    if len(unnamed) == 1 and not named and tool.main_parameter:
+    if len(positional) == 1 and not named and tool.main_parameter:
         names = [tool.main_parameter]
-    if len(unnamed) > len(names):
+    if len(positional) > len(names):
         raise ReplyError(f"{tool.name} takes {', '.join(names) or 'no arguments'}.")
-    given = dict(zip(names, unnamed, strict=False))
-    folded = {fold(name): name for name in tool.properties}
+    given = dict(zip(names, positional, strict=False))
+    normalized = {normalize_name(name): name for name in tool.properties}
     for name, value in named.items():
         if "\\_" in name:  # then the values are escaped too
             raise ReplyError(f"Write {name} without a backslash.")
-        put(given, name if name in tool.properties else folded.get(fold(name), name), value)
+        put(
+            given,
+            name if name in tool.properties else normalized.get(normalize_name(name), name),
+            value,
+        )
     try:
         root = tool.parameters
         args = literal_value(_coerce(given, root, root), root, root)
@@ -105,7 +111,7 @@ def _member_schema(choices: list[dict[str, Json]], key: str | int) -> Json:
 
 
 def _choices(schema: Json, root: Json, depth: int = 0) -> list[dict[str, Json]]:
-    """The plain schemas that this one allows, with references followed and unions opened."""
+    """The alternatives that a schema allows, with references resolved and unions flattened."""
     if not isinstance(schema, dict) or depth > 8:
         return [{}]
     if "$ref" in schema:

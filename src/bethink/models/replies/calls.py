@@ -1,4 +1,4 @@
-"""One call, wherever it stands: a name, then arguments in any of the usual notations."""
+"""Parsing one call: a name, then arguments in any of the common notations."""
 
 import re
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from bethink.models.replies import syntax
 from bethink.models.replies.arguments import (
     checked_call,
     find_tool,
-    fold,
     literal_value,
+    normalize_name,
     takes_text,
     unknown_tool,
 )
@@ -31,7 +31,7 @@ MAX_CALLS = 64
 
 FINISH = Tool(
     name="",
-    description="Stands for the answer, where a model writes that as a call.",
+    description="Represents the answer when a model writes it as a call.",
     parameters={"properties": {"answer": {"type": "string"}}},
     effect="read",
     function=str,
@@ -62,7 +62,7 @@ _STRUCTURE = re.compile(r"\{|\[\s*+\{")
 _LIST_OF_CALLS = re.compile(r"\[\s*+(?=[\w.]{1,80}\()")
 _OPENING = re.compile(r"[ ]?([\[［【(（])")
 _CLOSING = dict(zip("[［【(（", "]］】)）", strict=True))
-_ASIDE = re.compile(r"[ ]\([^()\n\"'=]{1,200}\)")
+_PARENTHETICAL = re.compile(r"[ ]\([^()\n\"'=]{1,200}\)")
 _PARAMETER = re.compile(
     r"""\s*+(?:<[^<>\s]{0,12}parameter(?:=|[ ]name=)["']?([\w.-]{1,80})[^<>]{0,80}>
               |<arg_key>([^<]{1,80})</arg_key>\s*+<arg_value>)""",
@@ -72,11 +72,11 @@ _PARAMETER_END = re.compile(r"</(?:[^<>\s]{0,12}parameter|arg_value)>")
 _CLOSING_TAG = re.compile(r"\s*+</[^<>\s]{1,40}>")
 _TEXT_FOLLOWS = re.compile(r"[ ]?[:：][ \t]*+|[ ](?=[\"'“])")
 _LINE_END = re.compile(r"[ \t.*]*+(?:\n|\Z)")
-_NOTHING = re.compile(
+_NO_ARGUMENTS = re.compile(
     r"|n/?a|none|null|\(?no(?:ne| input| arguments?)?\)?|-|\"\"|''|\(\)|\[\]", re.I
 )
 _FENCED = re.compile(r"```(?:[\w+-]*+\n)?(.*?)\n?```", re.S)
-_CHATTER = re.compile(r"([^\n]++)\n\n(?:I |I'll |Let me |Let's |Once |Waiting |\()[^\n]*+")
+_TRAILING_REMARK = re.compile(r"([^\n]++)\n\n(?:I |I'll |Let me |Let's |Once |Waiting |\()[^\n]*+")
 _VARIABLE = re.compile(
     r"""(?:[a-z_][\w.]*+|[A-Z][A-Z\d]*+_\w++)(?:\[[^\]]*+\])*+ | f["'].*["']
       | \$\{?[a-z_]\w*+\}? | <\w++> | [a-z]++_\w++\(\)""",
@@ -91,9 +91,9 @@ class CallReader(Cursor):
 
     def calls(self) -> list[Call]:
         """Read the call that starts here, or the list of them."""
-        self.take(syntax.PACKING)
+        self.take(syntax.FILLER)
         if self.peek(_STRUCTURE) and not self.named_tool():
-            found = self.calls_in(read_value(self), announced=True)
+            found = self.calls_in(read_value(self), explicit=True)
             if not found:
                 raise ReplyError("The call does not say which tool to use.")
             return found
@@ -105,32 +105,34 @@ class CallReader(Cursor):
             self.take_one_of(",")
         return found
 
-    def calls_in(self, value: Json, *, announced: bool) -> list[Call]:
-        """The calls that a JSON value describes. Unless `announced`, it may be mere data."""
+    def calls_in(self, value: Json, *, explicit: bool) -> list[Call]:
+        """The calls that a JSON value describes. Unless `explicit`, it may be only data."""
         if isinstance(value, list):
-            return [call for item in value for call in self.calls_in(item, announced=announced)]
+            return [call for item in value for call in self.calls_in(item, explicit=explicit)]
         if not isinstance(value, dict):
             return []
-        members = {fold(key): item for key, item in value.items()}
+        members = {normalize_name(key): item for key, item in value.items()}
         name_key = next((key for key in _NAME_KEYS if isinstance(members.get(key), str)), None)
         if name_key is None:
             if "finalanswer" in members:
                 return [call_with(FINISH, members["finalanswer"])]
-            return self.calls_in([members.get(key) for key in _WRAPPER_KEYS], announced=announced)
+            return self.calls_in([members.get(key) for key in _WRAPPER_KEYS], explicit=explicit)
         name = members[name_key]
         given = [members[key] for key in _ARGUMENT_KEYS if key in members]
         tool = self._tool(name)
-        if not (announced or given or tool) or (not announced and "description" in members):
+        if not (explicit or given or tool) or (not explicit and "description" in members):
             return []
         if tool is None:
             raise unknown_tool(name, self.tools)
-        beside = {
-            k: v for k, v in value.items() if fold(k) not in (name_key, "thought", "type", "id")
+        siblings = {
+            k: v
+            for k, v in value.items()
+            if normalize_name(k) not in (name_key, "thought", "type", "id")
         }
-        return [call_with(tool, given[0] if given else beside)]
+        return [call_with(tool, given[0] if given else siblings)]
 
     def named_tool(self) -> Tool | None:
-        """The tool whose name stands here, if one does."""
+        """The tool whose name is at the cursor, if any."""
         found = self.peek(_NAME)
         return found and self._tool(found["name"])
 
@@ -143,7 +145,9 @@ class CallReader(Cursor):
         return self.text[start : self.at].strip()
 
     def _tool(self, name: str) -> Tool | None:
-        return find_tool(name, self.tools) or (FINISH if fold(name) in _FINISH_NAMES else None)
+        return find_tool(name, self.tools) or (
+            FINISH if normalize_name(name) in _FINISH_NAMES else None
+        )
 
     def _call(self) -> Call:
         found = self.take(_NAME)
@@ -159,7 +163,7 @@ class CallReader(Cursor):
 
     def _arguments(self, tool: Tool, *, tagged: bool) -> Call:
         after_name = self.at
-        self.take(_ASIDE)
+        self.take(_PARENTHETICAL)
         if self.take(syntax.INPUT_LABEL):
             return self._input(tool)
         self.at = after_name
@@ -169,7 +173,7 @@ class CallReader(Cursor):
             return self._input(tool)
         if self.peek(_PARAMETER):
             return self._tagged(tool)
-        self.take(syntax.PACKING)
+        self.take(syntax.FILLER)
         if self.peek(_STRUCTURE):
             return call_with(tool, read_value(self))
         if (
@@ -186,33 +190,33 @@ class CallReader(Cursor):
     def _input(self, tool: Tool) -> Call:
         """Arguments with no bracket around them."""
         start = self.at
-        self.take(syntax.PACKING)
+        self.take(syntax.FILLER)
         self.take_one_of("`")
         if self.text.startswith("{", self.at) and tool is not FINISH:
             return call_with(tool, read_value(self))
         self.at = start
         text = self.free_text()
         if tool is FINISH:
-            return call_with(tool, _unwrapped(text))
+            return call_with(tool, _unquote(text))
         if text.count("```") % 2 and not text.startswith("```"):  # closes a fence around it all
             text = text.removesuffix("```").strip()
-        chatter = _CHATTER.fullmatch(text)
-        return _call_with_text(tool, chatter[1] if chatter else text, closed=False)
+        remark = _TRAILING_REMARK.fullmatch(text)
+        return _call_with_text(tool, remark[1] if remark else text, closed=False)
 
     def _enclosed(self, tool: Tool, opening: str) -> Call:
         start, closing = self.at, _CLOSING[opening]
         is_text = takes_text(tool) and not _names_parameter(tool, self.text, start)
         if not is_text or self.text[start : start + 20].lstrip()[:1] in "\"'“{":
             try:
-                unnamed, named = read_arguments(self, closing)
+                positional, named = read_arguments(self, closing)
             except ReplyError:
-                # Only what begins like a quotation, and not like a call, may be plain text.
+                # Text in square brackets may merely start with a quotation.
                 if not is_text or opening in "(（" or self.text[start : start + 1] == "{":
                     raise
             else:
-                if len(unnamed) == 1 and not named:
-                    return call_with(tool, unnamed[0], literal=True)
-                return _call(tool, unnamed, named)
+                if len(positional) == 1 and not named:
+                    return call_with(tool, positional[0], literal=True)
+                return _call(tool, positional, named)
         depth = 1
         for bracket in re.compile(f"[{re.escape(opening + closing)}]").finditer(self.text, start):
             depth += 1 if bracket[0] == opening else -1
@@ -233,7 +237,7 @@ class CallReader(Cursor):
             value = self.text[self.at : end.start()].removeprefix("\n").removesuffix("\n")
             put(named, parameter[1] or parameter[2], value)
             self.at = end.end()
-        if not self.peek(_CLOSING_TAG):  # another parameter may have been on its way
+        if not self.peek(_CLOSING_TAG):  # it may have been cut off before another parameter
             raise self.unexpected("a closing tag")
         return _call(tool, [], named)
 
@@ -249,27 +253,29 @@ def call_with(tool: Tool, given: Json, *, literal: bool = False) -> Call:
     return _call(tool, [] if given is None else [given], {})
 
 
-def _call(tool: Tool, unnamed: list[Json], named: dict[str, Json]) -> Call:
+def _call(tool: Tool, positional: list[Json], named: dict[str, Json]) -> Call:
     if tool is not FINISH:
-        return checked_call(tool, unnamed, named)
-    unnamed, named = literal_value([unnamed, named], {}, {})
-    values = [*unnamed, *named.values()]
-    return Call(FINISH.name, {"answer": values[0] if len(values) == 1 else named or unnamed or ""})
+        return checked_call(tool, positional, named)
+    positional, named = literal_value([positional, named], {}, {})
+    values = [*positional, *named.values()]
+    return Call(
+        FINISH.name, {"answer": values[0] if len(values) == 1 else named or positional or ""}
+    )
 
 
 def _call_with_text(tool: Tool, text: str, *, closed: bool) -> Call:
-    """`closed` text is known to be whole, and is taken as it stands."""
-    if not text or (_NOTHING.fullmatch(text) and not takes_text(tool)):
+    """`closed` text is known to be complete, and is used unchanged."""
+    if not text or (_NO_ARGUMENTS.fullmatch(text) and not takes_text(tool)):
         return _call(tool, [], {})
     if _names_parameter(tool, text, 0) or not takes_text(tool):
-        cursor = Cursor(re.sub(r"\n(?=[ \t]*+\w++[ \t]*+[=:])", ",", _unwrapped(text)))
+        cursor = Cursor(re.sub(r"\n(?=[ \t]*+\w++[ \t]*+[=:])", ",", _unquote(text)))
         with suppress(ReplyError) if closed and takes_text(tool) else nullcontext():
-            unnamed, named = read_arguments(cursor, "")
+            positional, named = read_arguments(cursor, "")
             if cursor.at < len(cursor.text):
                 raise cursor.unexpected("arguments as a JSON object")
             # Nothing here is code, so a plain word is text, as it is in YAML.
-            return _call(tool, _words_as_text(unnamed), _words_as_text(named))
-    return _call(tool, [text if closed else _unwrapped(text)], {})
+            return _call(tool, _words_as_text(positional), _words_as_text(named))
+    return _call(tool, [text if closed else _unquote(text)], {})
 
 
 def _words_as_text(value: Json) -> Json:
@@ -286,8 +292,8 @@ def _names_parameter(tool: Tool, text: str, at: int) -> bool:
     return named is not None and (named[1] in tool.properties or text[at - 1 : at] == "(")
 
 
-def _unwrapped(text: str) -> str:
-    """Without the one fence or pair of quotes that holds all of it."""
+def _unquote(text: str) -> str:
+    """Remove a fence or a pair of quotes that encloses the whole text."""
     if text.startswith("```"):
         if fenced := _FENCED.match(text):
             return fenced[1]

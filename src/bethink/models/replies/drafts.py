@@ -1,4 +1,4 @@
-"""Telling a thought from an answer while the reply is still being written."""
+"""Splitting a streamed reply into thought and answer deltas."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -7,69 +7,69 @@ from bethink.core.events import Called, Delta, Ended, Event, Guarded, Question, 
 from bethink.core.model import Piece
 from bethink.models.replies import syntax
 
-_LABEL = 20  # characters that are held back, since they may be the start of a label
+_HELD_BACK = 20  # characters that are held back, since they may be the start of a label
 
 
 class Drafts:
-    """Whatever is guessed on the way, the answer's deltas add up to the run's answer at its end."""
+    """A wrong guess is withdrawn, so the answer deltas always add up to the run's answer."""
 
     def __init__(self, put: Callable[[Event | Delta], None]) -> None:
         self._put = put
         self._answer = ""
-        self._begin()
+        self._reset()
 
     def on_delta(self, piece: Piece, text: str) -> None:
         if piece == "start":
             self._withdraw()
-            self._begin()
+            self._reset()
         elif piece == "reasoning":
-            self._give("thought", text)
+            self._emit("thought", text)
         else:
             self._text += text
-            self._release(len(self._text) - _LABEL)
+            self._flush(len(self._text) - _HELD_BACK)
 
     def see(self, event: Event) -> None:
         match event:
             case Replied(step=True):
-                self._release(len(self._text))
-                self._begin()
+                self._flush(len(self._text))
+                self._reset()
             case Called() | Question() | Guarded(guard="reply"):
                 self._withdraw()
             case Ended():
                 answer = event.answer or ""
                 if not answer.startswith(self._answer):
                     self._withdraw()
-                self._give("answer", answer.removeprefix(self._answer))
+                self._emit("answer", answer.removeprefix(self._answer))
         self._put(event)
 
-    def _begin(self) -> None:
-        self._text, self._at, self._within = "", 0, ""
+    def _reset(self) -> None:
+        self._text, self._at, self._section = "", 0, ""
 
-    def _release(self, sure: int) -> None:
+    def _flush(self, limit: int) -> None:
         text = self._text
-        if not self._within:
-            if sure < 1:
+        if not self._section:
+            if limit < 1:
                 return
             is_marked = syntax.LABEL.match(text.lstrip()) or text.lstrip().startswith("<")
-            self._within = "thought" if is_marked else "answer"
-        while self._within == "thought" and (label := syntax.LABEL.search(text, self._at)):
-            self._give("thought", text[self._at : label.start()])
+            self._section = "thought" if is_marked else "answer"
+        while self._section == "thought" and (label := syntax.LABEL.search(text, self._at)):
+            self._emit("thought", text[self._at : label.start()])
             self._at, kind = label.end(), label.lastgroup or ""
-            self._within = "thought" if kind == "reasoning" else kind
-        if self._within == "thought":
-            self._give("thought", text[self._at : max(sure, 0)])
-            self._at = max(self._at, sure)
-        elif self._within == "answer":
+            self._section = "thought" if kind == "reasoning" else kind
+        if self._section == "thought":
+            self._emit("thought", text[self._at : max(limit, 0)])
+            self._at = max(self._at, limit)
+        elif self._section == "answer":
             new = text[self._at :].rstrip()
             self._at += len(new)
-            self._give("answer", new if self._answer else new.lstrip())
+            self._emit("answer", new if self._answer else new.lstrip())
 
     def _withdraw(self) -> None:
         if self._answer:
             self._put(Delta("withdrawn", self._answer))
             self._answer = ""
 
-    def _give(self, kind: Literal["thought", "answer"], text: str) -> None:
+    def _emit(self, kind: Literal["thought", "answer"], text: str) -> None:
         if text:
             self._answer += text if kind == "answer" else ""
             self._put(Delta(kind, text))

@@ -1,11 +1,11 @@
-"""The label that a judge's reply comes to."""
+"""Extracting the verdict from a judge's reply."""
 
 import re
 from collections.abc import Sequence
 
-_READ = 20_000  # characters, from the end
+_MAX_LENGTH = 20_000  # characters, from the end
 _SCALE = re.compile(r"(?<=\d)[ *]{0,3}(?:/|out of) ?\d+|\b\d+ ?(?:-|–|to) ?\d+\b")
-_ASIDE = re.compile(r"\([^()]*[a-z][^()]*\)")
+_PARENTHETICAL = re.compile(r"\([^()]*[a-z][^()]*\)")
 _HEADING = (
     r"(?:verdict|rating|score|answer|best(?: choice| one)?)(?: is|\W{0,3}:)\W{0,4}(?:choice )?"
 )
@@ -14,13 +14,15 @@ _IDIOM = r"\b(?:make|to be) "
 
 
 def verdict_in(reply: str, labels: Sequence[str]) -> list[str]:
-    """One or none: a label that ends the reply by itself, else one set apart, else the last.
+    """At most one label: one alone on the last line, else a highlighted one, else the last.
 
-    Of two labels, the denial of one stands for the other.
+    With two labels, negating one selects the other.
     """
     named = {label.lower(): label for label in labels}
-    label = f"({'|'.join(map(_as_a_word, sorted(named, key=len, reverse=True)))})"
-    text = _ASIDE.sub(lambda aside: aside[0] * (aside[0][1:-1] in named), reply[-_READ:].lower())
+    label = f"({'|'.join(map(_whole_word, sorted(named, key=len, reverse=True)))})"
+    text = _PARENTHETICAL.sub(
+        lambda aside: aside[0] * (aside[0][1:-1] in named), reply[-_MAX_LENGTH:].lower()
+    )
     text = _SCALE.sub("", text) if all(map(str.isdecimal, labels)) else text
     denied = re.findall(_NEGATION + label, text)
     text = re.sub(f"(?:{_NEGATION}|{_IDIOM}){label}", "", text)
@@ -37,6 +39,6 @@ def verdict_in(reply: str, labels: Sequence[str]) -> list[str]:
     return []
 
 
-def _as_a_word(label: str) -> str:
+def _whole_word(label: str) -> str:
     before = r"(?<!\w)(?<!\d\.)" if label[0].isalnum() else ""
     return before + re.escape(label) + (r"(?!\w)" if label[-1].isalnum() else "")

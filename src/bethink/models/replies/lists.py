@@ -1,4 +1,4 @@
-"""The items of a list, from a reply that may have much else in it."""
+"""Extracting a numbered or bulleted list from a reply."""
 
 import re
 
@@ -11,16 +11,16 @@ _BULLETED = re.compile(r"()()[-*•] (.*)")
 _BOLD = re.compile(r"(?<![\w/*`])\*\*(?=\S)([^*]+)(?<=\S)\*\*(?![\w/*])")
 
 
-def listed(text: str, mark: re.Pattern[str] | None = None) -> Listed:
-    """Each with its number, and on one line. Of several lists, the first that has the mark."""
+def listed(text: str, wanted: re.Pattern[str] | None = None) -> Listed:
+    """Each item on one line, with its number. Prefers the first list that matches `wanted`."""
     lines = [_BOLD.sub(r"\1", line) for line in text.splitlines()]
     lists = _lists(lines, _NUMBERED) or _lists(lines, _BULLETED)
-    marked = [one for one in lists if mark and any(mark.search(item) for _, item in one)]
-    return next(iter(marked or lists), [])
+    matching = [one for one in lists if wanted and any(wanted.search(item) for _, item in one)]
+    return next(iter(matching or lists), [])
 
 
 def _lists(lines: list[str], pattern: re.Pattern[str]) -> list[Listed]:
-    """What stands between two items belongs to the first. A new list counts from the start."""
+    """Lines between two items belong to the first. Restarted numbering begins a new list."""
     lists: list[Listed] = [[]]
     between: list[str] = []
     margin = None
@@ -32,17 +32,17 @@ def _lists(lines: list[str], pattern: re.Pattern[str]) -> list[Listed]:
         number, margin = int(n) if (n := found[1] or found[2]) else None, indent
         last = lists[-1][-1][0] if lists[-1] else None
         is_new = bool(number and last and number <= last and (last > 1 or "".join(between)))
-        _extend(lists[-1], _close(between) if is_new else between)
+        _extend(lists[-1], _continuation(between) if is_new else between)
         if is_new:
             lists.append([])
         lists[-1].append((number, found[3].strip()))
         between = []
-    _extend(lists[-1], _close(between))
+    _extend(lists[-1], _continuation(between))
     return list(filter(None, ([(n, item) for n, item in one if item] for one in lists)))
 
 
-def _close(lines: list[str]) -> list[str]:
-    """Those after a last item that are its own: up to a gap, unless they are indented."""
+def _continuation(lines: list[str]) -> list[str]:
+    """The lines that continue a last item: up to a blank line, unless they are indented."""
     gaps = (
         n for n, line in enumerate(lines) if n and not lines[n - 1].strip() and line[:1].strip()
     )

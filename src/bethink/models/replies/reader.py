@@ -1,4 +1,4 @@
-"""Reading a reply: one pass from left to right, from each mark to the next."""
+"""Parsing a reply in one pass from left to right."""
 
 import re
 from collections.abc import Sequence
@@ -20,11 +20,11 @@ _MAX_GUESSES = 64  # a wrong guess may have read to the end, so their number is 
 _NO_ACTION = re.compile(r"[ \t*`\[(]*+(?:none|n/a|null|no action)\b[^\n]*+", re.I)
 _ANOTHER_CALL = re.compile(r"[\w.]{1,80}[(\[]|\{|\[\s*+\{")
 _CALL_FOLLOWS = re.compile(r"<|\{|\[|[\w.:-]{1,80}(?:[(\[{<]|\s*+[<{`]|\s*+\Z)|\Z")
-_LIKE_A_CALL = re.compile(
+_JSON_CALL = re.compile(
     r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought|arguments|parameters)""", re.I
 )
-_WORDS_ALONE = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
-_SET_OFF = re.compile(r"\s*(?:>|(?:[-*+•]|\d+[.)])\s)")
+_PLAIN_WORDS = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
+_QUOTE_OR_BULLET = re.compile(r"\s*(?:>|(?:[-*+•]|\d+[.)])\s)")
 _TOOL_NAME = re.compile(r"""(?:name|tool|action|function)["']?\s*+:\s*+["']([\w.-]{1,80})["']""")
 
 
@@ -42,13 +42,13 @@ class Reading:
 def read_text(text: str, tools: Sequence[Tool], *, prose: bool = False) -> Reading:
     """Read a reply, or raise ReplyError.
 
-    With `prose`, the model was not asked for labels, so one in the midst of its text is text.
+    With `prose`, the model was not asked for labels, so a label after prose is only text.
     """
     if len(text) > MAX_LENGTH:
         raise ReplyError(f"The reply is longer than {MAX_LENGTH:,} characters.")
     # A space for the byte-order mark keeps every position as it was.
     text = re.sub("^\ufeff", " ", text).rstrip()
-    ending = syntax.ENDING.search(text, max(len(text) - 40, 0))
+    ending = syntax.TRAILING_STOP.search(text, max(len(text) - 40, 0))
     body = text[: ending.start()] if ending else text
     reading = _read_body(body.replace("\r\n", "\n"), tools, prose)
     return reading if reading.end is None else replace(reading, end=with_returns(body, reading.end))
@@ -58,7 +58,7 @@ def _read_body(text: str, tools: Sequence[Tool], prose: bool) -> Reading:
     """Underscores are unescaped only if a name or label needs it: a value may mean its `\\_`."""
 
     def read(text: str) -> Reading:
-        return _Scan(markdown.headings_as_labels(text, tools), tools=tools, prose=prose).read()
+        return _Scanner(markdown.headings_as_labels(text, tools), tools=tools, prose=prose).read()
 
     if (unescaped := markdown.unescape(text)) == text:
         return read(text)
@@ -102,18 +102,18 @@ def _native_call(raw: RawCall, tools: Sequence[Tool], *, cut: bool) -> Call:
 
 
 @dataclass
-class _Scan(CallReader):
+class _Scanner(CallReader):
     prose: bool = False
     found: list[Call] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     visible: int = 0
     """Where the text starts that is not reasoning."""
-    first_act: int | None = None
+    first_call: int | None = None
     labelled: bool = False
     guesses: int = 0
 
     def read(self) -> Reading:
-        self._skip_orphaned_reasoning()
+        self._skip_unopened_reasoning()
         while mark := syntax.MARK.search(self.text, self.at):
             self.at = mark.end()
             match mark.lastgroup:
@@ -131,7 +131,7 @@ class _Scan(CallReader):
                 case "reasoning" if not reasoning.is_mentioned(mark):
                     self._skip_reasoning(mark)
                 case "action" | "inline" | "tag" | "bare":
-                    self._act(mark)
+                    self._read_calls(mark)
         return self._reading(len(self.text))
 
     def _prose_before(self, mark: re.Match[str]) -> bool:
@@ -141,7 +141,7 @@ class _Scan(CallReader):
     def _is_structure(self, mark: re.Match[str]) -> bool:
         return self.labelled or not (self.prose and self._prose_before(mark))
 
-    def _skip_orphaned_reasoning(self) -> None:
+    def _skip_unopened_reasoning(self) -> None:
         """Some servers open the reasoning in the prompt, so that only its end is in the reply."""
         if end := reasoning.find_end(self.text, None):
             self.reasoning.append(self.text[: end.start()])
@@ -158,10 +158,10 @@ class _Scan(CallReader):
         if not self.found:
             self.visible = self.at
 
-    def _act(self, mark: re.Match[str]) -> None:
+    def _read_calls(self, mark: re.Match[str]) -> None:
         if mark.lastgroup == "bare":
-            calls = self._unannounced(mark)
-        elif not self._announces_call(mark):
+            calls = self._unlabelled_calls(mark)
+        elif not self._starts_call(mark):
             return
         elif self._is_quoted(mark):
             self.at = len(self.text)
@@ -169,14 +169,14 @@ class _Scan(CallReader):
         else:
             calls = self.calls()
         while calls:
-            self.first_act = mark.start() if self.first_act is None else self.first_act
+            self.first_call = mark.start() if self.first_call is None else self.first_call
             self.found += calls
             if len(self.found) > MAX_CALLS:
                 raise ReplyError(f"One reply may hold at most {MAX_CALLS} calls.")
-            calls = self._following()
+            calls = self._adjacent_calls()
 
     def _is_quoted(self, mark: re.Match[str]) -> bool:
-        """Set off as a quotation, a list or code, in prose that goes on after it."""
+        """Whether it is in a quotation, a list or code, in prose that continues after it."""
         if (
             mark.lastgroup != "action"
             or self.found
@@ -186,41 +186,41 @@ class _Scan(CallReader):
             return False
         in_code = self.text.count("```", self.visible, mark.start()) % 2
         last_line = self.text.rpartition("\n")[2]
-        goes_on = last_line[:1].isalpha() and not syntax.LABEL.match(last_line)
-        return bool(goes_on and (in_code or _SET_OFF.match(mark[0])))
+        continues = last_line[:1].isalpha() and not syntax.LABEL.match(last_line)
+        return bool(continues and (in_code or _QUOTE_OR_BULLET.match(mark[0])))
 
-    def _announces_call(self, mark: re.Match[str]) -> bool:
+    def _starts_call(self, mark: re.Match[str]) -> bool:
         if mark.lastgroup == "tag":
-            self.take(syntax.PACKING)
-            # A tag that wraps further tags, or that prose merely mentions, is stepped over.
+            self.take(syntax.FILLER)
+            # A tag that wraps further tags, or that prose merely mentions, is skipped.
             inner = self.peek(syntax.MARK)
             return bool(self.peek(_CALL_FOLLOWS) or mark[0] == "<") and not (inner and inner["tag"])
         if self.take(_NO_ACTION):
             self.labelled = True
             return False
-        is_prose = self.peek(_WORDS_ALONE) and not self.labelled and self._prose_before(mark)
-        self.take(syntax.PACKING)
+        is_prose = self.peek(_PLAIN_WORDS) and not self.labelled and self._prose_before(mark)
+        self.take(syntax.FILLER)
         return bool(self.named_tool()) or not (is_prose or mark.lastgroup == "inline")
 
-    def _following(self) -> list[Call]:
-        """Calls that stand straight after another need no mark of their own."""
+    def _adjacent_calls(self) -> list[Call]:
+        """Calls that directly follow another need no label of their own."""
         end = self.at
-        self.take(syntax.PACKING)
+        self.take(syntax.FILLER)
         same_line = "\n" not in self.text[end : self.at]
-        if self.peek(_ANOTHER_CALL) and (self.named_tool() or self.peek(_LIKE_A_CALL)):
+        if self.peek(_ANOTHER_CALL) and (self.named_tool() or self.peek(_JSON_CALL)):
             return self.calls()
         if same_line and self.peek(_ANOTHER_CALL) and self.text[self.at].isalpha():
             return self.calls()
         self.at = end
         return []
 
-    def _unannounced(self, mark: re.Match[str]) -> list[Call]:
+    def _unlabelled_calls(self, mark: re.Match[str]) -> list[Call]:
         """A call with no label or tag is one only where it opens or closes the reply."""
         start, opens = self.at, self.labelled or not self._prose_before(mark)
         self.guesses += 1
         calls = self._guess(opens=opens) if self.guesses <= _MAX_GUESSES else []
         end = self.at
-        self.take(syntax.PACKING)
+        self.take(syntax.FILLER)
         alone = self.at == len(self.text) or "\n" in self.text[end : self.at]
         closes = self.at == len(self.text) or self.peek(syntax.LABEL) or self.peek(_ANOTHER_CALL)
         if calls and (closes or (opens and alone)):
@@ -230,17 +230,17 @@ class _Scan(CallReader):
         return []
 
     def _guess(self, *, opens: bool) -> list[Call]:
-        if self.text.startswith("{", self.at) or self.peek(_LIKE_A_CALL):
+        if self.text.startswith("{", self.at) or self.peek(_JSON_CALL):
             start = self.at
             try:
                 value = read_value(self)
             except ReplyError as error:
                 self.at = start
                 is_cut = isinstance(error, CutOffError)
-                if (self.peek(_LIKE_A_CALL) and (opens or is_cut)) or self._is_last_call():
+                if (self.peek(_JSON_CALL) and (opens or is_cut)) or self._is_last_call():
                     raise
                 return []
-            return self.calls_in(value, announced=False)
+            return self.calls_in(value, explicit=False)
         start = self.at
         self.take_one_of("[")
         is_call = self.named_tool() and self.peek(_ANOTHER_CALL)
@@ -257,12 +257,12 @@ class _Scan(CallReader):
         return bool(name and find_tool(name[1], self.tools)) and not rest.strip()
 
     def _reading(self, end: int, answer: str | None = None) -> Reading:
-        spoken = self.text[self.visible : end if self.first_act is None else self.first_act]
+        text = self.text[self.visible : end if self.first_call is None else self.first_call]
         if not self.found and answer is None:
-            if self.labelled or (self.reasoning and not _plain(spoken)):
+            if self.labelled or (self.reasoning and not _strip_marks(text)):
                 raise ReplyError("The reply holds a thought, but no action and no answer.")
-            answer, spoken = syntax.CONTROL_TOKEN.sub("", spoken).strip(), ""
-        thought = "\n".join(filter(None, map(_plain, [*self.reasoning, spoken])))
+            answer, text = syntax.CONTROL_TOKEN.sub("", text).strip(), ""
+        thought = "\n".join(filter(None, map(_strip_marks, [*self.reasoning, text])))
         if calls := tuple(call for call in self.found if call.tool != FINISH.name):
             return Reading(calls, thought=thought)
         if self.found:
@@ -279,6 +279,6 @@ def _answer(text: str, label: str) -> str:
     return text.removesuffix("\n```") if text.count("```") % 2 else text
 
 
-def _plain(thought: str) -> str:
+def _strip_marks(thought: str) -> str:
     without_labels = syntax.LABEL.sub("", syntax.CONTROL_TOKEN.sub("", thought))
     return re.sub(r"```\w*|<\|channel\|>\w*", "", without_labels).strip()

@@ -1,10 +1,10 @@
-"""The marks that give a reply its structure, across the families of models."""
+"""The labels and tags that structure a reply, across model families."""
 
 import re
 
 _FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
 
-# Every repetition is bounded or possessive, so that no input makes a search go back over itself.
+# Every repetition is bounded or possessive, so that no input causes backtracking.
 _NUMBER = r"(?:\(?\d{1,3}[.)]|step[ ]\d{1,3}[ ]?[:.)-])[ \t]{0,4}"
 _PREFIX = rf"(?:[-*+>•][ \t]{{1,4}}|\#{{1,6}}[ \t]{{0,4}})?(?:{_NUMBER})?"
 _LINE = rf"^[ \t]*+{_PREFIX}"
@@ -63,7 +63,7 @@ MARK = re.compile(
 INPUT_LABEL = re.compile(rf"\s*+{_PREFIX}{_label(_INPUT)}[ \t]*+", _FLAGS)
 CONTROL_TOKEN = re.compile(r"<[|｜][\w▁]{1,40}[|｜]>(?:assistant)? | <end_of_turn> | </s>", _FLAGS)
 
-PACKING = re.compile(
+FILLER = re.compile(
     r"""(?: [\s,;] | ```(?:json5?|tool_code|tool_call|python|xml)? | \[(?:TOOL_CALLS|ARGS)\]
           | </(?!think)[^<>\s]{1,40}> | <tool_call\|> | <\|constrain\|>\w{1,8} | json(?=<\|)
           | <\|channel\|>commentary | function(?=<[|｜])
@@ -72,11 +72,11 @@ PACKING = re.compile(
         )*+""",
     _FLAGS,
 )
-"""What families put around and between the parts of a call. None of it means anything."""
+"""Meaningless tokens that models put around and between the parts of a call."""
 
-_STOP_RESIDUE = "|".join("Observation"[:length] for length in range(3, 12))
-ENDING = re.compile(
-    rf"(?:\n(?:{_STOP_RESIDUE})(?:[ ]\d+)?|<\|(?:im_end|eo[tm]_id|end|return|endoftext)\|>"
+_PARTIAL_STOP = "|".join("Observation"[:length] for length in range(3, 12))
+TRAILING_STOP = re.compile(
+    rf"(?:\n(?:{_PARTIAL_STOP})(?:[ ]\d+)?|<\|(?:im_end|eo[tm]_id|end|return|endoftext)\|>"
     r"|<end_of_turn>|<｜end▁of▁sentence｜>)\Z"
 )
 """What a server leaves behind of a stop string or an end token."""

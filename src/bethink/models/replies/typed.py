@@ -1,4 +1,4 @@
-"""An answer that was asked for as JSON."""
+"""Extracting an answer that was requested as JSON."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _OPENING = re.compile(r"^[{\[]", re.M)
 
 
 def as_json(reading: Reading, reply: Message, schema: Json) -> Reading:
-    """JSON may look like a call, or wrap an answer. What has the schema's keys is the answer."""
+    """JSON may look like a call, or wrap an answer. The schema's keys identify an answer."""
     if reply.calls or reply.cut or reading.end:
         return reading
     fenced, start = _FENCED.search(reply.text), _OPENING.search(reply.text)
@@ -27,11 +27,11 @@ def as_json(reading: Reading, reply: Message, schema: Json) -> Reading:
         reading.answer,
     ]
     is_call = any(not call.problem for call in reading.calls)
-    is_announced = any(m.lastgroup in ("action", "tag") for m in syntax.MARK.finditer(reply.text))
+    is_explicit = any(m.lastgroup in ("action", "tag") for m in syntax.MARK.finditer(reply.text))
     for text in filter(None, found):
         with suppress(ValueError, RecursionError):
             value = json.loads(text)
-            if not is_call or (not is_announced and _has_the_keys(value, schema)):
+            if not is_call or (not is_explicit and _matches_keys(value, schema)):
                 return replace(reading, calls=(), answer=text.strip())
     if reading.answer and reading.answer.startswith(("{", "[")):
         with suppress(ReplyError):  # loosely written
@@ -39,15 +39,15 @@ def as_json(reading: Reading, reply: Message, schema: Json) -> Reading:
     return reading
 
 
-def _has_the_keys(value: Json, schema: Json) -> bool:
-    """Those of any object that the schema describes, which spares a walk through its unions."""
+def _matches_keys(value: Json, schema: Json) -> bool:
+    """Whether its keys are those of any object in the schema, so unions need no resolving."""
     if isinstance(value, list):
-        return all(_has_the_keys(item, schema) for item in value)
+        return all(_matches_keys(item, schema) for item in value)
     if isinstance(schema, list):
-        return any(_has_the_keys(value, inner) for inner in schema)
+        return any(_matches_keys(value, inner) for inner in schema)
     if not isinstance(value, dict) or not isinstance(schema, dict):
         return False
     members = schema.get("properties")
     if value and isinstance(members, dict) and value.keys() <= members.keys():
         return True
-    return _has_the_keys(value, list(schema.values()))
+    return _matches_keys(value, list(schema.values()))

@@ -1,4 +1,4 @@
-"""Values as models write them: JSON, Python literals, and the slips between the two.
+"""Parsing values as models write them: JSON, Python literals, and mixtures of the two.
 
 Nothing here completes a value. Text that ends inside one raises `CutOffError`.
 """
@@ -114,19 +114,19 @@ def read_value(cursor: Cursor, depth: int = 0) -> Json:
 
 
 def read_arguments(cursor: Cursor, closing: str) -> tuple[list[Json], dict[str, Json]]:
-    """Read `1, b=2` as Python would, up to `closing`; with none, for as long as commas go on."""
-    unnamed: list[Json] = []
+    """Read `1, b=2` as Python would, up to `closing`; with none, while commas follow."""
+    positional: list[Json] = []
     named: dict[str, Json] = {}
     while not cursor.take_one_of(closing):
         if keyword := cursor.take(_KEYWORD):
             put(named, keyword[1], read_value(cursor))
         else:
-            unnamed.append(read_value(cursor))
+            positional.append(read_value(cursor))
         if not closing and not cursor.take_one_of(",，"):
             break
         if closing and _at_end(cursor, closing):
             break
-    return unnamed, named
+    return positional, named
 
 
 def put(arguments: dict[str, Json], name: str, value: Json) -> None:
