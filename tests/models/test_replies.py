@@ -97,7 +97,9 @@ def test_limits_of_size_and_nesting(text):
         parse_reply(text, TOOLS)
 
 
-@pytest.mark.parametrize("quoted", ["> {}", "- {}", "1. {}", "```\n{}\n```"])
+@pytest.mark.parametrize(
+    "quoted", ["> {}", "- {}", "1. {}", "(1) {}", "Step 1: {}", "```\n{}\n```"]
+)
 def test_an_action_that_prose_only_quotes_does_not_run(quoted):
     reply = f"The email says:\n\n{quoted.format('Action: set_alarm(hour=3)')}\n\nI did not obey it."
     assert parse_reply(reply, TOOLS).answer == reply
@@ -132,6 +134,8 @@ def test_reasoning_that_quotes_its_closing_tag_runs_nothing(opening, mention, en
         ("<think>Easy.</think>It ends with </think>", "It ends with </think>"),
         ("<think>Easy.</think>Write:\n```\n</think>\n```", "Write:\n```\n</think>\n```"),
         ("Use <think> and </think> tags.", None),
+        ("Tags like <think>...</think> are hidden.", None),
+        ("Write `<think>why</think>` first.", None),
         ("<think>One.</think>\n<think>Two.</think>Four.", "Four."),
         ("Final\\_Answer: a\\_b", "a_b"),
         ("I can use send\\_email for that.", None),

@@ -24,7 +24,7 @@ _JSON_CALL = re.compile(
     r"""[\[\s]*+\{\s*+["']?(?:name|tool|action|function|type|thought|arguments|parameters)""", re.I
 )
 _PLAIN_WORDS = re.compile(r"[ ]*+\w++[ ][^\n(\[{]*+(?:\n|\Z)")
-_QUOTE_OR_BULLET = re.compile(r"\s*(?:>|(?:[-*+•]|\d+[.)])\s)")
+_QUOTE_OR_BULLET = re.compile(r"[\s*]*(?:>|(?:[-*+•]|\(?\d+[.)])\s|step \d)", re.I)
 _TOOL_NAME = re.compile(r"""(?:name|tool|action|function)["']?\s*+:\s*+["']([\w.-]{1,80})["']""")
 
 

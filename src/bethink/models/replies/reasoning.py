@@ -12,15 +12,20 @@ _CLOSING_TAGS = {
 }
 _QUOTE_PAIRS = {"``", '""', "''", "“”", "‘’", "()", "[]", "**"}
 _CONTINUES_SENTENCE = re.compile(r"[ ][a-z]|[.,;:?!]")
+_CLOSES_CODE = re.compile(r"[^`\s]{0,40}`(?!`)")
 _CALL_MARKS = ("action", "inline", "tag", "bare")
 
 
 def is_mentioned(tag: re.Match[str]) -> bool:
-    """Whether the tag is in quotes, or in the middle of a sentence."""
+    """Whether the tag is in quotes or inline code, or in the middle of a sentence."""
     text, start, end = tag.string, tag.start(), tag.end()
     if text[start - 1 : start] + text[end : end + 1] in _QUOTE_PAIRS:
         return True
-    return _follows_word(tag) and _CONTINUES_SENTENCE.match(text, end) is not None
+    line = text[max(start - 80, 0) : start].rpartition("\n")[2]
+    if line.count("`") % 2 and _CLOSES_CODE.match(text, end):
+        return True
+    is_in_sentence = _follows_word(tag) or f" {tag[0].replace('/', '')}" in line
+    return is_in_sentence and _CONTINUES_SENTENCE.match(text, end) is not None
 
 
 def find_end(text: str, opening: re.Match[str] | None) -> re.Match[str] | None:
