@@ -15,8 +15,14 @@ GO_ON = "Go on from that thought, straight to your action or answer."
 
 def takes_lone_string(tool: Tool) -> bool:
     """Such a tool is called as `search("x")`, which costs half the tokens of the object."""
-    schemas = tool.properties.values()
-    return [isinstance(one, dict) and one.get("type") for one in schemas] == ["string"]
+    types = [isinstance(one, dict) and one.get("type") for one in tool.properties.values()]
+    return types == ["string"] and not _further_arguments(tool)
+
+
+def _further_arguments(tool: Tool) -> Json:
+    """The schema of a function's `**kwargs`, if it has any."""
+    schema = tool.parameters.get("additionalProperties")
+    return schema if isinstance(schema, dict) and "description" in schema else None
 
 
 def write_call(call: Call, tools: Sequence[Tool]) -> str:
@@ -35,6 +41,10 @@ def describe(tool: Tool) -> str:
     else:
         arguments = _type_of(tool.parameters, tool.parameters) if tool.properties else ""
     notes = "".join(parameter(n, s) for n, s in tool.properties.items() if isinstance(s, dict))
+    if further := _further_arguments(tool):
+        others = f'"any other name": {_type_of(further, tool.parameters)}}}'
+        arguments = f"{arguments[:-1]}, {others}" if arguments else f"{{{others}"
+        notes += parameter("any other name", further)
     return f"- {tool.name}({arguments}): {tool.description}{notes}"
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.tool import Arguments, Context, Tool
+from bethink.tools.annotations import names_context, signature_of
 
 Function = Callable[..., Any]
 
@@ -47,7 +48,7 @@ async def _awaited(answer: Awaitable[Any]) -> bool:
 
 def _parameters(tool: Tool, predicate: Function) -> list[inspect.Parameter]:
     try:
-        parameters = list(inspect.signature(predicate).parameters.values())
+        parameters = list(signature_of(predicate).parameters.values())
     except ValueError as error:
         raise SetupError(f"cannot read the signature of {tool.name}'s approval: {error}") from None
     takes_any = tool.parameters.get("additionalProperties", not tool.properties) is not False
@@ -69,7 +70,7 @@ def _parameters(tool: Tool, predicate: Function) -> list[inspect.Parameter]:
 def _wants_context(parameter: inspect.Parameter, tool: Tool) -> bool:
     if parameter.name in tool.properties:
         return False
-    return parameter.name == "context" or "Context" in str(parameter.annotation)
+    return parameter.name == "context" or names_context(parameter.annotation)
 
 
 def _by_name(tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +78,7 @@ def _by_name(tool: Tool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[
     schemas = ((name, one) for name, one in tool.properties.items() if isinstance(one, dict))
     given = {name: schema["default"] for name, schema in schemas if "default" in schema} | kwargs
     if args:
-        given |= inspect.signature(tool.function).bind_partial(*args).arguments
+        given |= signature_of(tool.function).bind_partial(*args).arguments
     return {name: value for name, value in given.items() if not isinstance(value, Context)}
 
 

@@ -1,23 +1,20 @@
 """Tools from typed functions and from JSON Schemas."""
 
-import inspect
 import re
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
-from typing import Annotated, Any, TypedDict, Unpack, overload
-
-import docstring_parser
-import pydantic
+from typing import Any, TypedDict, Unpack, overload
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.tool import Arguments, Context, Effect, Tool, Toolset
-from bethink.tools import schemas
+from bethink.tools import docstrings, schemas
+from bethink.tools.annotations import names_context, signature_of
 from bethink.tools.approval import with_approval, without_context
+from bethink.tools.signatures import from_signature
 
 Function = Callable[..., Any]
 
@@ -98,7 +95,7 @@ def _base_tool(function: Function, schema: dict[str, Json] | None) -> Tool:
         return function
     if not callable(function):
         raise SetupError(f"a tool must be a function, not {function!r}")
-    return _from_signature(function) if schema is None else _from_schema(function, schema)
+    return from_signature(function) if schema is None else _from_schema(function, schema)
 
 
 def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
@@ -108,7 +105,7 @@ def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
             raise SetupError(f"{item.__name__} is a class: pass one made from it, as a tool")
         if isinstance(item, Tool | Toolset):
             yield item
-        elif isinstance(item, Iterable) and not isinstance(item, str | dict):
+        elif isinstance(item, Iterable) and not (isinstance(item, str | dict) or callable(item)):
             yield from flattened(item)
         else:
             yield tool(item)
@@ -131,77 +128,41 @@ def from_definition(definition: dict[str, Json]) -> Tool:
     return tool(lambda **_: None, schema=definition)
 
 
-def _introduce(function: Function) -> tuple[str, docstring_parser.Docstring]:
-    named = function.func if isinstance(function, partial) else function
-    name = getattr(named, "__name__", type(named).__name__)
-    return name, docstring_parser.parse(inspect.getdoc(named) or "")
-
-
-def _from_signature(function: Function) -> Tool:
-    name, doc = _introduce(function)
-    try:
-        signature = inspect.signature(function, eval_str=True)
-    except (NameError, ValueError) as error:
-        raise SetupError(f"cannot read the signature of {name}: {error}") from error
-    if next(iter(signature.parameters), None) == "self":
-        raise SetupError(f"{name} is a method: make the tool of an object's, as tool(shop.{name})")
-    fixed = function.keywords if isinstance(function, partial) else {}
-    every = [
-        parameter
-        for parameter in signature.parameters.values()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-        and parameter.name not in fixed
-    ]
-    described = {param.arg_name: param.description for param in doc.params}
-    # Fields go by alias, so that a parameter may be called `schema`, `copy` or `_id`.
-    fields: dict[str, Any] = {
-        f"arg_{parameter.name}": _field(parameter, described.get(parameter.name))
-        for parameter in every
-        if parameter.annotation not in (Context, Context | None)
-    }
-    try:
-        arguments = pydantic.create_model(name, __config__={"extra": "forbid"}, **fields)
-        parameters = schemas.normalize(arguments.model_json_schema())
-    except pydantic.PydanticUserError as error:
-        cause = error.message.split(". ")[0]
-        raise SetupError(f"{name} has a parameter that JSON cannot express: {cause}") from error
-
-    def bind(args: dict[str, Json], context: Context) -> Arguments:
-        try:
-            checked = arguments.model_validate(args)
-        except pydantic.ValidationError as error:
-            raise ValueError(schemas.describe_error(error)) from None
-        values = {p.name: getattr(checked, f"arg_{p.name}", context) for p in every}
-        by_position = [values.pop(p.name) for p in every if p.kind is p.POSITIONAL_ONLY]
-        return by_position, values
-
-    return Tool(name, (doc.description or "").strip(), parameters, "external", function, bind)
-
-
-def _field(parameter: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
-    kind = Any if parameter.annotation is parameter.empty else parameter.annotation
-    extra: dict[str, Any] = {"description": description} if description else {}
-    default = ... if parameter.default is parameter.empty else parameter.default
-    return Annotated[kind, pydantic.Field(alias=parameter.name, **extra)], default
-
-
 def _from_schema(function: Function, schema: dict[str, Json]) -> Tool:
-    name, doc = _introduce(function)
-    definition = schema.get("function", schema)
+    definition, name = schema.get("function", schema), docstrings.name_of(function)
     if "name" in definition:
-        keys = ("parameters", "inputSchema", "input_schema")
-        name, schema = (
-            definition["name"],
-            next((definition[k] for k in keys if k in definition), {}),
-        )
+        keys = (key for key in ("parameters", "inputSchema", "input_schema") if key in definition)
+        name, schema = definition["name"], definition.get(next(keys, ""), {})
     parameters = schemas.normalize({"type": "object", **schema})
     if parameters.get("properties"):  # a function that is given a stray argument would crash
         parameters.setdefault("additionalProperties", False)
     check = schemas.checker(name, parameters)
+    contexts = _context_parameters(name, function, parameters)
 
     def bind(args: dict[str, Json], context: Context) -> Arguments:
         check(args)
-        return [], deepcopy(args)
+        return [], deepcopy(args) | dict.fromkeys(contexts, context)
 
-    description = definition.get("description") or (doc.description or "").strip()
+    description = definition.get("description") or docstrings.read(function, ())[0]
     return Tool(name, description, parameters, "external", function, bind)
+
+
+def _context_parameters(name: str, function: Function, schema: dict[str, Json]) -> list[str]:
+    """Also refuses a function that could not be called with the schema's arguments."""
+    try:
+        signature = signature_of(function)
+    except (ValueError, TypeError):
+        return []
+    properties = schema.get("properties") or {}
+    outside = (one for one in signature.parameters.values() if one.name not in properties)
+    contexts = [one.name for one in outside if names_context(one.annotation)]
+    taken = properties.keys() & signature.parameters.keys()
+    try:
+        if schema.get("additionalProperties") is False:
+            signature.bind(**dict.fromkeys([*taken, *schema.get("required", ()), *contexts]))
+    except TypeError as error:
+        raise SetupError(
+            f"the function of {name} does not fit its schema ({error}): give it a parameter for "
+            "each property, or **kwargs"
+        ) from None
+    return contexts
