@@ -9,6 +9,8 @@ from collections import deque, namedtuple
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy
 import pydantic
@@ -90,6 +92,8 @@ class Report(pydantic.BaseModel):
             Order,
             {"id": 17, "api_key": "[redacted]", "same": "[circular reference]", "total": "19.90"},
         ),
+        (lambda: SimpleNamespace(n=numpy.arange(2)), {"n": [0, 1]}),
+        (lambda: {Path("a"): 1, (1, 2): "\ud800"}, {"a": 1, "1,2": "?"}),
         (Slotted, {"town": "Ely"}),
         (lambda: [Named(), KeyError("k")], ["Ely, by train", "KeyError: 'k'"]),
         (Lazy, list(range(30))),

@@ -12,6 +12,7 @@ import sqlite3
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 import pydantic_core
@@ -116,7 +117,9 @@ class _Converter:
         except Exception:  # the call itself still succeeded
             text = object.__repr__(value)
         has_own_str = any("__str__" in vars(base) for base in kind.__mro__[:-1])
-        if has_own_str or not text.startswith("<") or callable(value) or inspect.ismodule(value):
+        has_fields = hasattr(value, "__dict__") or hasattr(kind, "__slots__")
+        is_code = inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value)
+        if has_own_str or is_code or not (has_fields and text.startswith("<")):
             return redact(text) if isinstance(value, BaseException) else text
         if self.object_depth == _MAX_OBJECT_DEPTH or not (attributes := _attributes(value)):
             return text
@@ -137,6 +140,8 @@ def _exported(value: Any) -> Any:
             return kind.__pydantic_serializer__.to_python(value)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}
+    if isinstance(value, SimpleNamespace) or hasattr(kind, "__attrs_attrs__"):
+        return _attributes(value)
     if isinstance(value, Set):
         try:
             return sorted(value)  # the same order in every process
@@ -173,7 +178,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 def _key(key: Any) -> Any:
     if isinstance(key, str | int | float | None):
         return key
-    return key.tolist() if getattr(key, "shape", None) == () else str(key)
+    return next(iter(pydantic_core.to_jsonable_python({key: None}, fallback=str)))
 
 
 def _is_dumped_image(members: dict[Any, Any]) -> bool:

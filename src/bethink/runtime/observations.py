@@ -1,8 +1,9 @@
 """Converting a tool's return value into an observation."""
 
-import json
 from dataclasses import replace
 from typing import Any
+
+import pydantic_core
 
 from bethink.core.messages import Image, encodable
 from bethink.core.results import MAX_CHARACTERS, plain_data
@@ -34,15 +35,22 @@ def _as_json(data: Any) -> Observation:
     images: list[Image] = []
     parts: list[Observation] = []
 
-    def placeholder(item: Image | Observation) -> str:
-        if isinstance(item, Observation):
-            parts.append(item)
-            return " ".join([item.text, *map(placeholder, item.images)])
-        images.append(item)
-        omitted = f", not shown: the limit is {MAX_IMAGES}" if len(images) > MAX_IMAGES else ""
-        return f"[image {len(images)}{omitted}]"
+    def detach(item: Any) -> Any:
+        match item:
+            case dict():
+                return {detach(key): detach(member) for key, member in item.items()}
+            case list():
+                return list(map(detach, item))
+            case Observation():
+                parts.append(item)
+                return " ".join(map(detach, [item.text, *item.images]))
+            case Image():
+                images.append(item)
+                note = f", not shown: the limit is {MAX_IMAGES}" if len(images) > MAX_IMAGES else ""
+                return f"[image {len(images)}{note}]"
+        return encodable(item) if isinstance(item, str) else item
 
-    text = json.dumps(data, ensure_ascii=False, separators=(",", ":"), default=placeholder)
+    text = pydantic_core.to_json(detach(data)).decode()
     return Observation(
         text,
         sources=tuple(source for part in parts for source in part.sources),
