@@ -9,6 +9,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
+from bethink.core import threads
+
 T = TypeVar("T")
 
 _here = threading.local()
@@ -16,17 +18,26 @@ _starting = threading.Lock()
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
-    """On Ctrl-C the work is cancelled, and releases its run before this raises."""
+    """Meanwhile this thread runs those of the user's functions that are bound to it.
+
+    On Ctrl-C the work is cancelled, and releases its run before this raises.
+    """
     over = threading.Event()
+    inbox = vars(_here).setdefault("inbox", threads.Inbox())  # the same for a whole stream
+    caller = threads.Caller(threading.current_thread(), inbox)
 
     async def watched() -> T:
+        threads.caller.set(caller)
         try:
             return await work
         finally:
             over.set()
 
     future: Future[T] = asyncio.run_coroutine_threadsafe(watched(), _loop())
+    future.add_done_callback(lambda _: inbox.put(lambda: None))
     try:
+        while not future.done():
+            inbox.get()()
         return future.result()
     finally:
         if future.cancel():
