@@ -149,6 +149,14 @@ def test_a_check_may_use_the_connection_too():
     assert agent.run("n?").answer == "41"
 
 
+def test_a_tool_may_set_an_alarm():
+    def read(n):
+        signal.signal(signal.SIGALRM, signal.getsignal(signal.SIGALRM))
+        return signal.alarm(0)
+
+    assert seen(agent_for(read).run("Go")) == ["0"]
+
+
 def test_other_tools_still_run_side_by_side():
     shared, local, both = connect(check_same_thread=False), threading.local(), threading.Barrier(2)
 

@@ -186,11 +186,12 @@ def test_descriptions_in_annotations():
 
         Args:
             amount: How much.
+            days: A term.
         """
         return days
 
     assert [one["description"] for one in tool(pay).properties.values()] == [
-        *("An IBAN.", "How much. In pence.", "Shown to the payee.", "Until it is due.")
+        *("An IBAN.", "How much. In pence.", "Shown to the payee.", "A term. Until it is due.")
     ]
     assert observe(pay, account="GB", amount=1) == "3"
 

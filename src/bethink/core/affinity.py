@@ -7,11 +7,12 @@ The search follows the names in the user's code, and runs none of that code.
 
 import dis
 import gc
+import re
 import signal
 import sqlite3
 import sys
 import threading
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -21,16 +22,18 @@ from itertools import islice, pairwise
 from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-_MAX_OWN_OBJECTS = 2000
-_MAX_LIBRARY_OBJECTS = 200
+_MAX_OBJECTS = 2000
 _MAX_ITEMS = 50  # of one container
 
 _BOUND_MODULES = ("tkinter", "_tkinter", "playwright.sync_api")
 _IMPLICIT_METHODS = ("__call__", "__enter__", "__getitem__", "__getattr__", "__iter__")
 _SCALARS = {str, bytes, int, float, bool, type(None), CodeType}
-_CONTAINERS = (dict, list, tuple, set, frozenset, deque)
+_CONTAINERS = {dict, defaultdict, OrderedDict, list, tuple, set, frozenset, deque}
+_WRAPPERS = {partial, MethodType, type(id), property, staticmethod, classmethod, sqlite3.Cursor}
+_CONNECTION = re.compile(r"conn|db|database|pool|bind|engine|session|cursor|current_object")
+"""The attributes through which a library's object, such as an ORM's, may hold a connection."""
 _CACHES = (type(cache(id)), cached_property)
-_ALARMS = [getattr(signal, name) for name in ("alarm", "setitimer") if hasattr(signal, name)]
+_ALARMS = {id(vars(signal)[name]) for name in ("alarm", "setitimer") if name in vars(signal)}
 
 
 class Affinity(NamedTuple):
@@ -62,29 +65,22 @@ class _Search:
     """The names of the objects on which the code sets an attribute."""
     _names: set[str] = field(default_factory=lambda: set(_IMPLICIT_METHODS))
     _namespaces: list[Mapping[str, Any]] = field(default_factory=list)
-    _own: deque[tuple[str, Any]] = field(default_factory=deque)
-    _library: deque[Any] = field(default_factory=deque)
+    _queue: deque[tuple[str, Any]] = field(default_factory=deque)
     _seen: dict[int, Any] = field(default_factory=dict)
     _package: str = ""
     """The function's own, which is the user's code even if it is installed."""
 
     def run(self, call: partial[Any]) -> None:
         self._package = str(getattr(call.func, "__module__", "")).partition(".")[0]
-        self._own.append(("", call))
-        while self._own and len(self._seen) < _MAX_OWN_OBJECTS:
-            self._visit(*self._own.popleft())
-        limit = len(self._seen) + _MAX_LIBRARY_OBJECTS
-        while self._library and len(self._seen) < limit:
-            if self._is_new(value := self._library.popleft()):
-                self._visit_library(value)
-
-    def _is_new(self, value: Any) -> bool:
-        is_new = id(value) not in self._seen
-        self._seen[id(value)] = value  # kept, so that its id is not reused
-        return is_new
+        self._queue.append(("", call))
+        while self._queue and len(self._seen) < _MAX_OBJECTS:
+            name, value = self._queue.popleft()
+            if id(value) not in self._seen:
+                self._seen[id(value)] = value  # kept, so that its id is not reused
+                self._visit(name, value)
 
     def _add(self, items: Iterable[tuple[str, Any]]) -> None:
-        self._own.extend(item for item in items if type(item[1]) not in _SCALARS)
+        self._queue.extend(item for item in items if type(item[1]) not in _SCALARS)
 
     def _add_namespace(self, namespace: Mapping[str, Any]) -> None:
         """Only the attributes that the code names are followed, whenever that code is found."""
@@ -94,8 +90,6 @@ class _Search:
     def _visit(self, name: str, value: Any) -> None:
         kind = type(value)  # `isinstance` would make a lazy proxy evaluate itself
         module = str(kind.__module__)
-        if not self._is_new(value):
-            return
         if kind is FunctionType:
             self._visit_function(value)
         elif issubclass(kind, ModuleType):
@@ -107,41 +101,45 @@ class _Search:
                     self.connects |= _scan(constructor).connects
                 self._add(("", base) for base in value.__bases__)
         elif issubclass(kind, threading.local):
-            self.locals.add(name)
+            self.locals |= {name} - {""}  # one with no name is a library's
         elif issubclass(kind, sqlite3.Connection):
             self.connections.append(value)
+        elif id(value) in _ALARMS:
+            self.is_bound = True
         elif kind is ContextVar:
             self._add([(name, value.get(None))])
         elif kind in _CACHES:
             self.keeps_state = True
             self._add([("", value.func if kind is cached_property else value.__wrapped__)])
-        elif kind in (*_CONTAINERS, partial, MethodType, property, staticmethod, classmethod):
+        elif kind in _CONTAINERS or kind in _WRAPPERS:
             self._add((name, item) for item in _referents(value))
-        elif self._is_own(module):
-            attributes = _attributes(value)
-            owners = id(self.caller), self.caller.ident  # an object that records its own thread
-            self.is_bound |= any(
-                (v if type(v) is int else id(v)) in owners for v in attributes.values()
-            )
-            self._add_namespace(attributes)
-            self._add(_select(attributes, {"__wrapped__"}))
-            self._add([("", kind)])
         elif module.startswith("bethink."):  # a tool's function, and a context's deps
             self._add(_select(_attributes(value), {"function"}))
             self._add_namespace(dict(_select(_attributes(value), {"deps"})))
         else:
-            self.is_bound |= module.startswith(_BOUND_MODULES)
-            self.is_bound |= any(value is alarm for alarm in _ALARMS)
-            self._add(_select(_attributes(value), {"__wrapped__"}))
-            self._visit_library(value)
+            self._visit_instance(value, module)
+
+    def _visit_instance(self, value: Any, module: str) -> None:
+        attributes = _attributes(value)
+        self._add_namespace(attributes)
+        self._add([("", type(value)), *_select(attributes, {"__wrapped__"})])
+        if self._is_own(module):  # it may record the thread that made it, and check that
+            found = (one if type(one) is int else id(one) for one in attributes.values())
+            self.is_bound |= not {id(self.caller), self.caller.ident}.isdisjoint(found)
+        else:
+            self._add(
+                ("", one) for name, one in attributes.items() if _CONNECTION.search(str(name))
+            )
+        self.is_bound |= module.startswith(_BOUND_MODULES)
 
     def _visit_function(self, function: Any) -> None:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
-            self._add((name, item) for item in gc.get_referents(cell))
+        is_own = self._is_own(function.__globals__.get("__name__"))
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        self._add(
+            (name if is_own else "", one) for name, cell in cells for one in gc.get_referents(cell)
+        )
         self._add(_select(vars(function), {"__wrapped__"}))
-        if not self._is_own(function.__globals__.get("__name__")):
+        if not is_own:
             return
         code = _scan(function)
         self.connects |= code.connects
@@ -153,14 +151,6 @@ class _Search:
         new, self._names = code.names - self._names, self._names | code.names
         for namespace in self._namespaces:
             self._add(_select(namespace, new))
-
-    def _visit_library(self, value: Any) -> None:
-        """A library's object, such as an ORM's session, may hold a connection."""
-        skipped = type, ModuleType, FunctionType, threading.local
-        if issubclass(type(value), sqlite3.Connection):
-            self.connections.append(value)
-        elif not issubclass(type(value), skipped) and type(value).__module__ != "logging":
-            self._library.extend(one for one in _referents(value) if type(one) not in _SCALARS)
 
     def _is_own(self, module: object) -> bool:
         package = str(module).partition(".")[0]
@@ -215,8 +205,8 @@ def _select(namespace: Mapping[str, Any], names: Iterable[str]) -> list[tuple[st
 
 def _referents(value: Any) -> list[Any]:
     if type(value) in _CONTAINERS:
-        return list(islice(value.values() if type(value) is dict else value, _MAX_ITEMS))
-    return gc.get_referents(value)[:_MAX_ITEMS]
+        return list(islice(value.values() if isinstance(value, dict) else value, _MAX_ITEMS))
+    return [one for one in gc.get_referents(value) if not issubclass(type(one), ModuleType)]
 
 
 def _attributes(value: Any) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class Scope:
         while isinstance(function, partial):
             function = function.func
         if not inspect.isroutine(function):
-            function = function.__init__ if inspect.isclass(function) else function.__call__  # type: ignore[misc, operator]
+            function = function.__init__ if inspect.isclass(function) else function.__call__  # type: ignore[operator]
         owner, function = getattr(function, "__self__", None), inspect.unwrap(function)
         self._globals: dict[str, Any] = getattr(function, "__globals__", {})
         self.names = _local_names(function, owner)
@@ -60,7 +60,7 @@ class Scope:
             try:
                 return typing.get_type_hints(holder, self._globals, self.names, True)["it"]
             except NameError as error:
-                if error.name in self.names or not self._import(error.name):
+                if error.name in self.names or not self._import(error.name or ""):
                     raise
 
     def _import(self, name: str) -> bool:

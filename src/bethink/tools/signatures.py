@@ -66,7 +66,7 @@ class _Binder:
         for one in self.parameters:
             field = _field_name(one)
             if is_context(one.annotation):
-                value = context
+                value: Any = context
             elif field in checked.model_fields_set or not _has_plain_default(one):
                 value = getattr(checked, field)
             else:
@@ -193,7 +193,8 @@ def _is_expressible(name: str, parameter: Parameter, scope: Scope) -> bool:
 def _model(
     name: str, parameters: list[Parameter], described: dict[str, str], scope: Scope
 ) -> tuple[type[pydantic.BaseModel], dict[str, Json]]:
-    fields: dict[str, Any] = {_field_name(p): _field(p, described.get(p.name)) for p in parameters}
+    notes = {one.name: _description(one, described.get(one.name)) for one in parameters}
+    fields: dict[str, Any] = {_field_name(one): _field(one, notes[one.name]) for one in parameters}
     model = pydantic.create_model(name, __config__={"extra": "forbid"}, **fields)
     model.model_rebuild(raise_errors=False, _types_namespace=scope.names)
     schema = schemas.normalize(model.model_json_schema(schema_generator=_SchemaGenerator))
@@ -205,6 +206,8 @@ def _model(
             "description": description,
         }
     for key, member in schema["properties"].items():
+        if notes.get(key):  # a `Field` that is the default would have replaced it
+            member["description"] = notes[key]
         default = member.get("default")
         is_secret = is_secret_name(key) and isinstance(default, str) and default
         if is_secret or (isinstance(default, float) and not math.isfinite(default)):
@@ -212,15 +215,19 @@ def _model(
     return model, schema
 
 
-def _field(parameter: Parameter, documented: str | None) -> tuple[Any, Any]:
+def _field(parameter: Parameter, description: str | None) -> tuple[Any, Any]:
     kind, default, alias = parameter.annotation, parameter.default, parameter.name
-    notes = dict.fromkeys(filter(None, [documented, *_descriptions(kind), *_descriptions(default)]))
     if parameter.kind is parameter.VAR_POSITIONAL:
         kind, default = list[kind], pydantic.Field(default_factory=list)  # type: ignore[valid-type]
     elif parameter.kind is parameter.VAR_KEYWORD:
         kind, default, alias = dict[str, kind], pydantic.Field(default_factory=dict), _EXTRA  # type: ignore[valid-type]
-    field = pydantic.Field(alias=alias, **({"description": " ".join(notes)} if notes else {}))
+    field = pydantic.Field(alias=alias, description=description)
     return Annotated[kind, field], ... if default is parameter.empty else default
+
+
+def _description(parameter: Parameter, documented: str | None) -> str | None:
+    found = [documented, *_descriptions(parameter.annotation), *_descriptions(parameter.default)]
+    return " ".join(dict.fromkeys(filter(None, found))) or None
 
 
 def _descriptions(kind: Any) -> Iterator[str | None]:
