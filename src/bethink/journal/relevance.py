@@ -46,17 +46,23 @@ def rank(task: str, candidates: Sequence[Remembered], limit: int) -> list[Rememb
     if embedder and len(entries) > RECENT:  # embedding takes milliseconds for each text
         older = Retriever(map(searchable, entries[RECENT:])).search(task, max(_BY_WORDS, limit))
         entries = entries[:RECENT] + [entries[RECENT + hit.index] for hit in older]
-    asked, scored = set(query_terms(task)), []
-    for hit in Retriever(map(searchable, entries), embedder).search(task, len(entries)):
+    hits = Retriever(map(searchable, entries), embedder).search(task, len(entries))
+    hits.sort(key=lambda hit: -hit.score * (0.75 + _success_rate(entries[hit.index]) / 2))
+    asked, best = set(query_terms(task)), dict[str, Remembered]()
+    for hit in hits:
         entry = entries[hit.index]
-        own = set(terms(searchable(entry)))
-        # A short lesson covers little of a long task, so overlap is measured both ways.
-        overlap = len(own & asked) / max(len(own), 1)
-        if max(hit.coverage, overlap) >= _MIN_OVERLAP or hit.similarity >= RELATED:
-            success_rate = (entry.helped + 1) / (entry.helped + entry.harmed + 2)
-            scored.append((hit.score * (0.75 + success_rate / 2), entry))
-    best: dict[str, Remembered] = {}
-    for _, entry in sorted(scored, key=lambda pair: -pair[0]):
-        if len(best) < limit:
+        if len(best) < limit and (
+            hit.coverage >= _MIN_OVERLAP or hit.similarity >= RELATED or _is_within(entry, asked)
+        ):
             best.setdefault(identity(entry) + entry.text, entry)
     return list(best.values())
+
+
+def _success_rate(entry: Remembered) -> float:
+    return (entry.helped + 1) / (entry.helped + entry.harmed + 2)
+
+
+def _is_within(entry: Remembered, asked: set[str]) -> bool:
+    """A short lesson covers little of a long task, so overlap is also measured the other way."""
+    own = set(terms(searchable(entry)))
+    return len(own & asked) >= _MIN_OVERLAP * max(len(own), 1)

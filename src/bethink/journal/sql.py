@@ -36,6 +36,7 @@ SELECT id, started, conversation, outcome,
     (SELECT data FROM entries WHERE run = number ORDER BY seq LIMIT 1)
 FROM runs WHERE number IN ({}) ORDER BY number DESC
 """
+_TAG_COUNT = "SELECT count(*) FROM (SELECT 1 FROM run_tags WHERE tag = ? LIMIT 5000) sample"
 _CALLS = f"""
 SELECT runs.id, {codec.COLUMNS} FROM calls JOIN entries USING (run, seq)
 JOIN runs ON runs.number = calls.run WHERE calls.id IN ({{}}) ORDER BY calls.id DESC
@@ -119,7 +120,9 @@ def _marks(values: Collection[object]) -> str:
 def _runs(limit: int | None, where: RunFilter, tables: Tables) -> list[Summary]:
     if tables.format() == 1:
         return where.select(format1.summaries(tables), limit)
-    tags = sorted(tags_of(where.metadata))
+    tags = list(tags_of(where.metadata))
+    if len(tags) > 1:  # the search goes through the runs of the first, so that is the rarest
+        tags.sort(key=lambda tag: tables.rows(_TAG_COUNT, tag)[0][0])
     joins = [f"JOIN run_tags t{n} ON t{n}.run = number AND t{n}.tag = ?" for n in range(len(tags))]
     conditions = dict(_conditions(where, tables))
     numbers = (
@@ -140,7 +143,8 @@ def _conditions(where: RunFilter, tables: Tables) -> Iterator[tuple[str, Sequenc
     if where.statuses is not None:
         # An expression cannot use the index, which SQLite might prefer to a more selective one.
         is_narrow = where.conversation or where.parent or where.after or where.metadata
-        is_common = is_narrow and "done" in where.statuses
+        is_period = where.since is not None and where.until is not None
+        is_common = (is_narrow or is_period) and "done" in where.statuses
         yield (
             f"""{"status || ''" if is_common else "status"} IN ({_marks(where.statuses)})""",
             where.statuses,
