@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import get_args
+from typing import Literal, get_args
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
@@ -17,6 +17,8 @@ from bethink.runtime.result import Result, result_of
 
 QUEUE = "task_queue"
 """The key in a run's metadata for the queue of the worker that ran it."""
+
+_MAX_LOOKUPS = 20
 
 
 @dataclass(frozen=True)
@@ -85,18 +87,18 @@ class Store:
         return result_of(id, wait_for(recorded(self._journal, id)))
 
     def memories(self) -> dict[str, int]:
-        """Their names, each with how many entries it has."""
+        """Each memory's name, with its number of entries."""
         return wait_for(_memory_sizes(self._journal))
 
     def memory(self, name: str) -> Memory:
         return Memory(memories_of(self._journal), name)
 
     def delete(self, *ids: str) -> None:
-        """Runs or evals, with the runs inside them: all of them, or none."""
+        """Deletes runs or evals, with their specialists' runs: all of them, or none."""
         wait_for(self._delete(list(map(checked_id, ids))))
 
     def copy_to(self, location: Location) -> Copied:
-        """All the runs, evals and memories. Doing it again adds only what is new."""
+        """Copies all runs, evals and memories. Doing it again adds only what is new."""
         return wait_for(_copy(self._journal, open_journal(location)))
 
     async def _delete(self, ids: list[str]) -> None:
@@ -108,10 +110,9 @@ class Store:
                 targets.append(id)
         targets += await _ids_inside(self._journal, targets)
         selected = dict.fromkeys(targets)
-        for id in selected:
-            for follow_up in await self._journal.runs(where=RunFilter(after=id)):
-                if follow_up.id not in selected:
-                    raise errors.continued(id, follow_up.id)
+        for follow_up in await _linked(self._journal, "after", list(selected)):
+            if follow_up.after and follow_up.id not in selected:
+                raise errors.continued(follow_up.after, follow_up.id)
         await self._journal.delete(list(selected))
 
     async def _runs_of(self, name: str, records: Iterable[str]) -> list[str]:
@@ -152,9 +153,9 @@ async def _copy_run(id: str, source: Journal, target: Journal) -> bool:
         return True
     async with target.drive(id) as write:
         known = await target.read(id)
-        if (is_the_same := entries[: len(known)] == known) and entries[len(known) :]:
+        if (is_consistent := entries[: len(known)] == known) and entries[len(known) :]:
             await write(*entries[len(known) :], durable=True)
-    return is_the_same
+    return is_consistent
 
 
 async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[Entry]]:
@@ -164,14 +165,25 @@ async def runs_inside(journal: Journal, run_ids: list[str]) -> dict[str, list[En
 
 
 async def _ids_inside(journal: Journal, run_ids: list[str]) -> list[str]:
-    found, known = list(run_ids), set(run_ids)
-    for parent in found:
-        for run in reversed(await journal.runs(where=RunFilter(parent=parent))):
-            # A fork of a specialist's run has the same parent, but an id of its own.
-            if run.id not in known and run.id.startswith(stem_of(parent)):
-                found.append(run.id)
-                known.add(run.id)
-    return found[len(run_ids) :]
+    found, known, level = list[str](), set(run_ids), run_ids
+    while level:
+        children = await _linked(journal, "parent", level)
+        # A fork of a specialist's run has the same parent, but an id of its own.
+        level = [r.id for r in children if r.id.startswith(stem_of(r.parent or ""))]
+        found += (level := [id for id in level if id not in known])
+        known.update(level)
+    return found
+
+
+async def _linked(
+    journal: Journal, link: Literal["parent", "after"], run_ids: list[str]
+) -> list[Summary]:
+    """The runs whose `link` is one of these, the oldest first."""
+    if len(run_ids) > _MAX_LOOKUPS:  # without an index, each look-up would read every run
+        wanted = set(run_ids)
+        return [run for run in reversed(await journal.runs()) if getattr(run, link) in wanted]
+    filters = [RunFilter(parent=id) if link == "parent" else RunFilter(after=id) for id in run_ids]
+    return [run for where in filters for run in reversed(await journal.runs(where=where))]
 
 
 def eval_record(name: str) -> str:
@@ -180,7 +192,7 @@ def eval_record(name: str) -> str:
 
 
 def stem_of(run_id: str) -> str:
-    """What the ids of a run's specialists begin with. It leaves room for their names."""
+    """The prefix of the ids of a run's specialists, cut to leave room for their names."""
     return run_id[:120]
 
 

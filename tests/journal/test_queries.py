@@ -117,6 +117,19 @@ def test_external_calls_are_found_by_conversation_and_key(store):
     assert (calls("a"), calls("b")) == ([], [("b", PAY)])
 
 
+def test_many_runs_are_deleted_with_their_specialists(store):
+    for n in range(25):
+        start(store, f"r{n}")
+    start(store, "r3/clerk", parent="r3")
+    start(store, "r3/clerk/aide", parent="r3/clerk")
+    start(store, "fork", parent="r3", forked_from="r3/clerk")
+    start(store, "next", after=("r9", 1))
+    with pytest.raises(StoreError, match="'next' continues 'r9'"):
+        store.delete(*(f"r{n}" for n in range(25)))
+    store.delete("next", *(f"r{n}" for n in range(25)))
+    assert ids(store) == "fork"
+
+
 def test_a_deleted_run_leaves_no_metadata_and_needs_its_follow_ups(filled):
     with pytest.raises(StoreError, match="'b' continues 'a'"):
         filled.delete("a")
