@@ -263,3 +263,13 @@ def test_any_exception_from_an_output_validator_rejects_that_answer(fail):
     model = ScriptedModel(['{"file": "f9"}', '{"file": "f1"}'])
     assert Agent(model, output=Pick).run("Pick.").output == Pick(file="f1")
     assert "does not fit" in model.prompts[-1][-1].text
+
+
+def test_a_decimal_in_a_typed_answer_keeps_its_digits():
+    class Bill(pydantic.BaseModel):
+        total: Decimal
+        note: str
+
+    answer = '{"total": 1.234567890123456789, "note": "a \\"b\\", c"}'
+    output = Agent(ScriptedModel([answer]), output=Bill).run("Bill?").output
+    assert output == Bill(total="1.234567890123456789", note='a "b", c')

@@ -1,13 +1,20 @@
 """Whether an answer is of the type that the user asked for."""
 
 import asyncio
+import json
+import re
+from contextlib import suppress
 from typing import Any
 
 import pydantic
 
-from bethink.core.errors import SetupError
+from bethink.core.errors import ReplyError, SetupError
 from bethink.core.state import State, Verdict
+from bethink.models.replies.arguments import literal_value
+from bethink.models.replies.values import read_whole
 from bethink.tools import schemas
+
+_LONG_NUMBER = re.compile(r"(?:^|[:,\[])\s*-?[\d.]{17}")
 
 
 class Shape:
@@ -37,6 +44,10 @@ class Shape:
         return Verdict()
 
     def _validate(self, answer: str) -> Any:
+        if _LONG_NUMBER.search(answer):  # pydantic would read a `Decimal` through a float
+            with suppress(ValueError, ReplyError):
+                if isinstance(json.loads(answer), dict | list | float):
+                    answer = json.dumps(literal_value(read_whole(answer), self.schema, self.schema))
         try:
             return self._adapter.validate_json(answer)
         except pydantic.ValidationError:
