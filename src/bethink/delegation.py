@@ -6,22 +6,22 @@ therefore resumes that run, and repeats nothing.
 
 import math
 from dataclasses import replace
-from itertools import chain
 from typing import Annotated
 
 from pydantic import Field
 
 from bethink.core.errors import BethinkError
 from bethink.core.events import Decision
+from bethink.core.state import Receipt
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runner import Runner
 from bethink.runtime import approvals
-from bethink.runtime.fork import external_calls
 from bethink.runtime.job import Job
+from bethink.runtime.log import calls_in
 from bethink.runtime.result import Result, spent
 from bethink.runtime.scope import current
 from bethink.runtime.stop import StopRun
-from bethink.store import runs_inside, stem_of
+from bethink.store import stem_of
 from bethink.tools.define import tool
 
 _Task = Annotated[str, Field(min_length=1)]
@@ -35,10 +35,14 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
             task: All that it needs to know, since it sees nothing of this conversation.
         """
         run = current()
-        done = (*run.started.already_done, *run.done_elsewhere)
-        if run.done_elsewhere:  # another item or trial may have put the same thing in other words
-            done += external_calls(chain(*(await runs_inside(run.journal, [run.id])).values()))
-        inner = replace(runner, journal=run.journal, name=name, parent=run.id, already_done=done)
+        inner = replace(
+            runner,
+            journal=run.journal,
+            name=name,
+            parent=run.id,
+            conversation_id=run.conversation_id,
+            already_done=(*run.conversation.forked_calls, *run.started.already_done),
+        )
         try:
             run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
             result = await _attend(inner, run_id, Job(task, world=context.world))
@@ -49,17 +53,19 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
             raise StopRun("budget", result.reason)
         if result.status == "failed" and result.reason.startswith(f"{runner.voice.model.name}: "):
             raise StopRun("failed", f"{name}: {result.reason}")
-        return _report(result)
+        return _report(result, calls_in(await run.journal.read(run_id)))
 
     acts = runner.toolsets or any(one._is_deferred for one in runner.kit.tools)
-    return tool(
+    made = tool(
         delegate,
         name=name,
         description=description,
         effect="external" if acts else "read",
         idempotent=True,
-        timeout=math.inf,  # its own calls have time-outs
+        once=False,  # its own calls are checked for repeats, and have timeouts
+        timeout=math.inf,
     )
+    return replace(made, _is_nested=True)
 
 
 async def _attend(runner: Runner, run_id: str, job: Job) -> Result:
@@ -74,15 +80,17 @@ async def _attend(runner: Runner, run_id: str, job: Job) -> Result:
         decided = sum(isinstance(event, Decision) for event in result.trace)
         with run.within(f"{run.path}/asks{decided}") as scope:
             decision = await approvals.decide(scope, result.question)
-        result = await runner.resume(run_id, decision)
+        result = await runner.resume(run_id, decision, about=result.question.id)
     return result
 
 
-def _report(result: Result) -> Observation:
+def _report(result: Result, calls: list[Receipt]) -> Observation:
     lines = [result.answer or ""]
     if result.status != "done":
         effort = [f"Its best effort: {result.answer}"] if result.answer else []
         lines = [f"Error: it ended as {result.status}: {result.reason}", *effort]
+        made = [r.brief(300) for r in calls if r.effect == "external" and r.outcome == "made"]
+        lines += ["It had made these calls:", *made] if made else []
     if result.ungrounded:  # or the caller would take its inventions for findings
         lines.append(f"(Unverified: {'; '.join(map(str, result.ungrounded[:10]))}.)")
     return Observation("\n".join(lines), result.sources, error=result.status != "done")

@@ -33,9 +33,10 @@ from bethink.models.protocols import ModelClient
 from bethink.runtime import approvals, conversation, tracing
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.concurrency import ConcurrencyLimit
+from bethink.runtime.conversation import Conversation, entries_before
 from bethink.runtime.fork import external_calls, forked
 from bethink.runtime.job import Job
-from bethink.runtime.log import Listener, Log
+from bethink.runtime.log import Listener, Log, started_of
 from bethink.runtime.result import Result, renumbered, result_of, spent, unresolved
 from bethink.runtime.scope import BoundModel, RunScope, current, describe, enclosing_budget
 from bethink.runtime.stop import StopRun
@@ -69,6 +70,8 @@ class Runner:
     name: str = ""
     parent: str | None = None
     """The run that has this agent for a tool, by that name."""
+    conversation_id: str = ""
+    """That run's."""
     already_done: tuple[Call, ...] = ()
 
     async def start(self, run_id: str, job: Job) -> Result:
@@ -89,7 +92,9 @@ class Runner:
             parent=self.parent,
             already_done=self.already_done,
             world=job.world,
-            conversation=await conversation.id_of(self.journal, job.after) if job.after else "",
+            conversation=await self._conversation_id(job.after)
+            if job.after
+            else self.conversation_id,
         )
         return await self._begin(run_id, [Entry(started, time.time())], speakers)
 
@@ -100,28 +105,28 @@ class Runner:
         if result.status == "done" and not decision:
             return self._typed(result)
         speakers = await self._speakers()
-        async with (
-            self._equipped(_started(entries).conversation or run_id) as runner,
-            self.journal.drive(run_id) as writer,
-        ):
-            entries = await recorded(self.journal, run_id)
-            log, state = await self._open(entries, writer)
+        before = await conversation.load(self.journal, run_id, entries[0])
+        async with self._equipped(before.key) as runner, self.journal.drive(run_id) as writer:
+            log = await self._log(await recorded(self.journal, run_id), before, writer)
             log.preface = [Entry(Resumed(self.metadata), time.time())]
-            if self.journal.takes_over:
-                await approvals.mark_orphaned_calls(log)
             if decision:
                 approvals.record(decision, log, runner.kit.tools, about)
-            return await runner._drive(run_id, log, state, speakers)
+            return await runner._drive(run_id, log, before, speakers)
 
     async def fork(
         self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
     ) -> Result:
         entries = await recorded(self.journal, source)
-        earlier = await conversation.entries_before(self.journal, _started(entries))
-        entries = forked(source, entries, earlier, step, observation, thought)
+        before = await conversation.load(self.journal, source, entries[0])
+        origin = await self._log(entries, before, None)
+        entries = forked(source, origin, before.history, step, observation, thought)
         inside = (await runs_inside(self.journal, [source])).values()
-        done = _started(entries).already_done + external_calls(chain(*inside))
-        started = replace(_started(entries), metadata=self.metadata, already_done=done)
+        started = replace(
+            started_of(entries),
+            metadata=self.metadata,
+            already_done=started_of(entries).already_done + external_calls(chain(*inside)),
+            conversation=await self._conversation_id(source),
+        )
         entries[0] = replace(entries[0], event=started)
         return await self._begin(run_id, entries, await self._speakers(), thought)
 
@@ -129,10 +134,12 @@ class Runner:
         result = result_of(run_id, entries := await recorded(self.journal, run_id))
         if result.status == "unfinished":
             raise SetupError(f"run {run_id!r} has not ended; resume it before replaying it")
-        log, state = await self._open(entries, None)
-        speakers = [voice.silent(_started(entries).model_info) for voice in self._voices]
-        async with self._equipped(_started(entries).conversation or run_id) as runner:
-            with self._run(run_id, log, speakers).within("") as run:
+        before = await conversation.load(self.journal, run_id, entries[0])
+        log = await self._log(entries, before, None)
+        speakers = [voice.silent(started_of(entries).model_info) for voice in self._voices]
+        async with self._equipped(before.key) as runner:
+            with (await self._run(run_id, log, before, speakers)).within("") as run:
+                state = before.first_state(run.started, runner._instructions)
                 state, halt = await _attempt(runner._strategy(speakers), state)
         for entry in entries:
             is_effect = isinstance(entry.event, Replied | Observed | Judged)
@@ -187,38 +194,48 @@ class Runner:
         speakers: list[BoundModel],
         thought: str | None = None,
     ) -> Result:
-        async with (
-            self._equipped(_started(entries).conversation or run_id) as runner,
-            self.journal.drive(run_id) as writer,
-        ):
+        before = await conversation.load(self.journal, run_id, entries[0])
+        async with self._equipped(before.key) as runner, self.journal.drive(run_id) as writer:
             if await self.journal.read(run_id):
                 raise SetupError(f"run {run_id!r} already exists")
-            log, state = await self._open(entries, writer)
+            log = await self._log(entries, before, writer)
             await writer(*entries)
             if self.listener:
                 self.listener(entries[0].event)
-            return await runner._drive(run_id, log, state, speakers, thought)
+            return await runner._drive(run_id, log, before, speakers, thought)
 
-    async def _open(self, entries: list[Entry], writer: Writer | None) -> tuple[Log, State]:
-        started = _started(entries)
-        earlier = await conversation.entries_before(self.journal, started)
-        log = Log(entries, earlier, writer, self.listener)
-        return log, conversation.first_state(started, self.instructions, log, earlier)
+    async def _conversation_id(self, run_id: str) -> str:
+        started = started_of(await recorded(self.journal, run_id))
+        return await conversation.id_of(self.journal, run_id, started)
+
+    async def _log(self, entries: list[Entry], before: Conversation, writer: Writer | None) -> Log:
+        started = started_of(entries)
+        earlier = () if started.conversation else await entries_before(self.journal, started)
+        log = Log(entries, earlier, writer, self.listener, base=before.history)
+        if last := before.last_reply:
+            log.prompt_tokens.setdefault(before.history.digest, last.usage.total_tokens)
+        return log
+
+    @property
+    def _instructions(self) -> str:
+        parts = [self.instructions, *(tool.instructions for tool in self.kit.tools)]
+        return "\n\n".join(filter(None, dict.fromkeys(parts)))
 
     async def _drive(
         self,
         run_id: str,
         log: Log,
-        state: State,
+        before: Conversation,
         speakers: list[BoundModel],
         thought: str | None = None,
     ) -> Result:
+        state = before.first_state(started_of(log.entries), self._instructions)
         await _steer(log, speakers[0].model.name, speakers[0].model_info, thought)
         about = tracing.of_model(speakers[0].model.name, run_id)
         about |= {"gen_ai.agent.name": self.name} if self.name else {}
         with (
             tracing.span("invoke_agent", self.name, about) as span,
-            self._run(run_id, log, speakers).within(""),
+            (await self._run(run_id, log, before, speakers)).within(""),
         ):
             state, halt = await _attempt(self._strategy(speakers), state)
             ended = await self._ending(state, halt)
@@ -233,7 +250,9 @@ class Runner:
             await log.write(ended, durable=True)
         return self._typed(result_of(run_id, log.entries))
 
-    def _run(self, run_id: str, log: Log, speakers: list[BoundModel]) -> RunScope:
+    async def _run(
+        self, run_id: str, log: Log, before: Conversation, speakers: list[BoundModel]
+    ) -> RunScope:
         budget = Budget(self.limits, enclosing_budget())
         budget.usage, budget.steps = spent(log.entries)
         settings = (
@@ -242,9 +261,9 @@ class Runner:
             self.on_delta,
             ConcurrencyLimit(self.concurrency),
         )
-        return RunScope(
-            run_id, _started(log.entries), self.journal, log, budget, speakers[0], *settings
-        )
+        started = started_of(log.entries)
+        about = run_id, started, await conversation.id_of(self.journal, run_id, started), before
+        return RunScope(*about, self.journal, log, budget, speakers[0], *settings)
 
     def _speaker_for(self, speakers: list[BoundModel], model: object) -> BoundModel | None:
         named = zip(self.others, speakers[1:], strict=True)
@@ -311,8 +330,3 @@ async def _steer(log: Log, model: str, model_info: ModelInfo, thought: str | Non
     last = next(e.event for e in reversed(log.entries) if isinstance(e.event, Started | Steered))
     if thought or (last.model, last.model_info) != (model, model_info):
         await log.write(Steered(model, model_info, thought))
-
-
-def _started(entries: list[Entry]) -> Started:
-    assert isinstance(entries[0].event, Started)
-    return entries[0].event

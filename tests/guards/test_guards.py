@@ -21,7 +21,7 @@ def test_paging_polling_and_a_guard_turned_off_stop_nothing():
     pages, more, status = count(), Call("more", {}), Call("status", {})
     tools = [
         Shop().tools,
-        tool(lambda: f"Page {next(pages)}", name="more"),
+        tool(lambda: f"Page {next(pages)}", name="more", effect="read"),
         tool(lambda: "pending", name="status", polling=True),
     ]
     for script, guards in [

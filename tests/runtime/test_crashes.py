@@ -27,3 +27,8 @@ def test_every_pair_of_strategies_resumes_replays_and_pays_once(tmp_path):
     report = swept("nesting_sweep.py", tmp_path, "1")
     assert report["runs"] == 60
     assert min(report["kills"], report["payments"]) >= 25
+
+
+def test_conversations_with_lost_replies_and_looping_models_pay_once(tmp_path):
+    report = swept("effects_sweep.py", tmp_path, "15")
+    assert min(report["kills"], report["lost"], report["repeats"]) >= 10

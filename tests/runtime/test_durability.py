@@ -106,7 +106,9 @@ def test_approval(decision, refunded, told):
 
 def test_one_approval_covers_one_call():
     shop = Shop(approval=True)
-    agent = Agent(ScriptedModel([[REFUND, REFUND], "ok"]), shop.tools)
+    agent = Agent(
+        ScriptedModel([[REFUND, replace(REFUND, args={"order": 1, "amount": 2})]]), shop.tools
+    )
     assert agent.resume(agent.run("?").id, Decision.approve()).status == "waiting"
     assert len(shop.refunded) == 1
 

@@ -27,7 +27,7 @@ def test_a_run_keeps_the_world_that_it_was_given_and_the_model_does_not_see_it()
     Agent(model, [gated]).run("?", id="r", world={"user": "grace"})
     result = Agent(model, [gated]).resume("r", Decision.approve())
     assert (seen(result), result.world) == (["It is 5 letters long."], {"user": "grace"})
-    agent = Agent(model, [who])
+    agent = Agent(model, [tool(who, effect="read")])
     assert seen(agent.run("And?", after="r")) == ["It is 5 letters long."]
     assert seen(agent.run("And?", after="r", world={"user": "al"})) == ["It is 2 letters long."]
     assert "grace" not in sent(model)

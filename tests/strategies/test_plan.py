@@ -97,7 +97,8 @@ def test_two_items_do_not_both_make_one_refund(needs):
     shop = Shop()
     script = following(f"1. Refund it\n2. Refund that [needs: {needs}]", Refund=REFUND)
     result = Agent(Slow(script), shop.tools, strategy="plan").run("Settle it")
-    assert (result.status, result.question.call, shop.refunded) == ("waiting", REFUND, [(17, 40)])
+    assert (result.status, shop.refunded) == ("done", [(17, 40)])
+    assert "repeat" in guards_in(result)
 
 
 def test_nor_do_they_through_a_specialist():
@@ -106,7 +107,7 @@ def test_nor_do_they_through_a_specialist():
     asks = {word: Call("clerk", {"task": f"{word} order 17"}) for word in ("Refund", "Settle")}
     model = Slow(following("1. Refund it\n2. Settle it", **asks))
     result = Agent(model, [clerk.as_tool("clerk", "Pays.")], strategy="plan").run("Go")
-    assert (result.status, shop.refunded) == ("waiting", [(17, 40)])
+    assert (result.status, shop.refunded) == ("done", [(17, 40)])
 
 
 def test_a_critics_stop_ends_the_run_and_not_only_the_item():
@@ -160,10 +161,11 @@ def test_a_person_may_refuse_edit_and_approve_a_plan(strategy):
     agent = Agent(Slow(script), strategy=strategy)
     question = agent.run("Get it", id="r").question
     assert (question.kind, question.call.args) == ("plan", {"plan": "1. Shout [needs: none]"})
-    assert "1. Ask" in agent.resume("r", Decision.deny("Too rude")).question.text
+    question = agent.resume("r", Decision.deny("Too rude")).question
+    assert "1. Ask" in question.text
     with pytest.raises(SetupError, match="an edit of a plan"):
-        agent.resume("r", Decision.edit({"text": "1. Beg"}))
-    result = agent.resume("r", Decision.edit({"plan": "Ask nicely\nThank her"}))
+        agent.resume("r", Decision.edit({"text": "1. Beg"}), about=question.id)
+    result = agent.resume("r", Decision.edit({"plan": "Ask nicely\nThank her"}), about=question.id)
     assert "<Ask nicely>\n2. Thank her" in result.answer
     assert agent.replay("r") == result
     assert agent.resume(agent.run("Get it").id, Decision.deny()).status == "failed"

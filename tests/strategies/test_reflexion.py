@@ -3,7 +3,6 @@ import pytest
 from bethink import (
     Agent,
     Call,
-    Decision,
     Lats,
     Reflexion,
     SetupError,
@@ -130,10 +129,9 @@ def test_a_later_trial_does_not_refund_again_unasked(inner):
 
     shop, model = Shop(), ScriptedModel(script)
     strategy = Reflexion(Lats(judge=lambda _: 1) if inner == "lats" else inner)
-    agent = Agent(model, shop.tools, strategy=strategy, check=lambda answer: "denied" in answer)
-    assert agent.run("Refund it", id="r").question.call == REFUND
+    agent = Agent(model, shop.tools, strategy=strategy, check=lambda answer: "not made" in answer)
+    assert (agent.run("Refund it").status, shop.refunded) == ("done", [(17, 40)])
     assert "must not be repeated:\nrefund(" in sent(model)
-    assert (agent.resume("r", Decision.deny()).status, shop.refunded) == ("done", [(17, 40)])
 
 
 def test_each_trial_begins_with_the_same_world():

@@ -23,6 +23,7 @@ def test_react_acts_on_the_raw_observation(protocol):
 def test_calls_in_one_turn_run_at_once_and_come_back_in_order():
     barrier = threading.Barrier(2, timeout=20)
 
+    @tool(effect="read")
     def meet(name: str):
         barrier.wait()
         return name

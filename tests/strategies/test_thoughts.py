@@ -66,7 +66,7 @@ def test_a_follow_up_sees_the_answer_and_not_the_tree():
 def test_the_judge_knows_the_instructions_and_what_a_follow_up_refers_to():
     first = Agent(ScriptedModel(["391"]), instructions="Use digits.").run("17 times 23?")
     model, tree = ScriptedModel(["sure"]), TreeOfThoughts(steps=["?"], generate=lambda _: ["782"])
-    Agent(model, strategy=tree).run("And twice that?", after=first.id)
+    Agent(model, strategy=tree, instructions="Use digits.").run("And twice that?", after=first.id)
     assert all(text in sent(model) for text in ("Use digits.", "17 times 23?", "391", "782"))
 
 

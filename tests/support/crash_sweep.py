@@ -79,7 +79,8 @@ def resume_and_audit():
     while result.status == "in_doubt":  # as a person would settle it: by looking at the ledger
         note("doubts", invoice := result.question.call.args["invoice"])
         paid = invoice in lines("ledger")
-        result = agent().resume("r", Decision.happened() if paid else Decision.not_happened())
+        settled = Decision.happened() if paid else Decision.not_happened()
+        result = agent().resume("r", settled, about=result.question.id)
     assert (result.status, len(result.steps)) == ("done", STEPS + 1)
     assert sorted(lines("ledger")) == sorted(PAYMENTS)
     assert [call.args["invoice"] for step in result.steps for call in step.calls] == PAYMENTS

@@ -62,7 +62,8 @@ def drive(strategy, seed, point=None):
     while question := result.question:  # as a person would settle it: by looking at the ledger
         paid = question.call.args["invoice"] in lines("ledger")
         settled = Decision.happened() if paid else Decision.not_happened()
-        result = driver.resume("r", settled if question.kind == "in_doubt" else Decision.deny())
+        decision = settled if question.kind == "in_doubt" else Decision.deny()
+        result = driver.resume("r", decision, about=question.id)
     return result
 
 
@@ -70,9 +71,7 @@ def finish_and_audit(strategy, seed):
     result, ledger = drive(strategy, seed), lines("ledger")
     assert result.status in ("done", "stuck"), result.reason
     observed = (event for event in result.trace if isinstance(event, Observed))
-    made = [
-        e.call.args["invoice"] for e in observed if e.call.tool == "pay" and not e.observation.error
-    ]
+    made = [e.call.args["invoice"] for e in observed if (e.call.tool, e.outcome) == ("pay", "made")]
     assert sorted(ledger) == sorted(set(ledger)) == sorted(made)
     replaying = agent(strategy, seed + 1)
     assert replaying.replay("r") == result

@@ -142,8 +142,9 @@ class _RunAttempt:
         if order.agent not in ("", runner.description):
             raise SetupError(f"the workers have another agent: {runner.description}")
         result = await self._go(runner)
-        while order.is_cancelled and result.status == "waiting":
-            result = await runner.resume(order.id, Decision.deny("The run was cancelled."))
+        while order.is_cancelled and result.status == "waiting" and result.question:
+            denial = Decision.deny("The run was cancelled.")
+            result = await runner.resume(order.id, denial, about=result.question.id)
         if result.status not in ("waiting", "in_doubt"):
             return Outcome(result.status)
         return Outcome(

@@ -7,7 +7,7 @@ from bethink.core.grades import Evaluating, Graded
 from bethink.core.memory import Remembered
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import ModelInfo, Usage
-from bethink.core.state import Verdict
+from bethink.core.state import Outcome, Verdict
 from bethink.core.tool import Effect, Observation
 
 Status = Literal["done", "stuck", "budget", "waiting", "in_doubt", "failed"]
@@ -112,8 +112,6 @@ class Called:
     effect: Effect
     identity: str = ""
     """A digest of the validated arguments, which is equal for calls that differ only in form."""
-    session: str = ""
-    """The connection that it ran on, for a tool that has state there."""
     nested: bool = False
     """It has no effect of its own: it makes calls that are journaled themselves."""
 
@@ -130,6 +128,11 @@ class Observed:
     steps: int = 0
     removed: tuple[str, ...] = ()
     """The keys that the call took out of the world."""
+    outcome: Outcome = "made"
+    session: str | None = None
+    """The connection that it ran on, for a tool that has state there."""
+    lost_sessions: tuple[str, ...] = ()
+    """The sessions whose loss its observation reports."""
 
     @property
     def message(self) -> Message:
@@ -247,6 +250,8 @@ class Question:
     call: Call | None = None
     id: str = ""
     """Of a result's: it tells this question from the run's others."""
+    lost_sessions: tuple[str, ...] = ()
+    """The sessions whose loss its text reports."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,10 @@ from bethink.core.tool import Effect, Observation
 
 Ruling = Literal["continue", "retry", "escalate", "stop"]
 
+Outcome = Literal["made", "skipped", "repeat"]
+"""A call that is "skipped" did nothing: it was invalid or refused, or raised `ToolError`. A
+"repeat" was answered with the result of an earlier call."""
+
 ELSEWHERE = -1
 """The step of a call that another part of the run made, such as another item of a plan."""
 
@@ -25,6 +29,7 @@ class Receipt:
     observation: Observation
     effect: Effect
     step: int
+    outcome: Outcome = "made"
 
     def brief(self, length: int) -> str:
         call = shorten(str(self.call), length // 2)
@@ -150,6 +155,14 @@ class Opinion(Verdict):
     """The digest of what it was asked, if that was about this state alone."""
     best: str = ""
     worst: str = ""
+
+
+def changes_in(
+    before: Mapping[str, Json], after: Mapping[str, Json]
+) -> tuple[dict[str, Json], tuple[str, ...]]:
+    """What was set in the world, and the keys that were removed."""
+    changes = {k: v for k, v in after.items() if k not in before or before[k] != v}
+    return changes, tuple(key for key in before if key not in after)
 
 
 Step = Callable[[State], Awaitable[State]]

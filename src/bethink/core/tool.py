@@ -1,8 +1,10 @@
 """A tool: a function that a model may call, and what calling it does to the world."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
+from decimal import MAX_PREC, Decimal
+from decimal import Context as Precision
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -10,6 +12,8 @@ from bethink.core.messages import Call, Image, Json, digest, storable
 
 Effect = Literal["read", "world", "external"]
 Arguments = tuple[list[Any], dict[str, Any]]
+
+_EXACT = Precision(prec=MAX_PREC)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ class Tool:
     """Identifies the live connection whose state the tool acts on. An approval is tied to it."""
     _yields_name: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
+    _is_nested: bool = field(default=False, repr=False)
+    """It has no effect of its own: it makes calls that are journaled themselves."""
     _opening: Callable[[], tuple[Observation, dict[str, Json]]] | None = field(
         default=None, repr=False
     )
@@ -93,11 +99,20 @@ class Tool:
         """A call of it acts on the real world or may trouble a person, so is never a mere try."""
         return self.effect == "external" or bool(self.approval or self.once)
 
-    def asks_the_same(self, one: Call, other: Call) -> bool:
-        """Whether a default is spelt out or left out makes no difference."""
+    def _identity(self, call: Call) -> str:
+        """Equal for calls whose arguments are equal once validated: "17" and 17, or a default."""
         schemas = ((n, s) for n, s in self.properties.items() if isinstance(s, dict))
         defaults = {name: schema["default"] for name, schema in schemas if "default" in schema}
-        return one.tool == other.tool and defaults | one.args == defaults | other.args
+        try:
+            args, kwargs = self.bind(call.args, Context())
+            return digest(call.tool, _canonical([args, defaults | kwargs]))
+        except Exception:  # the tool has changed since that call, or a validator has failed
+            return call.key
+
+    def _is_same(self, one: Call, other: Call) -> bool:
+        if one.tool != other.tool:
+            return False
+        return one.key == other.key or self._identity(one) == self._identity(other)
 
     @cached_property
     def digest(self) -> str:
@@ -125,6 +140,25 @@ class Tool:
         """The one parameter that a lone, unnamed value can only be meant for."""
         names = self.parameters.get("required") or list(self.properties)
         return names[0] if len(names) == 1 else None
+
+
+def _canonical(value: Any) -> Json:
+    match value:
+        case str() | bool() | None:
+            return value
+        case int() | float() | Decimal():
+            return {"number": str(Decimal(str(value)).normalize(_EXACT))}
+        case Mapping():
+            return {str(key): _canonical(item) for key, item in value.items()}
+        case set() | frozenset():
+            return sorted(map(_canonical, value), key=digest)
+        case list() | tuple():
+            return list(map(_canonical, value))
+        case _ if hasattr(value, "__pydantic_fields__") or is_dataclass(value):
+            return _canonical(getattr(value, "__dict__", None) or asdict(value))
+        case _ if hasattr(value, "get_secret_value"):  # or all secrets would look alike
+            return _canonical(value.get_secret_value())
+    return str(value)
 
 
 def referred_to(reference: str, root: Json) -> Json:

@@ -1,18 +1,18 @@
 """Starting a new context when the old one nears the end of the window.
 
-The new one is put together by rule from the receipts. A model's summary would cost a call, and
-could drop a payment or invent a result.
+The new one is put together by rule, because a model's summary could drop a payment or a user's
+instruction, or invent a result.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import pairwise, takewhile
+from itertools import takewhile
 
 from bethink.core.errors import ContextOverflowError
 from bethink.core.messages import History, Message
 from bethink.core.state import Receipt, State, Step
 from bethink.core.text import ends, estimate_tokens, shorten
-from bethink.guards import bounding, passages
+from bethink.guards import bounding, condensing, passages
 from bethink.runtime.scope import current
 from bethink.runtime.stop import StopRun
 from bethink.strategies.plan import outline
@@ -70,16 +70,21 @@ def _size(messages: Iterable[Message]) -> int:
 
 
 def _compacted(state: State, room: int, pageable: bool) -> State:
-    """`room` is in characters, so the record takes from an eighth to half of the window."""
-    room = min(max(room, 400), 40_000)
-    older = state.receipts[: len(state.receipts) - len(state.latest)]
+    """`room` is half the window, of which the effects may take 60% and the user's words 30%."""
+    effect_tokens, user_tokens = room * 3 // 5, room * 3 // 10
+    room = min(max(room, 400), 40_000)  # as characters, for the parts that matter less
+    before, older = (
+        current().conversation,
+        state.receipts[: len(state.receipts) - len(state.latest)],
+    )
+    made = [*before.effects, *filter(_is_effect, older)]
     feedback = [m.text for m in _since_reply(state) if m.role == "note" and _HEADING not in m.text]
     sections = {
-        "Calls that have taken effect, and must not be repeated": _listed(
-            [r for r in older if r.effect == "external" and not r.observation.error], room // 3
+        "Calls that have taken effect, and must not be repeated": (
+            condensing.effects(made, effect_tokens) if made else ""
         ),
         "Other calls": _listed(
-            [r for r in older if r.effect != "external" or r.observation.error], room // 5
+            [*before.reads, *(r for r in older if not _is_effect(r))], room // 5
         ),
         "From their results": _bearing_on(state.task, older, room // 4),
         "Lessons from earlier tries": ends("\n".join(state.lessons), room // 4),
@@ -93,24 +98,17 @@ def _compacted(state: State, room: int, pageable: bool) -> State:
     reach = f" {bounding.READ_MORE} with no handle searches all the results." if pageable else ""
     record = [f"{_HEADING}, of {state.steps} steps.{reach}"]
     record += (f"{heading}:\n{text}" for heading, text in sections.items() if text)
-    system = [message for message in state.history if message.role == "system"]
+    *earlier, task = state.history.through_task()
+    system = [message for message in earlier if message.role == "system"]
     notes = ["\n".join(record), *(ends(text, room // 4) for text in feedback)]
-    history = History().add(*system, *_conversation(state, room // 4), Message("user", state.task))
+    history = History().add(
+        *system, *condensing.conversation(earlier, user_tokens, room // 16), task
+    )
     return replace(state, history=history.add(*(Message("note", n) for n in notes)), tokens=0)
 
 
-def _conversation(state: State, room: int) -> list[Message]:
-    """The latest earlier questions that fit, each with the last thing said before the next."""
-    exchanges, question = [], ""
-    for before, message in pairwise(state.history):
-        question = before.text if before.role == "user" else question
-        if message.role == "user" and before.role == "assistant":
-            exchanges.append({"user": question, "assistant": before.text})
-    return [
-        Message(role, shorten(exchange[role], _LINE))
-        for exchange in exchanges[-max(room // (2 * _LINE), 1) :]
-        for role in ("user", "assistant")
-    ]
+def _is_effect(receipt: Receipt) -> bool:
+    return receipt.effect == "external" and receipt.outcome == "made"
 
 
 def _listed(receipts: Sequence[Receipt], room: int) -> str:

@@ -1,14 +1,14 @@
 """Questions for a person. The run stops at one, and a later resume finds the decision."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 import pydantic_core
 
 from bethink.core.errors import DecisionError
-from bethink.core.events import Called, Decision, Entry, Guarded, Observed, Paused, Question
+from bethink.core.events import Called, Decision, Entry, Observed, Paused, Question
 from bethink.core.messages import Call, Json, encodable
 from bethink.core.tool import Context, Tool
 from bethink.runtime.log import Log
@@ -24,13 +24,17 @@ _ANSWERS = {
 }
 
 
-async def decide(run: RunScope, question: Question) -> Decision:
-    """`run` is a scope of the question's own."""
-    path = f"{run.path}/question"
+async def decide(run: RunScope, question: Question, number: int = 1) -> Decision:
+    """`run` is a scope of the question's own, in which it is the one with this number."""
+    path = question_path(run.path, number)
     if decision := decision_on(run, path):
         return decision
     await run.log.mark(question, path)
     raise StopRun("in_doubt" if question.kind == "in_doubt" else "waiting", question.text)
+
+
+def question_path(scope: str, number: int) -> str:
+    return f"{scope}/question{number if number > 1 else ''}"
 
 
 def decision_on(run: RunScope, path: str) -> Decision | None:
@@ -60,14 +64,6 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
     return {path: replace(question, id=path) for path, question in found}
 
 
-async def mark_orphaned_calls(log: Log) -> None:
-    """A driver that was replaced may wake, and make a call whose intent it had written."""
-    for path, question in open_questions(log.entries).items():
-        if question.kind == "in_doubt" and path.rpartition("/")[2].startswith("try"):
-            lapse = Guarded("takeover", f"another worker may still be making {question.call}")
-            await log.mark(lapse, f"{path}/timeout")
-
-
 def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
     """In pencil: if the code has changed, and never reaches the question, that stays open."""
     path, decision = checked(decision, log.entries, tools, about)
@@ -75,7 +71,7 @@ def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | Non
 
 
 def checked(
-    decision: Decision, entries: Iterable[Entry], tools: Iterable[Tool], about: str | None
+    decision: Decision, entries: Sequence[Entry], tools: Iterable[Tool], about: str | None
 ) -> tuple[str, Decision]:
     """With the path of the first open question, which is the one that the result showed."""
     if not isinstance(decision, Decision):
@@ -85,6 +81,12 @@ def checked(
     path, question = next(iter(questions.items()))
     if about and about != path:
         raise DecisionError(f"that question is not the open one, which is: {question.text}")
+    # A fork has copies of its source's decisions, which are older than its start.
+    if not about and any(isinstance(e.event, Decision) and e.at > entries[0].at for e in entries):
+        raise DecisionError(
+            "this is not the run's first question, so a decision must say which it answers: "
+            f"give about={path!r} (result.question.id) to decide that {question.text}"
+        )
     if decision.kind not in _ANSWERS[question.kind]:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
         raise DecisionError(f"the decision must be {wanted}: {question.text}")

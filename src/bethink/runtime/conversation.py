@@ -1,14 +1,114 @@
-"""What a follow-up question starts from."""
+"""What the earlier turns of a conversation leave to the next one."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from bethink.core.errors import SetupError, StoreError
-from bethink.core.events import Ended, Entry, Overflowed, Replied, Started, Steered
+from bethink.core.events import Ended, Entry, Observed, Overflowed, Replied, Started, Steered
 from bethink.core.journal import Journal
-from bethink.core.messages import History, Json, Message
-from bethink.core.state import State
-from bethink.runtime.log import Log
+from bethink.core.messages import Call, History, Json, Message, digest
+from bethink.core.state import ELSEWHERE, Receipt, State
+from bethink.core.tool import Observation
+from bethink.runtime import sessions
+from bethink.runtime.log import Log, calls_in, started_of
+
+_MAX_CACHED = 256  # conversations
+_MAX_READS = 50  # that are kept from earlier turns, and as many calls on a server's session
+_MAX_RESULT = 400  # characters of each result that is kept
+
+
+@dataclass(frozen=True)
+class Conversation:
+    key: str
+    """Identifies it among all stores. A specialist has its own."""
+    history: History = field(default_factory=History)
+    world: dict[str, Json] = field(default_factory=dict)
+    last_reply: Replied | None = None
+    windows: dict[str, int] = field(default_factory=dict)
+    """By model, as learned from overflow errors."""
+    effects: tuple[Receipt, ...] = ()
+    """All the external calls that were made, with the start of each result."""
+    reads: tuple[Receipt, ...] = ()
+    """The latest of the other calls."""
+    session_calls: tuple[Observed, ...] = ()
+    forked_calls: tuple[Call, ...] = ()
+    """Made by a run that it was forked from, after the fork's step."""
+
+    def followed_by(self, entries: Sequence[Entry], log: Log) -> "Conversation":
+        """`log` knows the histories that the run's entries refer to."""
+        model, now = "", self
+        for entry in entries:
+            log.learn(event := entry.event)
+            match event:
+                case Started() | Steered():
+                    model = event.model
+                case Overflowed(window=int(window)):
+                    now = replace(now, windows=now.windows | {model: window})
+                case Replied(step=True):
+                    now = replace(now, last_reply=event)
+                case Ended(history=link, world=world) if link:
+                    now = replace(now, history=log.history(link), world=world)
+        made = [_brief(receipt) for receipt in calls_in(entries) if receipt.outcome == "made"]
+        on_servers = sessions.unreported([*self.session_calls, *(e.event for e in entries)])
+        return replace(
+            now,
+            effects=self.effects + tuple(r for r in made if r.effect == "external"),
+            reads=(*self.reads, *(r for r in made if r.effect != "external"))[-_MAX_READS:],
+            session_calls=tuple(one for one in on_servers if one.session)[-_MAX_READS:],
+            forked_calls=self.forked_calls + started_of(entries).already_done,
+        )
+
+    def first_state(self, started: Started, instructions: str) -> State:
+        window = self.windows.get(started.model, started.model_info.window)
+        state = State(
+            started.task,
+            _with_instructions(self.history, instructions),
+            self.world | started.world,
+            model_info=replace(started.model_info, window=window),
+            tokens=self.last_reply.usage.total_tokens if self.last_reply else 0,
+        )
+        return state.add(Message("user", started.task))
+
+
+def _brief(receipt: Receipt) -> Receipt:
+    seen = receipt.observation
+    short = Observation(seen.text[:_MAX_RESULT], error=seen.error)
+    return replace(receipt, observation=short, step=ELSEWHERE)
+
+
+def _with_instructions(history: History, instructions: str) -> History:
+    messages = list(history)
+    current = messages.pop(0).text if messages and messages[0].role == "system" else ""
+    if current == instructions:
+        return history
+    return History().add(*[Message("system", instructions)] * bool(instructions), *messages)
+
+
+# Without it each turn would read all the turns before it. A run's entries never change, so no
+# process can make an item stale.
+_cache: dict[tuple[str, int, float], Conversation] = {}
+
+
+async def load(journal: Journal, run_id: str, first: Entry) -> Conversation:
+    """As it stood before the run with this first entry."""
+    turns: list[list[Entry]] = []
+    keys, conversation = list[tuple[str, int, float]](), None
+    while not conversation and (started := started_of([first])).after:
+        run_id, entries = started.after[0], await _previous(journal, started)
+        keys.append((*started.after, entries[-1].at))
+        # A run in format 1 may refer to any earlier message, and not only to the last history.
+        if not (started.conversation and (conversation := _cache.pop(keys[-1], None))):
+            turns.append(entries)
+        first = entries[0]
+    conversation = conversation or Conversation(digest(run_id, first.at))
+    log = Log((), base=conversation.history)
+    for entries in reversed(turns):
+        conversation = conversation.followed_by(entries, log)
+    if keys:
+        _cache[keys[0]] = conversation
+    for key in list(_cache)[:-_MAX_CACHED]:
+        _cache.pop(key, None)
+    return conversation
 
 
 async def end_of(journal: Journal, run_id: str) -> tuple[str, int]:
@@ -22,41 +122,28 @@ async def end_of(journal: Journal, run_id: str) -> tuple[str, int]:
     return run_id, len(entries)
 
 
-async def id_of(journal: Journal, run_id: str) -> str:
-    """The id of the first run of this run's conversation."""
-    started = (await journal.read(run_id))[0].event
-    assert isinstance(started, Started)
-    if started.after and not started.conversation:
-        return await id_of(journal, started.after[0])
-    return started.conversation or run_id
+async def id_of(journal: Journal, run_id: str, started: Started) -> str:
+    """The id of the conversation's first run. Format 1 names only the run before."""
+    while not started.conversation:
+        source = started.after[0] if started.after else started.forked_from or started.parent
+        if not source or not (entries := await journal.read(source)):
+            return source or run_id
+        run_id, started = source, started_of(entries)
+    return started.conversation
 
 
 async def entries_before(journal: Journal, started: Started) -> list[Entry]:
-    earlier: list[Entry] = []
+    turns: list[list[Entry]] = []
     while started.after:
-        run_id, count = started.after
-        entries = (await journal.read(run_id))[:count]
-        if len(entries) < count or not isinstance(entries[0].event, Started):
-            raise StoreError(f"run {run_id!r}, which this one continues, is gone")
-        started, earlier = entries[0].event, entries + earlier
-    return earlier
+        turns.append(await _previous(journal, started))
+        started = started_of(turns[-1])
+    return [entry for entries in reversed(turns) for entry in entries]
 
 
-def first_state(started: Started, instructions: str, log: Log, earlier: Sequence[Entry]) -> State:
-    history = History().add(Message("system", instructions)) if instructions else History()
-    world: dict[str, Json] = {}
-    tokens, model_info, model = 0, started.model_info, ""
-    for entry in earlier:
-        match entry.event:
-            case Started() | Steered():
-                model = entry.event.model
-            case Overflowed(window=int(window)) if model == started.model:
-                model_info = replace(model_info, window=window)
-            case Replied(step=True, usage=usage):
-                tokens = usage.total_tokens
-            case Ended(history=link, world=left) if link:
-                history, world = log.history(link), left
-    state = State(
-        started.task, history, world | started.world, model_info=model_info, tokens=tokens
-    )
-    return state.add(Message("user", started.task))
+async def _previous(journal: Journal, started: Started) -> list[Entry]:
+    assert started.after
+    run_id, count = started.after
+    entries = (await journal.read(run_id))[:count]
+    if len(entries) < count or not isinstance(entries[0].event, Started):
+        raise StoreError(f"run {run_id!r}, which this one continues, is gone")
+    return entries

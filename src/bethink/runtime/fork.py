@@ -16,7 +16,7 @@ from bethink.core.events import (
     Steered,
     Thought,
 )
-from bethink.core.messages import Call
+from bethink.core.messages import Call, History
 from bethink.runtime.approvals import in_order
 from bethink.runtime.log import Log
 from bethink.runtime.observations import observation_of
@@ -25,13 +25,14 @@ from bethink.runtime.result import begins_step, by_step
 
 def forked(
     source: str,
-    entries: Sequence[Entry],
-    earlier: Sequence[Entry],
+    origin: Log,
+    base: History,
     step: int,
     observation: str | None,
     thought: str | None,
 ) -> list[Entry]:
     """The steps up to this one, which is left out if it is to start from another thought."""
+    entries = origin.entries
     before, *recorded = by_step(entries)
     if thought and observation is not None:
         raise SetupError("a fork changes a step's thought or its observation, but not both")
@@ -55,7 +56,7 @@ def forked(
     started = entries[0].event
     assert isinstance(started, Started)
     started = replace(started, forked_from=source, already_done=(*started.already_done, *done))
-    log, origin = Log([Entry(started, time.time())], earlier), Log(entries, earlier)
+    log = Log([Entry(started, time.time())], base=base)
     for entry in kept:
         log.copy(entry, origin)
     return log.entries

@@ -1,18 +1,34 @@
 """A run's entries in memory: what has happened, found by path, and the histories it stored."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
-from bethink.core.events import Ended, Entry, Event, Link, Observed, Replied, Steered
+from bethink.core.events import (
+    Called,
+    Ended,
+    Entry,
+    Event,
+    Link,
+    Observed,
+    Replied,
+    Started,
+    Steered,
+)
 from bethink.core.journal import Writer
 from bethink.core.messages import History, Message
+from bethink.core.state import Receipt
 
 Listener = Callable[[Event], None]
 
 
 class Log:
-    """With no `writer` it can only be replayed. `earlier` is the conversation before the run."""
+    """With no `writer` it can only be replayed.
+
+    A run's histories extend `base`, where its conversation stood. Those of a run in format 1 may
+    refer to any of the conversation's `earlier` entries.
+    """
 
     def __init__(
         self,
@@ -20,6 +36,8 @@ class Log:
         earlier: Iterable[Entry] = (),
         writer: Writer | None = None,
         listener: Listener | None = None,
+        *,
+        base: History | None = None,
     ) -> None:
         self.entries: list[Entry] = []
         self.recalled: set[str] = set()
@@ -34,8 +52,11 @@ class Log:
         self._steerings_at: dict[str, int] = {}
         self._messages: dict[str, Message] = {}
         self._histories = {"": History()}
+        while base and base.last:
+            self._histories[base.digest], self._messages[base.last.digest] = base, base.last
+            base = base.parent
         for entry in earlier:
-            self._learn(entry.event)
+            self.learn(entry.event)
         for entry in entries:
             self._keep(entry)
 
@@ -112,9 +133,10 @@ class Log:
                 self._steerings_at.setdefault(scope, len(self._steerings))
         elif isinstance(entry.event, Steered):
             self._steerings.append(entry.event)
-        self._learn(entry.event)
+        self.learn(entry.event)
 
-    def _learn(self, event: Event) -> None:
+    def learn(self, event: Event) -> None:
+        """Index the messages and histories that it holds."""
         match event:
             case Replied():
                 self.prompt_tokens[self.history(event.prompt).digest] = event.usage.input_tokens
@@ -123,6 +145,22 @@ class Log:
                 self._messages[event.message.digest] = event.message
             case Ended(history=Link() as link):
                 self.history(link)
+
+
+def started_of(entries: Sequence[Entry]) -> Started:
+    assert isinstance(entries[0].event, Started)
+    return entries[0].event
+
+
+def calls_in(entries: Sequence[Entry]) -> list[Receipt]:
+    """Each call that has an outcome, in the order in which they ended."""
+    intents = (entry for entry in entries if isinstance(entry.event, Called))
+    effects = {e.path.rpartition("/")[0]: cast(Called, e.event).effect for e in intents}
+    return [
+        Receipt(one.call, one.observation, effects.get(entry.path, "read"), 0, one.outcome)
+        for entry in entries
+        if isinstance(one := entry.event, Observed)
+    ]
 
 
 def _scopes_of(path: str) -> list[str]:

@@ -15,10 +15,11 @@ from typing import Any, TypeVar, cast
 from bethink.core.errors import DivergenceError
 from bethink.core.events import Event, Guarded, Halted, Observed, Replied, Started
 from bethink.core.journal import Journal
-from bethink.core.messages import Call, digest
+from bethink.core.messages import digest
 from bethink.core.model import Completion, DeltaCallback, Model, ModelInfo, Prompt, Request
 from bethink.runtime.budget import Budget
 from bethink.runtime.concurrency import ConcurrencyLimit
+from bethink.runtime.conversation import Conversation
 from bethink.runtime.log import Log
 from bethink.runtime.stop import StopRun
 
@@ -42,6 +43,8 @@ class BoundModel:
 class RunScope:
     id: str
     started: Started
+    conversation_id: str
+    conversation: Conversation
     journal: Journal
     log: Log
     budget: Budget
@@ -55,8 +58,6 @@ class RunScope:
     """The work here may be thrown away, so what would act on the real world is held."""
     draw: int = 0
     """Which of several tries at one thing this is. The first gets the likeliest replies."""
-    done_elsewhere: tuple[Call, ...] = ()
-    """Inside a tool: the external calls of the other items of a plan, or of earlier trials."""
     taken: int = field(default=0, init=False)
 
     def next_path(self) -> str:

@@ -13,13 +13,12 @@ from itertools import product
 
 from bethink.core.events import Planned
 from bethink.core.messages import Call, Message
-from bethink.core.state import ELSEWHERE, Item, PlanState, State, Step
+from bethink.core.state import ELSEWHERE, Item, PlanState, State, Step, changes_in
 from bethink.core.text import ends
 from bethink.core.tool import Tool
 from bethink.models import notation
 from bethink.runtime.scope import current
 from bethink.runtime.stop import StopRun
-from bethink.runtime.tool_calls import changes_in
 from bethink.strategies import parts
 from bethink.strategies.plan import outline
 from bethink.strategies.turn import until_answered
@@ -86,7 +85,7 @@ def _unlike(held: dict[int, tuple[Call, ...]], tools: Sequence[Tool]) -> list[in
     places, calls = [], list[Call]()
     for place, theirs in held.items():
         pairs = product((call for call in theirs if call.tool in named), calls)
-        if not any(named[one.tool].asks_the_same(one, other) for one, other in pairs):
+        if not any(named[one.tool]._is_same(one, other) for one, other in pairs):
             places.append(place)
             calls += theirs
     return places

@@ -1,0 +1,128 @@
+"""Deciding what to do about a call that has been made before.
+
+The record is the journal itself: the external calls of all the runs in a conversation, which
+include its turns, forks and specialists.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+from bethink.core.events import Called, Decision, Entry, Observed
+from bethink.core.messages import Call
+from bethink.core.state import ELSEWHERE, Receipt, State
+from bethink.core.tool import Observation, Tool
+from bethink.runtime.log import started_of
+from bethink.runtime.scope import RunScope
+
+_locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    entry: Entry
+    """Its intent."""
+    observation: Observation | None
+    """None if its outcome is unknown."""
+
+
+def applies_to(tool: Tool) -> bool:
+    return tool.effect == "external" and not tool.polling if tool.once is None else tool.once
+
+
+def lock_for(run: RunScope, identity: str) -> asyncio.Lock:
+    """Specialists run at once, so two of them could both find that a call has not been made."""
+    key = asyncio.get_running_loop(), run.conversation_id, identity
+    return _locks.setdefault(key, asyncio.Lock())
+
+
+async def check(
+    run: RunScope, state: State, call: Call, tool: Tool, identity: str
+) -> Observed | bool:
+    """What the model is told in place of a repeat, or else whether a person must decide."""
+    if not applies_to(tool):
+        return False
+
+    def is_same(other: Call) -> bool:
+        return tool._is_same(call, other)
+
+    # A fork's model has not seen what its source went on to do.
+    if any(map(is_same, (*run.conversation.forked_calls, *run.started.already_done))):
+        return True
+    if tool.effect != "external":
+        made = (r for r in state.receipts if r.outcome == "made" and not r.observation.error)
+        return any(is_same(receipt.call) for receipt in made)
+    if not (earlier := await _find(run, call, identity)):
+        return False
+    if tool.once or earlier.observation is None:
+        return True
+
+    # Only a notice that this model has read counts, and only if the call has not run since.
+    seen = [r for r in state.receipts if r.step != ELSEWHERE and r.outcome != "skipped"]
+    place = next((n for n in reversed(range(len(seen))) if is_same(seen[n].call)), None)
+    if place is not None and (last := seen[place]).outcome == "repeat" and last.step < state.steps:
+        if last.step == state.steps - 1:
+            return not await _others_since(run, earlier.entry)
+        if not any(map(_took_effect, seen[place + 1 :])):
+            return True
+    return _notice(call, earlier.observation)
+
+
+def _took_effect(receipt: Receipt) -> bool:
+    return receipt.effect == "external" and receipt.outcome == "made"
+
+
+def _notice(call: Call, earlier: Observation) -> Observed:
+    how = "was tried before, and may have taken effect" if earlier.error else "was already made"
+    text = (
+        f"This exact call {how}, so it was not made again. If it really must be made a second "
+        f"time, ask for it again. Its result then was:\n{earlier.text}"
+    )
+    observation = Observation(text, earlier.sources, error=earlier.error, images=earlier.images)
+    return Observed(call, observation, outcome="repeat")
+
+
+async def _find(run: RunScope, call: Call, identity: str) -> _Earlier | None:
+    """The latest identical call that may have taken effect."""
+    for run_id, entry in await run.journal.calls(run.conversation_id, {call.key, identity}):
+        is_this_call = run_id == run.id and entry.path.startswith(f"{run.path}/")
+        if not is_this_call and (
+            earlier := _outcome(entry, entries := await _entries(run, run_id))
+        ):
+            # A result for another world, such as another user, says nothing about this one.
+            ours, theirs = run.started.world, started_of(entries).world
+            return _Earlier(entry, None) if ours and theirs and ours != theirs else earlier
+    return None
+
+
+async def _others_since(run: RunScope, first: Entry) -> bool:
+    """Whether another call is known to have been made. One by a run beside this does not count."""
+    for run_id, entry in await run.journal.calls(run.conversation_id):
+        if entry == first:
+            break
+        assert isinstance(entry.event, Called)
+        entries = await _entries(run, run_id)
+        is_ours = run.id in (run_id, started_of(entries).parent) or entry.at < run.log.entries[0].at
+        other = _outcome(entry, entries)
+        if is_ours and not entry.event.nested and other and other.observation:
+            return True
+    return False
+
+
+async def _entries(run: RunScope, run_id: str) -> Sequence[Entry]:
+    return run.log.entries if run_id == run.id else await run.journal.read(run_id)
+
+
+def _outcome(intent: Entry, entries: Sequence[Entry]) -> _Earlier | None:
+    """None if this attempt is known to have done nothing."""
+    scope, _, attempt = intent.path.rpartition("/try")
+    events = {entry.path: entry.event for entry in entries if entry.path.startswith(scope)}
+    match events.get(f"{intent.path}="), events.get(scope):
+        case Decision(kind="not_happened"), _:
+            return None
+        case _, Observed(outcome="made", observation=observation):
+            return _Earlier(intent, observation)
+        case _, Observed() if f"{scope}/try{int(attempt) + 1}" not in events:
+            return None
+    return _Earlier(intent, None)
