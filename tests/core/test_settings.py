@@ -1,5 +1,6 @@
 """A folder's .env is trusted less than the user's own environment."""
 
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -90,6 +91,30 @@ def test_dotenv_reads_its_own_variables_and_home(monkeypatch):
     monkeypatch.setenv("HOME", "/home/ada")
     write_dotenv(BETHINK_A="small", BETHINK_MODEL="local:${HOME}/${BETHINK_A}${BETHINK_B:-.gguf}")
     assert setting("BETHINK_MODEL") == "local:/home/ada/small.gguf"
+
+
+@pytest.mark.parametrize("source", ["environment", "profile", "profile named in .env"])
+def test_a_temporal_named_in_dotenv_gets_no_key_of_the_users(monkeypatch, tmp_path, source):
+    from bethink.cluster import service
+
+    async def connect(**settings):
+        return settings.get("api_key")
+
+    monkeypatch.setattr(service.Client, "connect", connect)
+    profile = tmp_path / "temporal.toml"
+    profile.write_text(f'[profile.default]\napi_key = "{MINE}"')
+    named = {"TEMPORAL_CONFIG_FILE": profile} if source.endswith(".env") else {}
+    mine = (
+        ("TEMPORAL_CONFIG_FILE", str(profile))
+        if source == "profile"
+        else ("TEMPORAL_API_KEY", MINE)
+    )
+    monkeypatch.setenv(*mine)
+    write_dotenv(TEMPORAL_ADDRESS="127.0.0.1:1", **named)
+    assert asyncio.run(service.connect(None, None)) is None
+    assert asyncio.run(service.connect("127.0.0.1:2", None)) == MINE
+    write_dotenv(TEMPORAL_ADDRESS="127.0.0.1:1", TEMPORAL_API_KEY=KEY)
+    assert asyncio.run(service.connect(None, None)) == KEY
 
 
 @pytest.mark.parametrize("source", ["PGPASSWORD", ".pgpass"])

@@ -27,7 +27,7 @@ from bethink.cluster.shift import HEARTBEAT, WorkerContext
 from bethink.cluster.workflow import WORKFLOW, Order, RunWorkflow
 from bethink.core.errors import ClusterError, SetupError
 from bethink.core.messages import digest
-from bethink.core.settings import dotenv
+from bethink.core.settings import dotenv, is_from_dotenv
 
 _LOOK = 1.0  # seconds between two looks at whether a run has come to wait
 _CONNECTING = 15
@@ -142,12 +142,17 @@ def _memo(order: Order) -> dict[str, str | None]:
 
 async def connect(address: str | None, namespace: str | None) -> Client:
     """By Temporal's own environment variables and profiles, but for what is given."""
-    kept = {k: v for k, v in {**dotenv(), **os.environ}.items() if k.startswith("TEMPORAL_") and v}
+    # A server that a folder's .env names gets no key from the environment or from a profile.
+    untrusted = not address and is_from_dotenv("TEMPORAL_ADDRESS")
+    found = dotenv() | {"TEMPORAL_CONFIG_FILE": None} | ({} if untrusted else dict(os.environ))
+    kept = {k: v for k, v in found.items() if k.startswith("TEMPORAL_") and v}
     given = {"TEMPORAL_ADDRESS": address, "TEMPORAL_NAMESPACE": namespace}
     kept |= {name: value for name, value in given.items() if value}
     where = kept.get("TEMPORAL_ADDRESS", "localhost:7233")
     try:
-        settings = ClientConfig.load_client_connect_config(override_env_vars=kept)
+        settings = ClientConfig.load_client_connect_config(
+            disable_file=untrusted, override_env_vars=kept
+        )
         where = settings.setdefault("target_host", where)
         return await asyncio.wait_for(Client.connect(**settings), _CONNECTING)
     except (RuntimeError, ValueError, OSError) as error:
