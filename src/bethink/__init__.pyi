@@ -9,13 +9,14 @@ from .core.errors import (
     StoreError,
     ToolError,
 )
-from .core.events import Claim, Decision
-from .core.journal import Summary
+from .core.events import Claim, Decision, Entry
+from .core.journal import Journal, RunFilter, Summary
 from .core.messages import Call, Image
 from .core.model import Example, Move, Price, Usage
 from .core.state import Receipt, State, Verdict
 from .core.tool import Context, Observation, Source, Tool
 from .guards import Guards
+from .journal.codec import decode_entry, encode_entry
 from .judges.command import command_check
 from .judges.rating import Value, Vote
 from .judges.unit_tests import UnitTests
@@ -68,6 +69,7 @@ __all__ = [
     "DecisionError",
     "DivergenceError",
     "Documents",
+    "Entry",
     "Environment",
     "Example",
     "FailedError",
@@ -76,6 +78,7 @@ __all__ = [
     "Guards",
     "Image",
     "InDoubtError",
+    "Journal",
     "Lats",
     "LocalModel",
     "Memory",
@@ -91,6 +94,7 @@ __all__ = [
     "ReplyError",
     "Result",
     "RunError",
+    "RunFilter",
     "Sandbox",
     "SetupError",
     "Source",
@@ -114,6 +118,8 @@ __all__ = [
     "Wikipedia",
     "calculate",
     "command_check",
+    "decode_entry",
+    "encode_entry",
     "parse_reply",
     "today",
     "tool",

@@ -92,7 +92,7 @@ class Runner:
             parent=self.parent,
             already_done=self.already_done,
             world=job.world,
-            conversation=await self._conversation_id(job.after)
+            conversation=await self.journal.conversation_of(job.after)
             if job.after
             else self.conversation_id,
         )
@@ -125,7 +125,7 @@ class Runner:
             started_of(entries),
             metadata=self.metadata,
             already_done=started_of(entries).already_done + external_calls(chain(*inside)),
-            conversation=await self._conversation_id(source),
+            conversation=await self.journal.conversation_of(source),
         )
         entries[0] = replace(entries[0], event=started)
         return await self._begin(run_id, entries, await self._speakers(), thought)
@@ -204,10 +204,6 @@ class Runner:
                 self.listener(entries[0].event)
             return await runner._drive(run_id, log, before, speakers, thought)
 
-    async def _conversation_id(self, run_id: str) -> str:
-        started = started_of(await recorded(self.journal, run_id))
-        return await conversation.id_of(self.journal, run_id, started)
-
     async def _log(self, entries: list[Entry], before: Conversation, writer: Writer | None) -> Log:
         started = started_of(entries)
         earlier = () if started.conversation else await entries_before(self.journal, started)
@@ -262,7 +258,12 @@ class Runner:
             ConcurrencyLimit(self.concurrency),
         )
         started = started_of(log.entries)
-        about = run_id, started, await conversation.id_of(self.journal, run_id, started), before
+        about = (
+            run_id,
+            started,
+            started.conversation or await self.journal.conversation_of(run_id),
+            before,
+        )
         return RunScope(*about, self.journal, log, budget, speakers[0], *settings)
 
     def _speaker_for(self, speakers: list[BoundModel], model: object) -> BoundModel | None:

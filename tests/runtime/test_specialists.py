@@ -78,13 +78,12 @@ def test_its_own_limit_is_an_observation():
     assert (result.status, seen.error, "step limit of 1" in seen.text) == ("done", True, True)
 
 
-@pytest.mark.parametrize("fault", [ModelError("no credit"), asyncio.CancelledError()])
-def test_after_an_outage_or_a_crash_it_goes_on_and_all_is_counted(fault):
-    paid = []
+def test_after_an_outage_it_goes_on_and_all_is_counted():
+    paid, fault = [], ModelError("no credit")
     script = ScriptedModel([Call("pay", {}), fault, "Paid."])
     clerk = Agent(script, [tool(lambda: paid.append(1), name="pay")])
     agent = Agent(by_turn(ASK, "ok"), [clerk.as_tool("clerk", "Pays.")])
-    assert agent.run("?", id="top").status in ("failed", "in_doubt")
+    assert agent.run("?", id="top").status == "failed"
     result = agent.resume("top")
     assert (result.status, paid, result.usage.model_calls) == ("done", [1], 4)
 

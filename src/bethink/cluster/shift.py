@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
@@ -21,6 +21,7 @@ from temporalio.service import RPCError
 from bethink.cluster.workflow import ACTIVITY, AHEAD, Order, Outcome
 from bethink.core.errors import DecisionError, SetupError, StoreError
 from bethink.core.events import Decision
+from bethink.guards.remembering import deferring_credit
 from bethink.journal.postgres import PostgresJournal
 from bethink.runner import Runner
 from bethink.runtime.approvals import open_questions
@@ -141,7 +142,8 @@ class _RunAttempt:
             )
         if order.agent not in ("", runner.description):
             raise SetupError(f"the workers have another agent: {runner.description}")
-        result = await self._go(runner)
+        with deferring_credit() if order.agent else nullcontext():  # an eval grades it elsewhere
+            result = await self._go(runner)
         while order.is_cancelled and result.status == "waiting" and result.question:
             denial = Decision.deny("The run was cancelled.")
             result = await runner.resume(order.id, denial, about=result.question.id)

@@ -146,6 +146,8 @@ def _canonical(value: Any) -> Json:
     match value:
         case str() | bool() | None:
             return value
+        case Context():
+            return None
         case int() | float() | Decimal():
             return {"number": str(Decimal(str(value)).normalize(_EXACT))}
         case Mapping():

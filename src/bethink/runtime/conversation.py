@@ -122,16 +122,6 @@ async def end_of(journal: Journal, run_id: str) -> tuple[str, int]:
     return run_id, len(entries)
 
 
-async def id_of(journal: Journal, run_id: str, started: Started) -> str:
-    """The id of the conversation's first run. Format 1 names only the run before."""
-    while not started.conversation:
-        source = started.after[0] if started.after else started.forked_from or started.parent
-        if not source or not (entries := await journal.read(source)):
-            return source or run_id
-        run_id, started = source, started_of(entries)
-    return started.conversation
-
-
 async def entries_before(journal: Journal, started: Started) -> list[Entry]:
     turns: list[list[Entry]] = []
     while started.after:
