@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import bethink
 from bethink import Call, Context, Files
-from bethink.runtime.execution import execute
 from bethink.testing import ScriptedModel
 from bethink.tools.folder import Folder
 from bethink.tools.textfile import TextFile
+from direct_call import execute
 
 
 @pytest.fixture

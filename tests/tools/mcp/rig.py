@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from bethink import Call, Context, SetupError
-from bethink.runtime.execution import execute
+from direct_call import execute
 
 SDK = [sys.executable, str(Path(__file__).with_name("sdk_server.py"))]
 ROUGH = [sys.executable, "-S", str(Path(__file__).with_name("rough_server.py"))]
