@@ -226,7 +226,7 @@ def test_control_flow_exceptions_are_the_calls_failure(error):
     for function in (fails, fails_later, fails_midway):
         seen = observe(function)
         assert seen.error
-        assert "SystemExit(2)" in seen.text or "cancelled" in seen.text.lower()
+        assert "SystemExit(2)" in seen.text or "CancelledError" in seen.text
 
 
 def test_cancelling_the_run_still_cancels_the_tool():

@@ -59,7 +59,8 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         result = work() if _is_async(function) else await _wait(_dispatch(work, work))
         return await result if inspect.isawaitable(result) else result
     except BaseException as error:
-        if isinstance(error, asyncio.CancelledError) or (failure := _as_failure(error)) is error:
+        task = asyncio.current_task()
+        if (task and task.cancelling()) or (failure := _as_failure(error)) is error:
             raise
         raise failure from error
 
