@@ -52,7 +52,10 @@ def test_what_each_strategy_asks_for(options, wanted, unwanted):
 
 def test_examples_are_built_in_or_the_users_or_none():
     def prompt(examples):
-        model, search = ScriptedModel(["ok"]), tool(str.upper, name="search", schema=QUERY)
+        model, search = (
+            ScriptedModel(["ok"]),
+            tool(lambda query: query, name="search", schema=QUERY),
+        )
         Agent(model, [search], protocol="text", examples=examples).run("?")
         return sent(model)
 
