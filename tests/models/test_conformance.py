@@ -96,6 +96,7 @@ def test_a_history_moves_to_another_provider(service, kind):
 # Tools
 
 
+@only(Chat, Responses, Anthropic, Gemini)
 def test_a_schema_arrives_whole(service):
     class Parcel(BaseModel):
         grams: int

@@ -1,26 +1,30 @@
 """The Chat Completions format, which hosted servers and the embedded one both speak."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from bethink.core.messages import Image, Json, Message, encodable, storable
 from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
+from bethink.core.tool import Tool
 from bethink.models import failures, wire
 
-PATH, _FORMAT = "/chat/completions", "chat"
+_FORMAT = "chat"
 _REASONING = ("reasoning_content", "reasoning")
 _REPLAYED = (*_REASONING, "reasoning_details", "extra_content")
 _FINISHED = {"stop", "tool_calls", "function_call", "eos", "eos_token", "end_turn", None, ""}
+_FAILED = {"error", "network_error", "insufficient_system_resource"}
+_TAGGED_CALL = re.compile(r"\s*<function=([\w-]+)\W*?(\{.*\})[\s>]*(?:</function>)?\s*", re.S)
 
 
-def request_body(prompt: Prompt) -> dict[str, Json]:
+def _declare(tool: Tool) -> Json:
+    return {"name": tool.wire_name, "description": tool.description, "parameters": tool.parameters}
+
+
+def request_body(prompt: Prompt, declare: Callable[[Tool], Json] = _declare) -> dict[str, Json]:
     body: dict[str, Json] = {"messages": list(_messages(prompt.messages))}
     if prompt.tools:
-        functions = (
-            {"name": t.wire_name, "description": t.description, "parameters": t.parameters}
-            for t in prompt.tools
-        )
-        body["tools"] = [{"type": "function", "function": function} for function in functions]
+        body["tools"] = [{"type": "function", "function": declare(tool)} for tool in prompt.tools]
     return body
 
 
@@ -51,6 +55,8 @@ def _message(message: Message) -> dict[str, Json]:
             }
             for call in message.calls
         ]
+    if thinking := opaque.get("thinking"):
+        sent["content"] = thinking + [{"type": "text", "text": message.text}] * bool(message.text)
     if message.call_id:
         sent["tool_call_id"] = message.call_id
     return sent
@@ -73,29 +79,49 @@ def read_usage(body: Json) -> Usage:
     usage = body.get("usage") or {}
     details = usage.get("prompt_tokens_details") or {}
     read, total = (int(usage.get(key) or 0) for key in ("prompt_tokens", "total_tokens"))
+    cached = usage.get("prompt_cache_hit_tokens") or usage.get("cached_tokens")  # DeepSeek, Kimi
     return counted(
         read,
         max(int(usage.get("completion_tokens") or 0), total - read),  # some count reasoning apart
-        details.get("cached_tokens"),
-        details.get("cache_write_tokens"),
+        details.get("cached_tokens") or cached,
+        details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens"),
     )
 
 
+def rejected_reply(generation: str) -> Json:
+    """The body of a response with the calls in that text, or None if they cannot be read."""
+    tagged = _TAGGED_CALL.fullmatch(generation)
+    written = wire.parse(encodable(tagged[2] if tagged else generation).encode())
+    written = {"name": tagged[1], "arguments": written} if tagged else written
+    calls = []
+    for call in written if isinstance(written, list) else [written]:
+        match call:
+            case {"name": str(name), "arguments": args} | {"name": str(name), "parameters": args}:
+                calls.append({"function": {"name": name, "arguments": args}})
+            case _:
+                return None
+    return {"choices": [{"message": {"tool_calls": calls}}]} if calls else None
+
+
 def _reply(choice: Json, earlier: Sequence[Message]) -> Message:
-    if choice.get("finish_reason") == "content_filter":
+    if (finish := choice.get("finish_reason")) in ("content_filter", "sensitive"):
         raise failures.withheld("content filter")
+    if choice.get("error") or finish in (*_FAILED, "model_context_window_exceeded"):
+        raise failures.from_body(choice.get("error") or f"the reply ended with {finish!r}")
     message = choice["message"]
     given = message.get("tool_calls") or ()
     functions = [(call.get("id"), call["function"]) for call in given]
     calls = wire.raw_calls(((i, f.get("name"), f.get("arguments")) for i, f in functions), earlier)
     parts = {"message": message} | {call.id: part for call, part in zip(calls, given, strict=True)}
     opaque = {key: fields for key, part in parts.items() if (fields := _opaque(part))}
+    if thinking := _thinking(message):
+        opaque["thinking"] = storable(thinking)
     return Message(
         "assistant",
         encodable(_text(message)),
         calls,
         native={_FORMAT: opaque} if opaque else {},
-        cut=choice.get("finish_reason") not in _FINISHED,
+        cut=finish not in _FINISHED,
         reasoning=encodable(_reasoning(message)),
     )
 
@@ -105,12 +131,24 @@ def _text(message: Json) -> str:
     return "".join(p.get("text", "") for p in content) if isinstance(content, list) else content
 
 
+def _thinking(message: Json) -> list[Json]:
+    """Mistral's reasoning, which comes as parts of the content."""
+    parts = content if isinstance(content := message.get("content"), list) else ()
+    return [part for part in parts if part.get("type") == "thinking"]
+
+
 def _reasoning(message: Json) -> str:
-    return next((message[key] for key in _REASONING if isinstance(message.get(key), str)), "")
+    texts = (message.get(key) for key in _REASONING)
+    return next((text for text in texts if text and isinstance(text, str)), "") or "".join(
+        _text({"content": part.get("thinking")}) for part in _thinking(message)
+    )
 
 
 def _opaque(part: Json) -> Json:
+    """DeepSeek wants even an empty `reasoning_content` back."""
     fields = {key: part[key] for key in _REPLAYED if part.get(key)}
+    if part.get("reasoning_content") == "" and part.get("tool_calls"):
+        fields["reasoning_content"] = ""
     return fields and storable(fields)
 
 
@@ -126,16 +164,37 @@ def delta_reader(on_delta: DeltaCallback) -> Callable[[Json], None]:
 def assemble(chunks: list[Json]) -> Json:
     """The body of the response, had it not been streamed."""
     choices = [choice for chunk in chunks for choice in chunk.get("choices") or ()]
-    if not (finish := wire.last(choices, "finish_reason")):
-        raise failures.incomplete()
     deltas, message = [*map(_delta, choices)], dict[str, Json]()
     for delta in deltas:
         _append(message, {**delta, "content": _text(delta)}, ("content", *_REPLAYED))
-    message["tool_calls"] = _join_calls(
-        f for delta in deltas for f in delta.get("tool_calls") or ()
-    )
-    choice = {"message": message, "finish_reason": finish}
-    return {"choices": [choice], "usage": wire.last(chunks, "usage")}
+    if thinking := [part for delta in deltas for part in _thinking(delta)]:
+        thought = [{"type": "text", "text": _reasoning({"content": thinking})}]
+        joined = {key: value for part in thinking for key, value in part.items()}
+        message["content"] = [joined | {"thinking": thought}, {"text": _text(message)}]
+    message["reasoning_details"] = _join_details(message.get("reasoning_details") or ())
+    message["tool_calls"] = _join_calls(f for d in deltas for f in d.get("tool_calls") or ())
+    if not (finish := wire.last(choices, "finish_reason")):
+        if not any(message.values()):
+            raise failures.empty()
+        if chunks[-1] is not wire.DONE:  # some servers send only that, and no finish reason
+            raise failures.incomplete()
+    choice = {"message": message, "finish_reason": finish, "error": wire.last(choices, "error")}
+    holders = [*choices, *(chunk.get("x_groq") or {} for chunk in chunks), *chunks]
+    return {"choices": [choice], "usage": wire.last(holders, "usage")}
+
+
+def _join_details(fragments: Iterable[Json]) -> list[Json]:
+    """OpenRouter streams a block of reasoning in fragments, with its signature in the last."""
+    blocks: list[Json] = []
+    for fragment in fragments:
+        block = blocks[-1] if blocks else {}
+        is_same = all(block.get(key) == fragment.get(key) for key in ("type", "index"))
+        if not (block and is_same) or block.get("signature") or "data" in fragment:
+            blocks.append(dict(fragment))
+            continue
+        _append(block, fragment, ("text", "summary"))
+        block |= {key: value for key, value in fragment.items() if not block.get(key)}
+    return blocks
 
 
 def _delta(choice: Json) -> Json:
@@ -174,12 +233,12 @@ def _is_echo(call: Json) -> bool:
     if not (before := call["after"]) or call.get("name") not in (None, before.get("name")):
         return False
     if "id" not in call or "name" not in call:
-        return "arguments" not in call
-    arguments = call.get("arguments", before.get("arguments"))
+        return not call.get("arguments")
+    arguments = call.get("arguments") or before.get("arguments")
     return (call["id"], arguments) == (before.get("id"), before.get("arguments"))
 
 
 def _append(whole: dict[str, Json], piece: Json, keys: Sequence[str]) -> None:
-    for key in (key for key in keys if piece.get(key)):
+    for key in (key for key in keys if piece.get(key) is not None):
         adds = key in whole and isinstance(piece[key], str | list)
         whole[key] = whole[key] + piece[key] if adds else piece[key]

@@ -7,6 +7,11 @@ from decimal import Decimal
 
 from bethink.core.messages import Json, Message, RawCall, digest, encodable, storable
 
+DONE = {"type": "done"}
+"""The last event of a stream that ended with `[DONE]`."""
+UNSIGNED = "skip_thought_signature_validator"
+"""The signature that Gemini documents for a call made by another model."""
+
 
 class _Float(float):
     """Remembers its digits, because a float would round a long decimal."""
@@ -64,7 +69,7 @@ def raw_calls(
         while not call_id or call_id in taken:
             call_id = digest(call_id, len(taken))[:9]  # the one shape that every server takes
         taken.add(call_id)
-        text = args if isinstance(args, str) else exact_json(args or {})
+        text = args if args and isinstance(args, str) else exact_json(args or {})
         calls.append(RawCall(call_id, encodable(name or ""), encodable(text)))
     return tuple(calls)
 

@@ -61,6 +61,8 @@ class Anthropic(Service):
         for name, schema in tools.items():
             require(re.fullmatch(r"[\w-]{1,128}", name, re.A), "a tool's name is invalid")
             require(schema.get("type") == "object", "input_schema.type must be object")
+            combined = {"oneOf", "allOf", "anyOf"} & schema.keys()
+            require(not combined, f"input_schema does not support {combined} at the top level")
         require(all(message["content"] for message in body["messages"]), "a message is empty")
         said, items = [], []
         for role, messages in groupby(body["messages"], lambda message: message["role"]):

@@ -11,7 +11,8 @@ from services.shapes import check_shape
 class Chat(OpenAI):
     api, thinking = "chat", {}
     sloppiness = None
-    """As some compatible servers stream calls: with "no index", "one index" or "no id"."""
+    """As some compatible servers stream calls: with "no index", "one index" or "no id";
+    or end a stream, with "no finish"."""
     no_images = "Invalid content type. image_url is only supported by certain models."
 
     @property
@@ -58,7 +59,7 @@ class Chat(OpenAI):
             parts = [call | {"function": call["function"] | {"arguments": ""}}]
             parts += ({"function": {"arguments": p}} for p in pieces(call["function"]["arguments"]))
             deltas += ({"tool_calls": [self._sloppy({"index": index, **part})]} for part in parts)
-        ending = [self._chunk({}, _finish(reply))]
+        ending = [] if self.sloppiness == "no finish" else [self._chunk({}, _finish(reply))]
         if request.body.get("stream_options", {}).get("include_usage"):
             ending.append(self._envelope("chat.completion.chunk", [], _usage(bill)))
         return [self._chunk(delta) for delta in deltas], [*ending, "[DONE]"]

@@ -9,8 +9,10 @@ import bethink
 from loopback import Response
 from services.base import KEY, Service
 from services.script import Bill, Request, Said, dumps, pieces, require
+from services.shapes import subschemas
 
 _DEFAULT_WINDOW = 4096
+_TOOL_PROPERTY = {"anyOf", "type", "items", "description", "enum", "properties", "required"}
 
 
 class Ollama(Service):
@@ -64,6 +66,9 @@ class Ollama(Service):
         messages = body["messages"]
         functions = [tool["function"] for tool in body.get("tools") or ()]
         tools = {function["name"]: function["parameters"] for function in functions}
+        for parameter in (one for tool in tools.values() for one in tool["properties"].values()):
+            dropped = {key for one in subschemas(parameter) for key in one} - _TOOL_PROPERTY
+            require(not dropped, f"{dropped} would be dropped from a parameter")
         system = "".join(m["content"] for m in messages if m["role"] == "system")
         said = [_said(message) for message in messages if message["role"] != "system"]
         return Request(body, system, tools, said, messages, body.get("stream", True))

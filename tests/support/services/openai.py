@@ -11,6 +11,7 @@ import bethink
 from loopback import Response
 from services.base import KEY, Service
 from services.script import Refused, require
+from services.shapes import subschemas
 
 
 class OpenAI(Service):
@@ -42,6 +43,7 @@ class OpenAI(Service):
         return Response(status, error_body(words, param, code, status), headers)
 
 
+_NOT_AT_ROOT = {"oneOf", "anyOf", "allOf", "enum", "const", "not"}
 _UNSUPPORTED = "Unsupported parameter: 'temperature' is not supported with this model."
 
 
@@ -55,6 +57,10 @@ def schemas_of(functions):
         require(re.fullmatch(r"[\w-]{1,64}", function["name"], re.A), "a tool's name is invalid")
         schema = function["parameters"]
         require(schema.get("type") == "object", "a tool's parameters must be an object")
+        require(not _NOT_AT_ROOT & schema.keys(), f"schema must not have {_NOT_AT_ROOT} at the top")
+        require("properties" in schema, "object schema missing properties")
+        arrays = (one for one in subschemas(schema) if one.get("type") == "array")
+        require(all("items" in one for one in arrays), "array schema missing items")
         is_closed = schema.get("additionalProperties") is False
         is_strict = is_closed and set(schema.get("required", ())) == set(schema["properties"])
         require(is_strict or not function.get("strict"), "the schema is not fit for strict mode")

@@ -15,6 +15,16 @@ def check_shape(value, kind):
     require(not problem, problem)
 
 
+def subschemas(schema):
+    """A JSON Schema, and every one inside it."""
+    if isinstance(schema, dict):
+        yield schema
+        named = [one for key in ("properties", "$defs") for one in schema.get(key, {}).values()]
+        listed = [one for key in ("anyOf", "oneOf", "prefixItems") for one in schema.get(key, ())]
+        for inner in [*named, *listed, schema.get("items")]:
+            yield from subschemas(inner)
+
+
 def _problem(value, kind, path):
     origin, args = get_origin(kind), get_args(kind)
     if origin in (Required, NotRequired, Annotated):

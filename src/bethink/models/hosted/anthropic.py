@@ -7,6 +7,7 @@ from itertools import groupby
 from bethink.core.messages import Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, counted
 from bethink.models import failures, wire
+from bethink.models.hosted import schemas
 from bethink.models.hosted.base import HostedModel, Options
 
 _FORMAT = "anthropic"
@@ -57,8 +58,8 @@ def _request_body(prompt: Prompt) -> dict[str, Json]:
         body["system"] = system
     if prompt.tools:
         body["tools"] = [
-            {"name": t.wire_name, "description": t.description, "input_schema": t.parameters}
-            for t in prompt.tools
+            {"name": f["name"], "description": f["description"], "input_schema": f["parameters"]}
+            for f in map(schemas.function, prompt.tools)
         ]
     return body
 

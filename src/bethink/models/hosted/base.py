@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from bethink.core.errors import ContextOverflowError, ModelError, RefusedError, SetupError
-from bethink.core.messages import Json
+from bethink.core.errors import ModelError, SetupError
+from bethink.core.messages import Json, Message, digest
 from bethink.core.model import Completion, ModelInfo, Price, Prompt
 from bethink.core.settings import dotenv_setting, is_from_dotenv, setting
 from bethink.core.threads import in_thread
@@ -71,6 +71,7 @@ class HostedModel(ABC):
         self._key = (api_key or next(filter(None, keys), "")).strip()
         if api_key and not self._is_trusted and api_key not in map(dotenv_setting, self._KEY):
             raise SetupError(f"api_key= is not sent to the {self._ADDRESS} in .env: pass base_url=")
+        self._origin = digest(self._url.partition("://")[2].partition("/")[0].rpartition("@")[2])
         self._client = client
         if client is not None:
             self._post = sdk.transport(self._PROVIDER, client)
@@ -84,22 +85,28 @@ class HostedModel(ABC):
         return self._info
 
     async def complete(self, prompt: Prompt) -> Completion:
-        prompt, options = self._quirks.apply(prompt), self._options_for(prompt)
+        prompt = replace(prompt, messages=tuple(map(self._adapt, prompt.messages)))
+        options = self._options_for(prompt)
         try:
-            try:
-                completion = await self._send(prompt, options)
-            except (RefusedError, ContextOverflowError) as error:
-                adapted = self._quirks.learn(error, prompt, options, self._limit_names)
-                raise adapted or error from None
-            except (AttributeError, LookupError, TypeError, ValueError) as error:
-                raise failures.malformed(repr(error)) from error
+            completion = await self._send(prompt, options)
         except ModelError as error:
             error.args = (self._explain(error),)
-            raise
-        usage = completion.usage
+            raise self._quirks.learn(error, prompt, options, self._limit_names) from None
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise failures.malformed(self._explain(repr(error))) from error
+        usage, origin = completion.usage, {"origin": self._origin}
         if self._listing and self._price is None and usage.total_tokens:
-            return replace(completion, usage=replace(usage, cost=self._listing.cost(usage)))
-        return completion
+            usage = replace(usage, cost=self._listing.cost(usage))
+        replies = (
+            replace(r, native=r.native | origin) if r.native else r for r in completion.replies
+        )
+        return replace(completion, replies=tuple(replies), usage=usage)
+
+    def _adapt(self, message: Message) -> Message:
+        """Reasoning is private to the server that made it, and others may refuse it."""
+        if message.native.get("origin", self._origin) != self._origin:
+            message = replace(message, native={})
+        return self._quirks.apply(message)
 
     @abstractmethod
     async def _send(self, prompt: Prompt, options: Options) -> Completion: ...
@@ -148,7 +155,7 @@ class HostedModel(ABC):
         limit = min(filter(None, limits), default=None)
         return self._quirks.allowed(options, self._limit_names, limit)
 
-    def _explain(self, error: Exception) -> str:
+    def _explain(self, error: object) -> str:
         message = str(error)
         if not (self._is_trusted or self._key) and any(map(os.environ.get, self._KEY)):
             message += (

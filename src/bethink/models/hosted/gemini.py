@@ -10,11 +10,11 @@ from pydantic.alias_generators import to_camel
 from bethink.core.messages import Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, counted
 from bethink.models import failures, wire
+from bethink.models.hosted import schemas
 from bethink.models.hosted.base import HostedModel, Options
 
 _FORMAT = "gemini"
 _BLOCKED = {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR"}
-_UNSIGNED = "skip_thought_signature_validator"  # the documented signature for another model's call
 # Fields of the request. Every other option belongs in its generationConfig.
 _TOP_LEVEL = {
     *("safetySettings", "systemInstruction", "tools", "toolConfig", "labels"),
@@ -50,11 +50,11 @@ def _request_body(prompt: Prompt, options: Options) -> Json:
         body["systemInstruction"] = {"role": "user", "parts": [{"text": system}]}
     functions = [
         {
-            "name": tool.wire_name,
-            "description": tool.description,
-            "parametersJsonSchema": {k: v for k, v in tool.parameters.items() if k != "$schema"},
+            "name": f["name"],
+            "description": f["description"],
+            "parametersJsonSchema": f["parameters"],
         }
-        for tool in prompt.tools
+        for f in map(schemas.function, prompt.tools)
     ]
     if functions:
         body["tools"] = [{"functionDeclarations": functions}]
@@ -84,7 +84,7 @@ def _reply_parts(reply: Message, callers: dict[str, Json]) -> list[Json]:
             for call in reply.calls
         ]
         if calls:
-            calls[0]["thoughtSignature"] = next(signatures, None) or _UNSIGNED
+            calls[0]["thoughtSignature"] = next(signatures, None) or wire.UNSIGNED
         parts = [{"text": reply.text}, *calls] if reply.text else calls
     functions = (part["functionCall"] for part in parts if "functionCall" in part)
     for call, function in zip(reply.calls, functions, strict=True):

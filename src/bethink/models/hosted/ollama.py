@@ -9,6 +9,7 @@ from bethink.core.messages import Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, ModelInfo, Price, Prompt, counted
 from bethink.core.text import estimate_tokens
 from bethink.models import chat, failures, wire
+from bethink.models.hosted import schemas
 from bethink.models.hosted.base import HostedModel, Options
 
 _FORMAT = "ollama"
@@ -91,9 +92,8 @@ def _request_body(prompt: Prompt) -> dict[str, Json]:
             key: value for key, value in extras.items() if value
         }
 
-    return chat.request_body(Prompt((), prompt.tools)) | {
-        "messages": [*map(convert, prompt.messages)]
-    }
+    tools = chat.request_body(Prompt((), prompt.tools), schemas.ollama_function)
+    return tools | {"messages": [*map(convert, prompt.messages)]}
 
 
 def _read(chunks: list[Json], prompt: Prompt) -> Completion:

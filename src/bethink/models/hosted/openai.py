@@ -1,15 +1,16 @@
 """OpenAI, and the many servers that copy its Chat Completions."""
 
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from bethink.core.errors import SetupError
+from bethink.core.errors import AdaptedError, RefusedError, SetupError
 from bethink.core.messages import digest
 from bethink.core.model import Completion, ModelInfo, Prompt
-from bethink.models import chat
-from bethink.models.hosted import responses
+from bethink.models import chat, failures
+from bethink.models.hosted import responses, schemas
 from bethink.models.hosted.base import HostedModel, Options
+from bethink.models.hosted.workarounds import WORKAROUNDS, Workaround
 
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
@@ -31,14 +32,16 @@ class OpenAIModel(HostedModel):
         # OpenAI refuses the old name, and most others ignore the new.
         names = ("max_tokens", "max_completion_tokens")[:: -1 if self._at_openai else 1]
         self._limit_names = ("max_output_tokens",) if self._api == "responses" else names
+        self._workarounds: tuple[Workaround, ...] = ()
+        if self._api == "chat":  # one such server may route to many vendors' models
+            self._origin = digest(self._origin, model)
 
     def _headers(self) -> dict[str, str]:
         account = {k: v for k, name in _ACCOUNT_HEADERS.items() if (v := self._secret(name))}
         return account | super()._headers()
 
     async def _model_info(self) -> ModelInfo:
-        has_tools = self._at_openai or self._api == "responses"
-        return replace(await super()._model_info(), native=has_tools or None)
+        return replace(await super()._model_info(), native=self._api == "responses" or None)
 
     def _default_options(self, prompt: Prompt) -> Options:
         options: Options = {}
@@ -51,9 +54,27 @@ class OpenAIModel(HostedModel):
         return options
 
     async def _send(self, prompt: Prompt, options: Options) -> Completion:
-        format = responses if self._api == "responses" else chat
-        body = {**options, "model": self._model, **format.request_body(prompt)}
-        if on_event := prompt.on_delta and format.delta_reader(prompt.on_delta):
-            body["stream"] = True
-        response = await self._post(format.PATH, body, on_event)
-        return cast(Completion, format.read_completion(response, prompt))
+        body = {**options, "model": self._model, **({"stream": True} if prompt.on_delta else {})}
+        if self._api == "chat":
+            return await self._send_chat(prompt, body | chat.request_body(prompt, schemas.function))
+        on_event = prompt.on_delta and responses.delta_reader(prompt.on_delta)
+        response = await self._post("/responses", body | responses.request_body(prompt), on_event)
+        return responses.read_completion(response, prompt)
+
+    async def _send_chat(self, prompt: Prompt, body: Options) -> Completion:
+        for workaround in (applied := self._workarounds):
+            body = workaround.apply(body)
+        on_event = prompt.on_delta and chat.delta_reader(prompt.on_delta)
+        try:
+            response = await self._post("/chat/completions", body, on_event)
+        except failures.RejectedCallError as error:
+            # As an ordinary reply, its call is validated here and the model is told what is wrong.
+            if not (response := chat.rejected_reply(error.generation)):
+                raise
+        except RefusedError as error:
+            for workaround in WORKAROUNDS:
+                if workaround not in applied and workaround.cures(error.details, body):
+                    self._workarounds = tuple(dict.fromkeys([*self._workarounds, workaround]))
+                    raise AdaptedError(f"{error}; {workaround.notice}") from None
+            raise
+        return chat.read_completion(response, prompt)

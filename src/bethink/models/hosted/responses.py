@@ -2,21 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-from bethink.core.messages import Json, Message, encodable
+from bethink.core.messages import Json, Message, digest, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
 from bethink.models import failures, wire
+from bethink.models.hosted import schemas
 
-PATH, _FORMAT = "/responses", "responses"
+_FORMAT = "responses"
 
 
 def request_body(prompt: Prompt) -> dict[str, Json]:
     body: dict[str, Json] = {"input": [i for message in prompt.messages for i in _items(message)]}
     if prompt.tools:  # strict mode takes only some schemas, and makes every parameter required
-        body["tools"] = [
-            {"type": "function", "name": tool.wire_name, "description": tool.description}
-            | {"parameters": tool.parameters, "strict": False}
-            for tool in prompt.tools
-        ]
+        functions = map(schemas.function, prompt.tools)
+        body["tools"] = [{"type": "function", **one, "strict": False} for one in functions]
     return body
 
 
@@ -25,14 +23,19 @@ def _items(message: Message) -> Iterator[Json]:
     if is_current:
         yield from parts
     elif message.call_id:
-        result = {"call_id": message.call_id, "output": _content(message)}
+        result = {"call_id": _id(message.call_id), "output": _content(message)}
         yield {"type": "function_call_output", **result}
     else:  # with no ids, since an item that has one needs its reasoning item too
         if message.text:
             yield {"role": message.role, "content": _content(message)}
         for call in message.calls:
             function = {"name": call.name, "arguments": call.arguments}
-            yield {"type": "function_call", "call_id": call.id, **function}
+            yield {"type": "function_call", "call_id": _id(call.id), **function}
+
+
+def _id(call_id: str) -> str:
+    """Another server's ids may be longer than this one allows."""
+    return call_id if len(call_id) <= 64 else digest(call_id)
 
 
 def _content(message: Message) -> Json:
@@ -51,7 +54,7 @@ def read_completion(body: Json, prompt: Prompt) -> Completion:
     given = ((item.get("call_id"), item["name"], item["arguments"]) for item in functions)
     calls = wire.raw_calls(given, prompt.messages)
     for item, call in zip(functions, calls, strict=True):
-        item["call_id"] = call.id
+        item["call_id"] = _id(call.id)
     messages = [item for item in items if item["type"] == "message"]
     final = [item for item in messages if item.get("phase") == "final_answer" and not calls]
     thought = [item for item in items if item["type"] == "reasoning"]

@@ -6,7 +6,6 @@ from inspect import iscoroutinefunction
 from typing import Any
 
 from bethink.core.errors import ModelError, SetupError
-from bethink.core.http import retry_after
 from bethink.core.messages import Json
 from bethink.models import failures, wire
 from bethink.models.hosted.transport import OnEvent, Post, collect, read_response
@@ -37,8 +36,7 @@ async def _post(sdk: Any, client: Any, path: str, body: Json, on_event: OnEvent 
     except sdk.APIStatusError as error:
         if (got := error.response).is_success:
             raise failures.from_body(error.body) from None
-        wait = retry_after(got.headers)
-        raise failures.from_status(got.status_code, wire.parse(got.content), wait) from None
+        raise failures.failure(got.status_code, wire.parse(got.content), got.headers) from None
     except (sdk.APIConnectionError, httpx2.RequestError) as error:
         raise failures.unreachable(str(client.base_url), error) from None
 
@@ -74,6 +72,8 @@ async def _post_genai(models: Any, path: str, body: Json, on_event: OnEvent | No
         stream = await models.generate_content_stream(**request)
         return await collect((chunk.model_dump(**as_rest) async for chunk in stream), on_event)
     except errors.APIError as error:
-        raise failures.from_status(error.code or 500, error.details) from None
+        raise failures.failure(error.code or 500, error.details) from None
+    except ModelError:
+        raise
     except Exception as error:  # the SDK lets through those of whichever HTTP client it found
         raise failures.unreachable("//Gemini", error) from None

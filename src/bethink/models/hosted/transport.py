@@ -13,7 +13,6 @@ from urllib.parse import urlsplit
 import pydantic_core
 
 from bethink.core.errors import SetupError
-from bethink.core.http import retry_after
 from bethink.core.messages import Json
 from bethink.models import failures, wire
 
@@ -22,7 +21,7 @@ _CONNECT_TIMEOUT = 5  # seconds
 OnEvent = Callable[[Json], None]
 Post = Callable[[str, Json, OnEvent | None], Awaitable[Json]]
 """Makes one attempt to post a body to a path. Returns the response's JSON, or the list of its
-events if it is a stream and there is a callback for them. Raises a ModelError."""
+events if it is a stream. Raises a ModelError."""
 
 
 class HttpTransport:
@@ -61,12 +60,14 @@ class HttpTransport:
 async def read_response(
     status: int, headers: Mapping[str, str], chunks: AsyncIterable[bytes], on_event: OnEvent | None
 ) -> Json:
-    is_json = headers.get("content-type", "").startswith("application/json")  # it cannot stream
-    if status < 300 and on_event and not is_json:
-        return await collect(_events(chunks), on_event)
+    kind = headers.get("content-type", "")  # some servers always stream, and some never do
+    if status < 300 and ("event-stream" in kind or (on_event and "application/json" not in kind)):
+        return await collect(_events(chunks), on_event or (lambda event: None))
     body = wire.parse(b"".join([chunk async for chunk in chunks]))
     if status >= 300:
-        raise failures.from_status(status, body, retry_after(headers))
+        raise failures.failure(status, body, headers)
+    if not body:
+        raise failures.empty()
     return failures.checked(body)
 
 
@@ -74,9 +75,12 @@ async def collect(stream: AsyncIterable[Json], on_event: OnEvent) -> list[Json]:
     events = []
     async for event in stream:
         if event == "[DONE]":
+            events.append(wire.DONE)
             break
         events.append(failures.checked(event))
         on_event(event)
+    if events in ([], [wire.DONE]):
+        raise failures.empty()
     return events
 
 

@@ -81,9 +81,9 @@ class Engine:
             cancelled.set()
             raise
         except RuntimeError as error:
-            raise failures.from_status(400, str(error)) from error
+            raise failures.failure(400, str(error)) from error
         if "error" in responses[0]:
-            raise failures.from_status(400, responses[0])
+            raise failures.failure(400, responses[0])
         return responses
 
     def _can_run_in_parallel(self, body: dict[str, Json]) -> bool:
