@@ -14,7 +14,12 @@ from bethink.core.messages import digest
 from bethink.core.settings import cache_folder
 
 _CONVERSION = 1  # in the file's name, so that a better conversion replaces an older one
-_PREFERRED = ("q4_k_m", "q4_k", "q4_0", "q5_k", "q6_k", "q8_0")
+_PREFERRED = ("q4_k_m", "q4_k", "mxfp4", "q4_0", "iq4", "q5_k", "q6_k", "q8_0")
+# Files published beside a model: projectors, calibration data and speculative-decoding drafts.
+_COMPANION = re.compile(
+    r"(?<![a-z])(?:mmproj|imatrix|mtp|eagle\d|dflash|dspark|draft)(?![a-z])", re.I
+)
+_SPLIT = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:[:/](.+))?")
 _SMALL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 
@@ -23,9 +28,11 @@ def find_gguf(source: str) -> Path:
     """`source` is a GGUF file, a folder of safetensors, or `owner/name[:part of a file name]`."""
     path = Path(source).expanduser()
     if path.is_file():
-        return path.resolve()
+        # llama.cpp finds the other parts of a split file by its name, so a link is not followed.
+        return path.parent.resolve() / _first_part(path.name)
     if path.is_dir():
-        if names := [file.name for file in path.glob("*.gguf")]:
+        pattern = "[!.]*.gguf" if any(path.glob("*.safetensors")) else "**/[!.]*.gguf"
+        if names := [file.relative_to(path).as_posix() for file in path.glob(pattern)]:
             return path.resolve() / _choose(names, "", source)
         stamps = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(path.iterdir())]
         key = f"{path.resolve().name}-{digest(str(path.resolve()), stamps)}"
@@ -140,11 +147,20 @@ def _hub_errors(repository: str) -> Iterator[None]:
 
 
 def _choose(names: list[str], wanted: str, where: str) -> str:
-    whole = [n for n in names if "mmproj" not in n and not re.search(r"-0*(?!0*1-)\d+-of-\d+", n)]
-    matching = [name for name in whole if wanted.lower() in name.lower()]
-    if not matching:
-        raise SetupError(f"{where} has no file like {wanted!r}; it has {', '.join(whole[:12])}")
+    """Among the first parts of the models that match `wanted`, the usual quantisation."""
+    firsts = [name for name in names if name == _first_part(name) and "mmproj" not in name.lower()]
+    # A model's own name may hold such a word, and then all of its files do.
+    marks = {name: len(_COMPANION.findall(name)) for name in firsts}
+    models = [n for n in firsts if marks[n] == min(marks.values()) or _COMPANION.search(wanted)]
+    if not (matching := [name for name in models if wanted.lower() in name.lower()]):
+        raise SetupError(f"{where} has no model like {wanted!r}; it has {', '.join(models[:12])}")
+    as_word = re.compile(rf"(?<![a-z\d]){re.escape(wanted)}(?!\w)", re.I)  # F16 is not BF16
+    matching = [name for name in matching if wanted and as_word.search(name)] or matching
     return min(matching, key=lambda name: ([q not in name.lower() for q in _PREFERRED], name))
+
+
+def _first_part(name: str) -> str:
+    return _SPLIT.sub("-00001", name)
 
 
 def _convert(folder: Path, target: Path) -> Path:
