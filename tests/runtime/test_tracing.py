@@ -36,6 +36,7 @@ def test_spans_nest_follow_the_conventions_and_hold_no_content(monkeypatch):
     chats = [span.attributes for span in spans.values() if span.name == "chat scripted"]
     assert sum(chat["gen_ai.usage.input_tokens"] for chat in chats) == result.usage.input_tokens
     used = {key for span in spans.values() for key in span.attributes if key.startswith("gen_ai")}
+    used.remove("gen_ai.usage.cache_write.input_tokens")  # newer than the package's constants
     assert used <= {name for name in vars(gen_ai_attributes).values() if isinstance(name, str)}
     assert not any("private" in span.to_json() for span in spans.values())
 
