@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
-from bethink.core.messages import Image, Json, Message, encodable, storable
+from bethink.core.messages import Json, Message, encodable, storable
 from bethink.core.model import Completion, DeltaCallback, Prompt, Usage, counted
 from bethink.core.tool import Tool
 from bethink.models import failures, wire
@@ -30,15 +30,24 @@ def request_body(prompt: Prompt, declare: Callable[[Tool], Json] = _declare) -> 
 
 def _messages(messages: Sequence[Message]) -> Iterator[Json]:
     """A tool's message holds only text, so images follow the last result of their step."""
-    images: list[Image] = []
+    images: list[Json] = []
     for message, following in zip_longest(messages, messages[1:]):
         yield _message(message)
-        images += message.images
-        if images and (following is None or following.role != message.role):
-            shown = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
+        images += _attachments(message) if message.role == "tool" else ()
+        if images and (following is None or following.role != "tool"):
             caption = {"type": "text", "text": "The images of those results:"}
-            yield {"role": "user", "content": [caption, *shown]}
+            yield {"role": "user", "content": [caption, *images]}
             images = []
+
+
+def _attachments(message: Message) -> list[Json]:
+    images = [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
+    files = ({"filename": f.name, "file_data": wire.data_url(f)} for f in message.files)
+    return [*images, *({"type": "file", "file": file} for file in files)]
+
+
+def _text_parts(message: Message) -> list[Json]:
+    return [{"type": "text", "text": message.text}] if message.text else []
 
 
 def _message(message: Message) -> dict[str, Json]:
@@ -55,8 +64,10 @@ def _message(message: Message) -> dict[str, Json]:
             }
             for call in message.calls
         ]
+    if message.role == "user" and (message.images or message.files):
+        sent["content"] = _text_parts(message) + _attachments(message)
     if thinking := opaque.get("thinking"):
-        sent["content"] = thinking + [{"type": "text", "text": message.text}] * bool(message.text)
+        sent["content"] = thinking + _text_parts(message)
     if message.call_id:
         sent["tool_call_id"] = message.call_id
     return sent

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
-from bethink.core.messages import Json, Message, RawCall, digest, encodable, storable
+from bethink.core.errors import ModelError
+from bethink.core.messages import File, Json, Message, RawCall, digest, encodable, storable
 
 DONE = {"type": "done"}
 """The last event of a stream that ended with `[DONE]`."""
@@ -92,6 +93,21 @@ def without_images(message: Message) -> Message:
     if not message.images:
         return message
     return replace(message, text=f"{message.text}\n[You cannot be shown its image.]", images=())
+
+
+def files_as_text(message: Message) -> Message:
+    """For a model that cannot read the files themselves."""
+    for file in (file for file in message.files if not file.text.strip()):
+        raise ModelError(
+            f"this model cannot read {file.name} itself, and no text was extracted from it: "
+            "it may be a scan, or the 'pdf' extra may be missing"
+        )
+    texts = [message.text, *(f"[File: {file.name}]\n{file.text}" for file in message.files)]
+    return replace(message, text="\n\n".join(filter(None, texts)), files=())
+
+
+def data_url(file: File) -> str:
+    return f"data:{file.media_type};base64,{file.data}"
 
 
 def _fingerprint(reply: Message) -> str:

@@ -138,7 +138,10 @@ def _content(content):
     require(all(text.strip() for text in texts), "text content blocks must be non-empty")
     sources = [block["source"] for block in _blocks(content) if block["type"] == "image"]
     images = [base64.b64decode(source["data"], validate=True) for source in sources]
-    return {"text": "".join(texts), "images": images}
+    pdfs = [
+        base64.b64decode(b["source"]["data"]) for b in _blocks(content) if b["type"] == "document"
+    ]
+    return {"text": "".join(texts), "images": images, "pdfs": pdfs}
 
 
 def _reply(blocks):

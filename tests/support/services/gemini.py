@@ -163,7 +163,10 @@ def _content(parts):
         holds = part.text or part.inline_data or part.function_call or part.thought_signature
         require(holds, "a part is empty")
     text = "".join(part.text or "" for part in parts if not part.thought)
-    return {"text": text, "images": [part.inline_data.data for part in parts if part.inline_data]}
+    blobs = [part.inline_data for part in parts if part.inline_data]
+    images = [blob.data for blob in blobs if blob.mime_type.startswith("image/")]
+    pdfs = [blob.data for blob in blobs if blob.mime_type == "application/pdf"]
+    return {"text": text, "images": images, "pdfs": pdfs}
 
 
 def _reply(parts, before):

@@ -83,4 +83,8 @@ def text_and_images(content):
     urls = [url["url"] if isinstance(url, dict) else url for url in urls]
     require(all(re.match(r"data:image/\w+;base64,", url) for url in urls), "invalid image URL")
     images = [base64.b64decode(url.partition(",")[2], validate=True) for url in urls]
-    return {"text": "".join(part.get("text", "") for part in content), "images": images}
+    files = [part.get("file", part) for part in content if part["type"].endswith("file")]
+    require(all(one.get("filename") for one in files), "a file needs a filename")
+    encoded = [one["file_data"].partition("data:application/pdf;base64,")[2] for one in files]
+    text = "".join(part.get("text", "") for part in content)
+    return {"text": text, "images": images, "pdfs": [*map(base64.b64decode, encoded)]}

@@ -41,6 +41,7 @@ class Said:
     error: bool = False
     images: list = field(default_factory=list)
     """In bytes."""
+    pdfs: list = field(default_factory=list)
     reasoning: list = field(default_factory=list)
     """What must come back as it was sent, in the service's own form."""
 

@@ -4,7 +4,7 @@ import re
 from functools import partial
 from itertools import groupby
 
-from bethink.core.messages import Json, Message, encodable
+from bethink.core.messages import File, Image, Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, counted
 from bethink.models import failures, wire
 from bethink.models.hosted import schemas
@@ -71,9 +71,8 @@ def _blocks(message: Message) -> list[Json]:
     blocks = [part for part in parts if part["type"] in _THINKING]
     if message.text.strip():
         blocks.append({"type": "text", "text": message.text})
-    for image in message.images:
-        source = {"type": "base64", "media_type": image.media_type, "data": image.data}
-        blocks.append({"type": "image", "source": source})
+    blocks += ({"type": "image", "source": _source(image)} for image in message.images)
+    blocks += ({"type": "document", "source": _source(f), "title": f.name} for f in message.files)
     for call in message.calls:
         use = {"id": _id(call.id), "name": call.name, "input": wire.arguments(call)}
         blocks.append({"type": "tool_use", **use})
@@ -81,6 +80,10 @@ def _blocks(message: Message) -> list[Json]:
         result = {"tool_use_id": _id(message.call_id), "content": blocks, "is_error": message.error}
         return [{"type": "tool_result", **result}]
     return blocks
+
+
+def _source(attached: Image | File) -> Json:
+    return {"type": "base64", "media_type": attached.media_type, "data": attached.data}
 
 
 def _id(call_id: str) -> str:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from pydantic.alias_generators import to_camel
 
-from bethink.core.messages import Json, Message, encodable
+from bethink.core.messages import File, Image, Json, Message, encodable
 from bethink.core.model import Completion, DeltaCallback, Prompt, counted
 from bethink.models import failures, wire
 from bethink.models.hosted import schemas
@@ -68,9 +68,8 @@ def _contents(messages: Sequence[Message]) -> Iterator[Json]:
         parts = [part for message in turn for part in convert(message, callers)]
         yield {"role": "model" if role == "assistant" else "user", "parts": parts}
         # The turn after the calls must hold their results and nothing else.
-        if images := [image for message in turn for image in message.images]:
-            blobs = ({"mimeType": image.media_type, "data": image.data} for image in images)
-            yield {"role": "user", "parts": [{"inlineData": blob} for blob in blobs]}
+        if images := [_blob(image) for m in turn if m.call_id for image in m.images]:
+            yield {"role": "user", "parts": images}
 
 
 def _reply_parts(reply: Message, callers: dict[str, Json]) -> list[Json]:
@@ -94,9 +93,14 @@ def _reply_parts(reply: Message, callers: dict[str, Json]) -> list[Json]:
 
 def _user_parts(message: Message, callers: dict[str, Json]) -> list[Json]:
     if not message.call_id:
-        return [{"text": message.text}]
+        blobs = [*map(_blob, message.images), *map(_blob, message.files)]
+        return [{"text": message.text}, *blobs] if message.text or not blobs else blobs
     response = {"error" if message.error else "output": message.text}
     return [{"functionResponse": {**callers[message.call_id], "response": response}}]
+
+
+def _blob(attached: Image | File) -> Json:
+    return {"inlineData": {"mimeType": attached.media_type, "data": attached.data}}
 
 
 def _camel_keys(fields: dict[str, Json]) -> dict[str, Json]:

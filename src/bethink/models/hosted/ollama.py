@@ -27,6 +27,7 @@ class OllamaModel(HostedModel):
 
     def __init__(self, model: str, **settings: Any) -> None:
         super().__init__(model, **settings)
+        self._quirks.reads_pdfs = False
         if "://" not in self._url:  # Ollama's own short forms: "host", "host:port" and ":port"
             url = urlsplit(f"http://{'127.0.0.1' * self._url.startswith(':')}{self._url}")
             has_port = ":" in url.netloc.rpartition("]")[2]

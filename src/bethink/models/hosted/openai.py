@@ -12,6 +12,7 @@ from bethink.models.hosted import responses, schemas
 from bethink.models.hosted.base import HostedModel, Options
 from bethink.models.hosted.workarounds import WORKAROUNDS, Workaround
 
+_PDF_HOSTS = (".api.openai.com", ".openai.azure.com", ".openrouter.ai")
 _ACCOUNT_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
@@ -35,6 +36,8 @@ class OpenAIModel(HostedModel):
         self._workarounds: tuple[Workaround, ...] = ()
         if self._api == "chat":  # one such server may route to many vendors' models
             self._origin = digest(self._origin, model)
+            # Another server might drop a file silently, so it is sent the file's text.
+            self._quirks.reads_pdfs = f".{urlsplit(self._url).hostname}".endswith(_PDF_HOSTS)
 
     def _headers(self) -> dict[str, str]:
         account = {k: v for k, name in _ACCOUNT_HEADERS.items() if (v := self._secret(name))}

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from bethink.core.errors import AdaptedError, ContextOverflowError, ModelError, RefusedError
-from bethink.core.messages import Json, Message
+from bethink.core.messages import File, Json, Message
 from bethink.core.model import Prompt
 from bethink.models.failures import EmptyResponseError, reply_limit
-from bethink.models.wire import without_images
+from bethink.models.wire import files_as_text, without_images
 
 _REFUSES = re.compile(
     r"unsupported|n(?:o|')t (?:support|permitted|allowed|enabled|accept|available)|deprecated"
@@ -21,6 +21,7 @@ _REFUSES = re.compile(
 )
 _IMAGES = re.compile(r"image|vision|multimodal", re.I)
 _BAD_IMAGE = re.compile(r"mime|media.type|format|image/|size|dimension", re.I)
+_FILES = re.compile(r"\b(?:pdf|document|file|file_data|input_file|pages)\b", re.I)
 _SIGNATURE = re.compile(r"signature|encrypted.content|thinking\W{1,3}block", re.I)
 _LONG_PROMPT = 6000  # characters; anything shorter fits the smallest window
 
@@ -30,6 +31,7 @@ class Quirks:
     refused: set[str] = field(default_factory=set)
     max_tokens: int | None = None
     text_only: bool = False
+    reads_pdfs: bool = True
     unreadable: set[int] = field(default_factory=set)
     """Hashes of the attachments that it could not read."""
     stale: set[str] = field(default_factory=set)
@@ -50,7 +52,11 @@ class Quirks:
             return replace(message, native={})
         if any(self.text_only or hash(image.data) in self.unreadable for image in message.images):
             message = without_images(message)
-        return message
+        return message if all(map(self._reads, message.files)) else files_as_text(message)
+
+    def _reads(self, file: File) -> bool:
+        is_pdf = file.media_type == "application/pdf"
+        return is_pdf and self.reads_pdfs and hash(file.data) not in self.unreadable
 
     def learn(
         self, error: ModelError, prompt: Prompt, sent: Json, limit_names: Sequence[str]
@@ -81,6 +87,10 @@ class Quirks:
         return f"replies are now limited to {allowed:,} tokens"
 
     def _leave_out(self, details: str, messages: Sequence[Message], options: Json) -> str | None:
+        files = {hash(file.data) for message in messages for file in message.files}
+        if files and (_FILES.search(details) or _IMAGES.search(details)):  # pages are images
+            self.unreadable |= files
+            return "files are now sent as their text"
         images = {hash(image.data) for message in messages for image in message.images}
         if images and _IMAGES.search(details):
             self.text_only = bool(_REFUSES.search(details) and not _BAD_IMAGE.search(details))

@@ -26,7 +26,7 @@ def _items(message: Message) -> Iterator[Json]:
         result = {"call_id": _id(message.call_id), "output": _content(message)}
         yield {"type": "function_call_output", **result}
     else:  # with no ids, since an item that has one needs its reasoning item too
-        if message.text:
+        if message.text or message.images or message.files:
             yield {"role": message.role, "content": _content(message)}
         for call in message.calls:
             function = {"name": call.name, "arguments": call.arguments}
@@ -39,8 +39,13 @@ def _id(call_id: str) -> str:
 
 
 def _content(message: Message) -> Json:
-    images = [{"type": "input_image", "image_url": i.url, "detail": "auto"} for i in message.images]
-    return [{"type": "input_text", "text": message.text}, *images] if images else message.text
+    parts = [{"type": "input_image", "image_url": i.url, "detail": "auto"} for i in message.images]
+    for file in message.files:
+        parts.append(
+            {"type": "input_file", "filename": file.name, "file_data": wire.data_url(file)}
+        )
+    text = [{"type": "input_text", "text": message.text}] if message.text else []
+    return text + parts if parts else message.text
 
 
 def read_completion(body: Json, prompt: Prompt) -> Completion:

@@ -139,5 +139,5 @@ def _batch_usage(responses: list[Json]) -> Usage:
 
 def defused(message: Message) -> Message:
     """llama.cpp would take `<|im_end|>` in a document for the end of a turn."""
-    message = wire.without_images(message)
+    message = wire.without_images(wire.files_as_text(message) if message.files else message)
     return replace(message, text=_CONTROL_TOKEN.sub(lambda found: found[0] + " ", message.text))
