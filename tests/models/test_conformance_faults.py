@@ -1,11 +1,16 @@
 """Every provider when its service refuses an option, streams, breaks off or is busy."""
 
+import asyncio
+import base64
 from contextlib import closing
 
 import pytest
 
 import bethink
 from bethink import Agent, Call, Guards, SetupError
+from bethink.core.messages import Message, RawCall
+from bethink.core.model import Prompt
+from bethink.models import wire
 from live import cases
 from live.cases import ADA, BOB, LAST, TASK, deltas, locker_of
 from loopback import Response
@@ -72,6 +77,31 @@ def test_ollamas_own_options_are_kept(service):
     options = {"temperature": 0.2, "num_predict": 50, "num_ctx": 8000}
     Agent(service.connect(options={"options": options})).run(TASK).raise_for_status()
     assert service.requests[0].body["options"] == options
+
+
+@only(Gemini)
+def test_geminis_options_may_be_the_sdks_own_objects(service):
+    from google.genai import types
+
+    safety = types.SafetySetting(category="HARM_CATEGORY_HARASSMENT", threshold="OFF")
+    options = {"thinking_config": types.ThinkingConfig(thinking_budget=0), "top_k": 3}
+    Agent(service.connect(options=options | {"safety_settings": [safety]})).run(TASK)
+    body = service.requests[0].body
+    assert body["generationConfig"] == {"thinkingConfig": {"thinkingBudget": 0}, "topK": 3}
+    assert body["safetySettings"] == [{"category": "HARM_CATEGORY_HARASSMENT", "threshold": "OFF"}]
+
+
+@only(Gemini)
+def test_parts_stored_in_the_sdks_spelling_go_back(service):
+    signature = base64.urlsafe_b64encode(b"\xfb\xff\xfe").decode()
+    part = {"function_call": {"name": "f", "args": {"a_b": None}}, "thought_signature": signature}
+    reply = Message("assistant", "", (RawCall("c", "f", '{"a_b": null}'),))
+    messages = Message("user", "?"), wire.with_parts(reply, "gemini", [part])
+    service._check_reasoning = lambda request: None  # it was signed before this service began
+    asyncio.run(service.connect().complete(Prompt((*messages, Message("tool", "1", call_id="c")))))
+    sent = service.requests[0].said[1]
+    assert sent.calls == [(None, "f", {"a_b": None})]
+    assert sent.reasoning == [("call 0", b"\xfb\xff\xfe")]
 
 
 # Streams

@@ -75,7 +75,7 @@ class Anthropic(Service):
         return Request(body, system, tools, said, items, bool(body.get("stream")))
 
     def bill(self, request):
-        if '"cache_control"' not in json.dumps(request.body):
+        if '"cache_control"' not in json.dumps(request.body) or request.tokens < 3:
             return Bill(request.tokens, 0, 0)
         cached = min(super().bill(request).cached, request.tokens - 3)
         return Bill(request.tokens, cached, request.tokens - cached - 3)

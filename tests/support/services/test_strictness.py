@@ -31,7 +31,7 @@ def post(service, body, stream=False):
         path += "streamGenerateContent?alt=sse" if stream else "generateContent"
     else:
         body = body | {"model": service.model, "stream": stream}
-    headers = {service.key_header: KEY}
+    headers = {service.key_header: KEY, "anthropic-version": "2023-06-01"}
     return CLIENT.post(service.host + path, json=body, headers=headers)
 
 
