@@ -40,7 +40,8 @@ ORDINARY = {
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
     put(tmp_path / "project", {"mill.txt": "The mill grinds rye."})
     return tmp_path / "project"
 

@@ -4,13 +4,16 @@ import json
 import pytest
 
 from bethink import Agent, Call, Context, Documents, SetupError
+from bethink.retrieval import default_embedder
 from bethink.testing import ScriptedModel
+from languages import QUERIES, TEXTS
 
 FACT = "Zoë’s café on the quay sells crème brûlée for £4."
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
     folder = tmp_path / "docs"
     folder.mkdir()
     (folder / "ferry.md").write_text(
@@ -99,8 +102,12 @@ def test_the_index_follows_changes(folder):
 
 def test_an_unchanged_file_is_not_read_again(folder, monkeypatch):
     Documents(folder)
-    monkeypatch.setattr("bethink.tools.documents.index.read_pages", None)
+    monkeypatch.setattr("bethink.tools.documents.scanning.read_pages", None)
     assert "rye" in search(Documents(folder), "mill").text
+
+
+def test_a_word_that_no_document_has_does_not_hide_the_others(folder):
+    assert "3 crowns" in search(Documents(folder), "kestrel fare today").text
 
 
 def test_a_miss_gives_similar_titles(folder):
@@ -143,3 +150,48 @@ def test_a_page_that_the_task_names_in_part_is_a_lead(folder):
     )
     found = search(Documents(folder), "Lena Voss", "Had Voss lived as long as Hale, what then?")
     assert found.leads == (Call("search", {"query": "Omar Tariq Hale"}),)
+
+
+@pytest.mark.parametrize("query", QUERIES)
+def test_another_form_of_a_word_is_found(folder, query):
+    for number, text in enumerate(TEXTS.values()):
+        (folder / f"{number}.txt").write_text(text, "utf-8")
+    assert search(Documents(folder), query).text.endswith(TEXTS[QUERIES[query]])
+
+
+def test_lookup_finds_another_form_of_a_word(folder):
+    (folder / "a.txt").write_text("Der Vertrag gilt. Die Kündigungsfrist ist kurz.", "utf-8")
+    search, lookup = Documents(folder)
+    search("Vertrag", context := Context())
+    assert lookup("Fristen", context).text == "(1 of 1) Die Kündigungsfrist ist kurz."
+
+
+@pytest.fixture
+def embedder(folder, monkeypatch):
+    monkeypatch.delenv("BETHINK_EMBEDDINGS")
+    return default_embedder() or pytest.skip("the embedding model is not available")
+
+
+def test_search_by_meaning_follows_changes(folder, embedder, monkeypatch):
+    query = "price of a boat ticket"
+    assert search(Documents(folder, semantic=False), query).text.startswith("Nothing matches")
+    documents = Documents(folder)
+    assert "3 crowns" in search(documents, query).text
+    assert search(documents, "quantum chromodynamics").text.startswith("Nothing matches")
+
+    (folder / "ferry.md").unlink()
+    (folder / "inn.txt").write_text("The inn has six beds.")
+    embedded, embed = [], embedder.embed
+    monkeypatch.setattr(embedder, "embed", lambda texts: embedded.extend(texts) or embed(texts))
+    documents = Documents(folder)
+    assert embedded == ["inn. The inn has six beds."]
+    assert "six beds" in search(documents, "hotel rooms").text
+    assert "crowns" not in search(documents, query).text
+
+
+def test_a_large_folder_is_embedded_only_on_request(folder, embedder, monkeypatch, caplog):
+    monkeypatch.setattr("bethink.tools.documents.search._MAX_EMBEDDED", 2)
+    query = "price of a boat ticket"
+    assert search(Documents(folder), query).text.startswith("Nothing matches")
+    assert "semantic=True" in caplog.text
+    assert "3 crowns" in search(Documents(folder, semantic=True), query).text

@@ -33,7 +33,7 @@ class Embedder:
     def __init__(self, name: str = DEFAULT_MODEL) -> None:
         if not all(map(find_spec, _PACKAGES)):
             raise missing_extra("embeddings", "search by meaning")
-        import onnxruntime  # type: ignore[import-untyped]
+        import onnxruntime
         import tokenizers
 
         self.name = name

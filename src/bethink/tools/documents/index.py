@@ -2,36 +2,41 @@
 
 import difflib
 import json
-import math
-import os
 import sqlite3
-import textwrap
 import time
-from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import fields
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from bethink.core import words
-from bethink.core.errors import SetupError, ToolError
+from bethink.core.errors import SetupError
 from bethink.core.messages import digest, encodable
+from bethink.core.text import shorten
+from bethink.retrieval import Embedder, retriever
+from bethink.retrieval.terms import terms as terms_of
+from bethink.retrieval.vocabulary import Vocabulary
 from bethink.tools.decoding import UnreadableError
-from bethink.tools.documents.formats import Page, read_pages
-from bethink.tools.folder import Folder, OutsideFolderError, PrivateFileError
+from bethink.tools.documents.formats import Page
+from bethink.tools.documents.passages import Passage, passages
+from bethink.tools.documents.scanning import Scanner
+
+if TYPE_CHECKING:
+    from bethink.tools.documents.vectors import Vectors
 
 FORMAT = 2  # part of the file's name: an index is only a cache, so a new format starts afresh
-PASSAGE_LENGTH = 1000
 _MAX_NAME_TERMS = 8
-_IGNORED = {"node_modules", "__pycache__", "Thumbs.db", "desktop.ini"}
 
-_SCHEMA = """
+_FIELDS = [field.name for field in fields(Passage)]
+_COLUMNS = ", ".join(_FIELDS)
+_SCHEMA = f"""
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, stamp TEXT NOT NULL);
-CREATE TABLE IF NOT EXISTS passages (
-    id INTEGER PRIMARY KEY, key, file, place, title, text, name, title_terms, text_terms
-);
+CREATE TABLE IF NOT EXISTS files (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, unread TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS passages (id INTEGER PRIMARY KEY, {_COLUMNS});
+CREATE TABLE IF NOT EXISTS vectors (model, key, vector, PRIMARY KEY (model, key));
 CREATE INDEX IF NOT EXISTS passages_by_key ON passages (key);
 CREATE INDEX IF NOT EXISTS passages_by_file ON passages (file, title);
 CREATE INDEX IF NOT EXISTS passages_by_name ON passages (name);
@@ -40,45 +45,27 @@ CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5 (
 );
 CREATE VIRTUAL TABLE IF NOT EXISTS vocabulary USING fts5vocab (words, row);
 """
-_COLUMNS = "key, file, place, title, text, name, title_terms, text_terms"
-
-
-@dataclass(frozen=True)
-class Passage:
-    key: str
-    """A digest of the content, so it is stable when other passages change."""
-    file: str
-    place: str
-    title: str
-    text: str
-    name: str
-    title_terms: str
-    text_terms: str
-
-    @cached_property
-    def counts(self) -> Counter[str]:
-        """How often each term occurs. One in the title counts twice."""
-        return Counter(self.text_terms.split() + self.title_terms.split() * 2)
 
 
 class Index:
     """Not thread-safe. Several processes may share its file."""
 
-    def __init__(self, root: Path, cache: Path) -> None:
-        self.root = root
-        self._folder = Folder(root if root.is_dir() else root.parent)
+    def __init__(self, scanner: Scanner, cache: Path) -> None:
+        self._scanner, root = scanner, str(scanner.root)
         self.size = 0
         self.mean_length = 1.0
         self._skipped: dict[str, tuple[str, str]] = {}
-        self._version: object = None
-        self.idf = lru_cache(maxsize=100_000)(self._idf)
+        self._version = (-1, -1)
+        self._vocabulary = Vocabulary(())
+        self._vectors: Vectors | None = None
+        self.partly_read: dict[str, str] = {}
+        self._count = lru_cache(maxsize=100_000)(self._query_count)
         self._match = lru_cache(maxsize=64)(self._best)  # each search asks about the same task
-        path = cache / f"{digest(FORMAT, str(root))}.db"
+        path = cache / f"{digest(FORMAT, root, scanner.encoding)}.db"
         try:
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for older in range(1, FORMAT):  # it may hold what is now passed over as private
-                for stale in cache.glob(f"{digest(older, str(root))}.db*"):
-                    stale.unlink(missing_ok=True)
+            for old in cache.glob(f"{digest(1, root)}.db*"):  # format 1 may hold credentials
+                old.unlink(missing_ok=True)
             try:
                 self._db = _connect(path)
             except sqlite3.OperationalError:
@@ -91,7 +78,7 @@ class Index:
 
     @property
     def skipped(self) -> dict[str, str]:
-        return {name: why for name, (_, why) in self._skipped.items()}
+        return self.partly_read | {name: why for name, (_, why) in self._skipped.items()}
 
     def close(self) -> None:
         self._db.close()
@@ -99,8 +86,8 @@ class Index:
     def refresh(self) -> float:
         """Read new and changed files, and drop deleted ones. Returns the scan's seconds."""
         started = time.monotonic()
-        found = dict(self._files())
-        looking = time.monotonic() - started
+        found = self._scanner.scan()
+        seconds = time.monotonic() - started
         known = dict(self._db.execute("SELECT path, stamp FROM files"))
         stamps = {name: stamp for name, (stamp, _) in found.items()}
         self._skipped = {n: skip for n, skip in self._skipped.items() if stamps.get(n) == skip[0]}
@@ -109,19 +96,36 @@ class Index:
         for name, (stamp, path) in found.items():
             if known.get(name) != stamp and name not in self._skipped:
                 try:
-                    self._replace(name, stamp, self._read(path))
+                    self._replace(name, stamp, self._scanner.read(path))
                 except UnreadableError as error:
                     self._skipped[name] = (stamp, str(error))
                     self._replace(name, None, [])
         self._update_statistics()
-        return looking
+        return seconds
+
+    def embed_with(self, embedder: Embedder) -> None:
+        """Call after each refresh, for `similarities` to have a result."""
+        from bethink.tools.documents.vectors import Vectors
+
+        if self._vectors is None:
+            self._vectors = Vectors(self._db, embedder)
+            self._version = (self._db.total_changes, self._version[1])
+
+    def similarities(self, query: str) -> dict[str, float]:
+        return self._vectors.similarities(query) if self._vectors else {}
+
+    def forms(self, term: str) -> set[str]:
+        """The terms that count as this one: its variants, and itself unless only they occur."""
+        variants = self._vocabulary.variants(term)
+        return variants if variants and not self._count(term) else {term, *variants}
 
     def matching(self, terms: Collection[str], limit: int) -> list[Passage]:
         """The best passages by BM25 for any of these terms."""
         # The commonest terms cost nearly all of a query's time and hardly change its result.
-        rarest = sorted(terms, key=lambda term: (-self.idf(term), term))[:24]
+        present = (term for term in terms if self._count(term))
+        rarest = sorted(present, key=lambda term: (-self.idf(term), term))[:24]
         selective = [term for term in rarest if self.idf(term) > 2.5] or rarest
-        return self._match(" OR ".join(f'"{term}"' for term in selective), limit) if terms else []
+        return self._match(" OR ".join(f'"{term}"' for term in selective), limit) if rarest else []
 
     def names_in(self, terms: list[str]) -> set[str]:
         """The page names that occur in these terms. The longest match wins."""
@@ -153,14 +157,17 @@ class Index:
         if self.size <= 500:
             near = self._select("")
         else:
-            starts = [f'title_terms: "{term[:3]}"*' for term in words.terms(query)[:8]]
+            starts = [f'title_terms: "{term[:3]}"*' for term in terms_of(query)[:8]]
             near = self._match(" OR ".join(starts), 500) if starts else []
         titles = {passage.title.lower(): passage.title for passage in near}
         return [titles[t] for t in difflib.get_close_matches(query.lower(), titles, 5, 0.45)]
 
-    def _idf(self, term: str) -> float:
+    def idf(self, term: str) -> float:
+        return retriever.idf(self._count(term), self.size)
+
+    def _query_count(self, term: str) -> int:
         row = self._db.execute("SELECT doc FROM vocabulary WHERE term = ?", [term]).fetchone()
-        return math.log((self.size + 1) / ((row[0] if row else 0) + 0.5))
+        return row[0] if row else 0
 
     def _best(self, query: str, limit: int) -> list[Passage]:
         best = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY bm25(words, 3, 1) LIMIT ?"
@@ -170,36 +177,8 @@ class Index:
         rows = self._db.execute(f"SELECT {_COLUMNS} FROM passages {where}", values)
         return [Passage(*row) for row in rows]
 
-    def _read(self, path: Path) -> list[Page]:
-        try:
-            target = self._folder.locate(str(path))
-            if target.name != path.name and self._folder.holds_credentials(target):
-                raise PrivateFileError(path.name)
-            with self._folder.open(target) as file:
-                return read_pages(file, path.name)
-        except OutsideFolderError:
-            raise UnreadableError("is a link that leads out of the folder") from None
-        except PrivateFileError:
-            raise UnreadableError("is a private key or a credential file") from None
-        except ToolError:
-            raise UnreadableError("is not an ordinary file") from None
-        except OSError as error:
-            raise UnreadableError(f"cannot be read: {error.strerror}") from None
-
-    def _files(self) -> Iterator[tuple[str, tuple[str, Path]]]:
-        single = self.root.is_file()
-        for path in [self.root] if single else _walk(self.root):
-            try:
-                stat = path.stat()
-                stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
-                stamp += f" {digest(os.path.realpath(path))}" if path.is_symlink() else ""
-            except OSError:
-                stamp = "missing"  # a broken link: reading it says so
-            name = path.name if single else path.relative_to(self.root).as_posix()
-            yield encodable(name), (stamp, path)
-
     def _replace(self, file: str, stamp: str | None, pages: list[Page]) -> None:
-        rows = [row for page in pages for row in _passages(file, page)]
+        rows = [attrgetter(*_FIELDS)(one) for page in pages for one in passages(file, page)]
         terms = "id, title_terms, text_terms FROM passages WHERE file = ?"
         with self._db as db:
             db.execute("BEGIN IMMEDIATE")
@@ -207,18 +186,27 @@ class Index:
             db.execute(f"{forget} {terms}", [file])
             db.execute("DELETE FROM passages WHERE file = ?", [file])
             db.execute("DELETE FROM files WHERE path = ?", [file])
-            db.executemany(f"INSERT INTO passages ({_COLUMNS}) VALUES (?,?,?,?,?,?,?,?)", rows)
+            slots = ", ".join("?" * len(_FIELDS))
+            db.executemany(f"INSERT INTO passages ({_COLUMNS}) VALUES ({slots})", rows)
             db.execute(f"INSERT INTO words (rowid, title_terms, text_terms) SELECT {terms}", [file])
             if stamp:
-                db.execute("INSERT INTO files VALUES (?, ?)", [file, stamp])
+                db.execute("INSERT INTO files VALUES (?, ?, ?)", [file, stamp, _unread(pages)])
 
     def _update_statistics(self) -> None:
-        version = (self._db.total_changes, self._db.execute("PRAGMA data_version").fetchone())
+        version = (self._db.total_changes, self._db.execute("PRAGMA data_version").fetchone()[0])
         if version != self._version:
             self._version = version
             query = "SELECT count(*), coalesce(avg(length(text_terms)), 0) + 1 FROM passages"
             self.size, self.mean_length = self._db.execute(query).fetchone()
-            self.idf.cache_clear()
+            self.partly_read = dict(
+                self._db.execute("SELECT path, unread FROM files WHERE unread != ''")
+            )
+            others = self._db.execute(
+                "SELECT title_terms || ' ' || text_terms FROM passages WHERE NOT is_english"
+            )
+            self._vocabulary = Vocabulary({term for (text,) in others for term in text.split()})
+            self._vectors = None
+            self._count.cache_clear()
             self._match.cache_clear()
 
 
@@ -228,43 +216,12 @@ def _connect(path: Path) -> sqlite3.Connection:
     return db
 
 
-def _walk(root: Path) -> Iterator[Path]:
-    def wanted(names: list[str]) -> list[str]:
-        return sorted(n for n in names if n[0] not in ".~" and n not in _IGNORED)
-
-    for folder, folders, files in os.walk(root):
-        folders[:] = wanted(folders)
-        # A linked folder is never entered. One that leads out is given, to be reported.
-        links = (Path(folder, name) for name in folders if Path(folder, name).is_symlink())
-        yield from (link for link in links if not link.resolve().is_relative_to(root))
-        paths = (Path(folder, name) for name in wanted(files))
-        yield from (path for path in paths if path.is_file() or not path.exists())  # not a pipe
-
-
-def _passages(file: str, page: Page) -> Iterator[tuple[str, ...]]:
-    title = " ".join(encodable(page.title).split())[:200]
-    name, title_terms = words.name(title), " ".join(words.terms(title))
-    for text in _split(encodable(page.text)):
-        key = digest(file, title, text)
-        yield key, file, page.place, title, text, name, title_terms, " ".join(words.terms(text))
-
-
-def _split(text: str) -> Iterator[str]:
-    """Passages of whole sentences, a line each. One ends at a heading, or a paragraph if it can."""
-    held: list[str] = []
-    length = 0
-    for paragraph in text.split("\n"):
-        parts = [
-            part
-            for sentence in words.sentences(paragraph)
-            for part in ([sentence] if len(sentence) < 600 else textwrap.wrap(sentence, 600))
-        ]
-        crowded = paragraph.startswith("#") or length + len(paragraph) > PASSAGE_LENGTH
-        for number, part in enumerate(parts):
-            if length + len(part) > PASSAGE_LENGTH or (number == 0 and crowded and length > 150):
-                yield "\n".join(held)
-                held, length = [], 0
-            held.append(part)
-            length += len(part) + 1
-    if held:
-        yield "\n".join(held)
+def _unread(pages: list[Page]) -> str:
+    places = defaultdict(list)
+    for page in pages:
+        if page.unread:
+            places[page.unread].append(page.place)
+    notes = (
+        ": ".join(filter(None, (shorten(", ".join(at), 200), why))) for why, at in places.items()
+    )
+    return encodable(f"was read only in part ({'; '.join(notes)})") if places else ""

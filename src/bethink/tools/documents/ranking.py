@@ -5,29 +5,35 @@ passage is one that holds what the task asks and nothing shown so far does, and 
 a name to what was shown. Each score is a weighted sum of such features, in log-odds.
 """
 
+import heapq
 import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from bethink.core import words
 from bethink.core.messages import digest
-from bethink.tools.documents.index import Index, Passage
+from bethink.retrieval import terms as search_terms
+from bethink.retrieval.retriever import RELATED, SIMILARITY_WEIGHT, bm25
+from bethink.tools.documents.index import Index
+from bethink.tools.documents.passages import Passage
 
 # Fitted by benchmarks/fit_ranking.py. The order is that of `lead_features`.
 LEAD_WEIGHTS = (6.1, 21.5, 6.1, 4.9, 2.5, 2.7, 0.9, 1.3, -0.4)
 NO_LEAD = (4.8, 9.1)
 """The score of "nothing more is needed", after one passage and after several."""
+_SCALE = 32  # from a share of the query to log-odds
+_MIN_COVERAGE = 0.2  # the share of a query that a passage must hold
+_MIN_COVERAGE_NOT_ENGLISH = 0.05  # only English function words are left out of a query
 
 
 class Text:
     """The terms and page names in a query, a task or the passages shown."""
 
     def __init__(self, index: Index, text: str) -> None:
-        terms = words.terms(text[:4000])
+        terms = search_terms.query_terms(text[:4000])
         self.digest = digest(text)[:8]
         self.terms = set(terms)
         # In text that has no capitals, any word may be part of a name.
-        self.proper = set(words.proper_terms(text[:4000])) or self.terms
+        self.proper = set(search_terms.proper_terms(text[:4000])) or self.terms
         self.names = {n for n in index.names_in(terms) if self.proper.intersection(n.split())}
 
 
@@ -37,19 +43,31 @@ class Ranking:
     task: Text
 
     def answers(self, query: str, shown: Collection[str]) -> list[Passage]:
-        """Passages for the query, best first. The task breaks ties that the query leaves."""
-        asked, name = Text(self.index, query), words.name(query)
+        """Passages that match the query, best first. The task breaks ties that the query leaves."""
+        asked, name = Text(self.index, query), search_terms.name(query)
+        forms = [self.index.forms(term) for term in sorted(asked.terms)]
+        asked.terms = set().union(*forms)
+        similarity = self.index.similarities(query)
         titled = self.index.named(name, 200) if name else []
         found = [*titled, *self.index.matching(asked.terms, 20), *self._named(asked.names)]
         found += [p for p in self.index.matching(self.task.terms, 20) if asked.terms & {*p.counts}]
+        found += self.index.by_keys(heapq.nlargest(10, similarity, key=similarity.__getitem__))
+
+        def is_match(passage: Passage) -> bool:
+            needed = _MIN_COVERAGE if passage.is_english else _MIN_COVERAGE_NOT_ENGLISH
+            return (
+                self._coverage(passage, forms) >= needed
+                or similarity.get(passage.key, 0) >= RELATED
+            )
 
         def score(passage: Passage) -> tuple[bool, bool, float]:
             fit = self._relevance(passage, asked) + self._relevance(passage, self.task)
-            is_title = passage.name == name and passage.key not in shown
+            fit += _SCALE * SIMILARITY_WEIGHT * similarity.get(passage.key, 0)
+            is_title = passage.name == name != "" and passage.key not in shown
             is_exact = is_title and "(" in query and passage.title.lower() == query.lower().strip()
             return is_exact, is_title, fit - 10 * (passage.key in shown)
 
-        return sorted(_unique(found), key=score, reverse=True)
+        return sorted(filter(is_match, _unique(found)), key=score, reverse=True)
 
     def leads(self, shown: Sequence[Passage]) -> list[tuple[Passage, float]]:
         """Unseen passages, best first, each with the probability that it is needed next."""
@@ -104,21 +122,22 @@ class Ranking:
 
         return {passage: features(passage) for passage in _unique(found) if passage not in shown}
 
-    def coverage(self, passage: Passage, query: str) -> float:
-        """The share of the query, by the idf of its terms, that the passage holds."""
-        terms = set(words.terms(query))
-        return self._weight(terms & {*passage.counts}) / self._weight(terms)
+    def _coverage(self, passage: Passage, query: list[set[str]]) -> float:
+        """The share of the query's words, weighted by IDF, that the passage holds in some form."""
+        weights = [min(map(self.index.idf, forms)) for forms in query]
+        held = (w for w, forms in zip(weights, query, strict=True) if forms & passage.counts.keys())
+        return math.fsum(held) / (math.fsum(weights) + 1e-9)
 
     def _relevance(self, passage: Passage, text: Text) -> float:
         named = (passage.name in text.names) * self._specificity(passage.name.split())
-        return 32 * self._bm25(passage, text.terms) / self._weight(text.terms) + 3.5 * named
+        return _SCALE * self._bm25(passage, text.terms) / self._weight(text.terms) + 3.5 * named
 
     def _bm25(self, passage: Passage, terms: set[str]) -> float:
         """Scaled so that a term adds at most its idf."""
         counts = passage.counts
-        damping = 0.6 * (1 + len(passage.text_terms) / self.index.mean_length)
+        length = len(passage.text_terms) / self.index.mean_length
         held = sorted(terms.intersection(counts))  # a fixed order gives a fixed rounding
-        return sum(self.index.idf(t) * counts[t] / (counts[t] + damping) for t in held)
+        return sum(self.index.idf(t) * bm25(counts[t], length) for t in held)
 
     def _weight(self, terms: Iterable[str]) -> float:
         return math.fsum(map(self.index.idf, terms)) + 1e-9

@@ -12,29 +12,52 @@ from bethink.core import words
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call
 from bethink.core.settings import cache_folder
+from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Source, Tool
+from bethink.retrieval import default_embedder
+from bethink.retrieval.terms import terms
 from bethink.tools import reading
+from bethink.tools.decoding import valid_encoding
 from bethink.tools.define import tool
-from bethink.tools.documents.index import PASSAGE_LENGTH, Index, Passage
+from bethink.tools.documents import lines
+from bethink.tools.documents.index import Index
+from bethink.tools.documents.passages import PASSAGE_LENGTH, Passage
 from bethink.tools.documents.ranking import Ranking, Text
+from bethink.tools.documents.scanning import Scanner
 
 _CURSOR = "documents"
 _SHOWN = "documents.shown."
-_MIN_COVERAGE = 0.2  # the share of a query that a passage must hold
+_MAX_EMBEDDED = 2000  # passages; more take minutes to embed, so the user must ask
 _MIN_LEAD_PROBABILITY = 0.15  # the probability that a passage is needed
 
 log = logging.getLogger("bethink")
 
 
 class Documents:
-    """A folder, or one file, as a pair of tools: `Agent(model, tools=[Documents("notes")])`."""
+    """A folder, or one file, as a pair of tools: `Agent(model, tools=[Documents("notes")])`.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    Args:
+        encoding: Of the files that are not Unicode. By default it is detected.
+        semantic: Whether to search by meaning as well as by words. By default it does if the
+            `embeddings` extra is installed and there are at most 2,000 passages.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        encoding: str | None = None,
+        semantic: bool | None = None,
+    ) -> None:
         self.path = Path(path).expanduser().resolve()
         if not self.path.exists():
             raise SetupError(f"there is no file or folder {os.fspath(path)}")
         self._lock = threading.RLock()
-        self._index = Index(self.path, cache_folder() / "indexes")
+        self._semantic = semantic
+        self._embedder = None if semantic is False else default_embedder(required=bool(semantic))
+        self._index = Index(
+            Scanner(self.path, valid_encoding(encoding)), cache_folder() / "indexes"
+        )
         weakref.finalize(self, self._index.close)
         self._fresh_until = 0.0
         self._tools = [
@@ -51,7 +74,7 @@ class Documents:
 
     @property
     def skipped(self) -> dict[str, str]:
-        """The files that could not be read, and why."""
+        """The files that could not be read, or only in part, and why."""
         return self._index.skipped
 
     def _search(self, query: str, context: Context) -> Observation:
@@ -64,11 +87,10 @@ class Documents:
                 for key, task in context.world.items()
                 if key.startswith(_SHOWN) and task == ranking.task.digest
             ]
-            ranked = ranking.answers(query, before)
-            found = [p for p in ranked if ranking.coverage(p, query) >= _MIN_COVERAGE]
-            if not found:
+            if not (found := ranking.answers(query, before)):
                 return reading.miss(self._index.similar_titles(query))
             found = found[: max(1, min(4, context.room // (PASSAGE_LENGTH + 200)))]
+            note = self._unread_note(found, context.room // 4)
             read = [*self._index.by_keys(before), *found]
             likely = [
                 p
@@ -79,9 +101,10 @@ class Documents:
 
         context.world.update({_SHOWN + passage.key: ranking.task.digest for passage in found})
         reading.open_page(context, _CURSOR, [found[0].file, found[0].title])
-        room = context.room // len(found) - 1
+        room = (context.room - len(note)) // len(found) - 1
+        quotes = (_quote(passage, f"{query} {context.task}", room) for passage in found)
         return Observation(
-            "\n".join(_quote(passage, f"{query} {context.task}", room) for passage in found),
+            "\n".join(quotes) + note,
             sources=tuple(dict.fromkeys(map(self._source, found))),
             leads=tuple(Call("search", {"query": title}) for title in dict.fromkeys(titles)),
         )
@@ -91,7 +114,11 @@ class Documents:
         with self._lock:
             self._refresh()
             page = self._index.page(*reading.current_page(context, _CURSOR))
-        sentences = ((line, self._source(p)) for p in page for line in p.text.split("\n"))
+        sentences = (
+            (line, self._source(passage))
+            for passage in page
+            for line in lines.standalone(passage.text.split("\n"))
+        )
         return reading.next_matches(keyword, sentences, context, _CURSOR)
 
     def _refresh(self) -> None:
@@ -103,7 +130,22 @@ class Documents:
         walk_took = self._index.refresh()
         self._fresh_until = started + 10 * walk_took * (walk_took > 0.005)
         for name, why in sorted(self.skipped.items() - known.items()):
-            log.warning("skipped %s: it %s", name, why)
+            log.warning(
+                "%s %s" if name in self._index.partly_read else "skipped %s: it %s", name, why
+            )
+        if self._embedder and not self._semantic and self._index.size > _MAX_EMBEDDED:
+            log.warning(
+                "%s is large, so it is searched by words alone; semantic=True embeds it", self.path
+            )
+            self._embedder = None
+        if self._embedder:
+            self._index.embed_with(self._embedder)
+
+    def _unread_note(self, found: list[Passage], room: int) -> str:
+        """Without it, the model would take what it sees of a file for all that is there."""
+        partly_read = self._index.partly_read
+        file = next((passage.file for passage in found if passage.file in partly_read), None)
+        return f"\n[{shorten(f'{file} {partly_read[file]}', room)}]" if file else ""
 
     def _short_title(self, passage: Passage) -> str:
         """Without its "(film)", if no other page has that name."""
@@ -117,6 +159,8 @@ class Documents:
 
 def _quote(passage: Passage, about: str, room: int) -> str:
     """Headed by its title unless it opens with it: a small model answers with what it sees most."""
-    is_named = set(passage.name.split()) <= set(words.terms(passage.text[:150]))
+    is_named = set(passage.name.split()) <= set(terms(passage.text[:150]))
     heading = "" if is_named else f"[{passage.title[: room // 4]}] "
+    if heading and passage.text.startswith("\t"):
+        heading = heading.rstrip() + "\n"
     return heading + reading.excerpt(passage.text.split("\n"), about, room - len(heading))
