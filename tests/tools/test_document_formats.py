@@ -9,6 +9,8 @@ import docx
 import openpyxl
 import pptx
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from openpyxl.comments import Comment
 from openpyxl.styles import Font
 from pptx.chart.data import CategoryChartData
@@ -177,6 +179,34 @@ def test_word(read):
     for shown in ("~~50~~ 40 per m", "10^3", "Debit | Credit", "|  | 500 |", "Too dear", "Draft 2"):
         assert shown in text
     assert read.found.sources[0].title == "Lamp prices"
+
+
+def test_word_paragraphs_have_the_numbers_that_word_shows(read):
+    document = docx.Document()
+    rules = document.part.numbering_part.element
+    formats = [("decimal", "%1."), ("decimal", "%1.%2."), ("lowerRoman", "(%3)")]
+    levels = "".join(
+        f'<w:lvl w:ilvl="{n}"><w:start w:val="{1 if n else 4}"/><w:numFmt w:val="{kind}"/>'
+        f'<w:lvlText w:val="{text}"/></w:lvl>'
+        for n, (kind, text) in enumerate(formats)
+    )
+    rules.insert(
+        0, parse_xml(f'<w:abstractNum {nsdecls("w")} w:abstractNumId="90">{levels}</w:abstractNum>')
+    )
+    clauses, annex = rules.add_num(90), rules.add_num(90)
+    annex.add_lvlOverride(0).add_startOverride(1)
+    for numbering, level in [
+        *((clauses, n) for n in (0, 1, 1, 2, 2, 0, 1)),
+        (annex, 0),
+        (annex, 0),
+    ]:
+        properties = document.add_paragraph("Lamp")._p.get_or_add_pPr().get_or_add_numPr()
+        properties.get_or_add_numId().val = numbering.numId
+        properties.get_or_add_ilvl().val = level
+    for style in ("List Number", "List Bullet", "List Number"):
+        document.add_paragraph("Lamp", style)
+    labels = read("a.docx", saved(document), "lamp").replace("Lamp", "").split()
+    assert labels == ["4)", "4.1", "4.2", "(i)", "(ii)", "5)", "5.1", "1)", "2)", "1)", "-", "2)"]
 
 
 def test_excel(read):

@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 from bethink.tools.decoding import UnreadableError
 from bethink.tools.documents import lines
 from bethink.tools.documents.formats import html
+from bethink.tools.documents.formats.numbering import WORD, with_numbers
 from bethink.tools.documents.formats.page import File, Page, parsing
 
 _MAX_XML = 100 * 2**20  # parsed, it takes many times this much memory
-_WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 
 
 def checked_zip(file: File) -> io.BytesIO:
@@ -32,7 +32,7 @@ def word(file: File) -> Iterator[Page]:
         import mammoth  # type: ignore[import-untyped]
 
         result = mammoth.convert_to_html(
-            checked_zip(file),
+            with_numbers(checked_zip(file)),
             style_map="p[style-name='Title'] => h1:fresh\ncomment-reference => sup",
             include_embedded_style_map=False,
             convert_image=mammoth.images.img_element(lambda image: {}),  # only its description
@@ -50,9 +50,9 @@ def _headers_and_footers(file: File) -> Iterator[str]:
     with zipfile.ZipFile(io.BytesIO(file.data)) as archive:
         for name in archive.namelist():
             if re.fullmatch(r"word/(header|footer)\d*\.xml", name):
-                for paragraph in ElementTree.fromstring(archive.read(name)).iter(f"{_WORD}p"):
+                for paragraph in ElementTree.fromstring(archive.read(name)).iter(f"{WORD}p"):
                     runs = (
-                        one for one in paragraph.iter() if one.tag in (f"{_WORD}t", f"{_WORD}tab")
+                        one for one in paragraph.iter() if one.tag in (f"{WORD}t", f"{WORD}tab")
                     )
                     yield "".join(run.text or " " for run in runs).strip()
 
