@@ -40,8 +40,7 @@ ORDINARY = {
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
+def folder(tmp_path):
     put(tmp_path / "project", {"mill.txt": "The mill grinds rye."})
     return tmp_path / "project"
 

@@ -20,9 +20,8 @@ from bethink import Context, Documents, SetupError
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
+def read(tmp_path):
     """Index one file beside a filler, and give the text of a search."""
-    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
 
     def read(name, content, query, room=4000, **options):
         folder = tmp_path / "docs"

@@ -12,8 +12,7 @@ FACT = "Zoë’s café on the quay sells crème brûlée for £4."
 
 
 @pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
+def folder(tmp_path):
     folder = tmp_path / "docs"
     folder.mkdir()
     (folder / "ferry.md").write_text(
@@ -167,7 +166,7 @@ def test_lookup_finds_another_form_of_a_word(folder):
 
 
 @pytest.fixture
-def embedder(folder, monkeypatch):
+def embedder(monkeypatch):
     monkeypatch.delenv("BETHINK_EMBEDDINGS")
     return default_embedder() or pytest.skip("the embedding model is not available")
 
