@@ -85,7 +85,10 @@ class HostedModel(ABC):
         return self._info
 
     async def complete(self, prompt: Prompt) -> Completion:
-        prompt = replace(prompt, messages=tuple(map(self._adapt, prompt.messages)))
+        adapted = (
+            self._adapt(m) if m.native or m.images or m.files else m for m in prompt.messages
+        )
+        prompt = replace(prompt, messages=tuple(adapted))
         options = self._options_for(prompt)
         try:
             completion = await self._send(prompt, options)

@@ -43,14 +43,14 @@ class HttpTransport:
     async def post(self, path: str, body: Json, on_event: OnEvent | None) -> Json:
         import aiohttp
 
-        from bethink.models.hosted.pool import connection_pool
+        from bethink.models.hosted.pool import shared_session
 
         url = f"{self._base.scheme}://{self._base.netloc}{self._base.path.rstrip('/')}{path}"
         data = pydantic_core.to_json(body, exclude_none=True)  # options may be pydantic models
         content = data if len(data) < 2**20 else io.BytesIO(data)  # or aiohttp warns
-        options = {**self._options, "data": content, "connector": await connection_pool()}
+        session = await shared_session()
         try:
-            async with aiohttp.request("POST", url, **options) as got:
+            async with session.post(url, data=content, **self._options) as got:
                 chunks = got.content.iter_any()
                 return await read_response(got.status, got.headers, chunks, on_event)
         except (aiohttp.ClientError, TimeoutError) as error:
