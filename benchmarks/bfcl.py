@@ -13,7 +13,7 @@ from pathlib import Path
 from bethink import Agent
 from bethink.benchmarks.bfcl import running
 from bethink.benchmarks.bfcl.cases import read_cases
-from bethink.evals import compare, runner
+from bethink.evals import compare, evaluate
 from bethink.models.local.model import DEFAULT, LocalModel
 from bethink.runtime.blocking import wait_for
 
@@ -71,7 +71,7 @@ def main(cases, store, model="local"):
         for name, agent in agents.items():
             suite.agent_for(agent, case).run(case.task, id=f"{name}/{case.id}")
         print(case.id, flush=True)
-    both = [wait_for(runner.evaluate(a, n, suite, runner.Settings())) for n, a in agents.items()]
+    both = [evaluate(a, suite, id=n) for n, a in agents.items()]
     for group in (*CATEGORIES, None):
         show(group or "overall", *(only(one, group) for one in both))
     for name, one in zip(variants, both, strict=True):

@@ -18,8 +18,7 @@ from bethink import Agent, LocalModel, Store
 from bethink.benchmarks import game24
 from bethink.core.events import Replied
 from bethink.core.model import Completion
-from bethink.evals import runner
-from bethink.evals.grading import Suite
+from bethink.evals import Suite, evaluate
 from bethink.evals.intervals import mean, share
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.log import Log
@@ -48,7 +47,7 @@ def outcomes(model, tree, store, name, cases):
     for case in cases:
         model.recall(wait_for(agent._runner.journal.read(f"{name}/{case.id}")))
     suite = Suite.scored("game24", cases, game24.SCORES)
-    return wait_for(runner.evaluate(agent, name, suite, runner.Settings())).items
+    return evaluate(agent, suite, id=name).items
 
 
 def random_judge(seed):

@@ -12,9 +12,7 @@ from pathlib import Path
 
 from bethink import Agent, Documents, Example
 from bethink.benchmarks import hotpotqa
-from bethink.evals import runner
-from bethink.evals.grading import Suite
-from bethink.runtime.blocking import wait_for
+from bethink.evals import Suite, evaluate
 from bethink.strategies import primer
 from bethink.tools.documents.ranking import Ranking, Text
 from bethink.tools.documents.search import _quote
@@ -45,8 +43,8 @@ def main(folder, store, questions=200):
         "local", strategy="io", instructions=hotpotqa.INSTRUCTIONS, examples=examples, store=store
     )
     suite = Suite.scored("hotpotqa", cases, hotpotqa.SCORES)
-    settings = runner.Settings(on_graded=lambda row: print(row.place, repr(row.answer), flush=True))
-    for name, score in wait_for(runner.evaluate(agent, "one-shot", suite, settings)).scores.items():
+    done = evaluate(agent, suite, id="one-shot", on_graded=lambda row: print(row.case, row.answer))
+    for name, score in done.scores.items():
         print(name, score.percent())
 
 

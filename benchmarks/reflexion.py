@@ -14,9 +14,8 @@ from pathlib import Path
 
 from bethink import Agent, LocalModel, Reflexion, Sandbox
 from bethink.benchmarks import alfworld, code
-from bethink.evals import compare, runner
+from bethink.evals import compare, evaluate
 from bethink.evals.intervals import difference
-from bethink.runtime.blocking import wait_for
 
 PROBLEMS, GAMES_OF_A_TYPE, STEPS = 60, 4, 25
 TUNED_ON = {f"HumanEval/{number}" for number in range(20, 27)}
@@ -65,7 +64,7 @@ def main(task, data, store):
         for name, agent in agents.items():
             result = suite.agent_for(agent, case).run(case.task, id=f"{name}/{case.id}")
             print(result.id, result.status, len(result.steps), result.seconds, flush=True)
-    evals = [wait_for(runner.evaluate(a, n, suite, runner.Settings())) for n, a in agents.items()]
+    evals = [evaluate(a, suite, id=n) for n, a in agents.items()]
     for one in evals:
         changes = [row.passed - (row.by_trial or [row.passed])[0] for row in one.items]
         gain = difference(changes.count(1), changes.count(-1), len(changes))

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bethink import Sandbox
 from bethink.benchmarks import code, fever, hotpotqa
-from bethink.evals.records import read_records
+from bethink.evals import read_records
 
 
 def humaneval(data):

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from bethink.core.messages import Message
 from bethink.core.model import Completion, ModelInfo, Prompt
-from bethink.evals import runner
-from bethink.runtime.blocking import wait_for
+from bethink.evals import evaluate
 
 
 def folders() -> tuple[Path, Path]:
@@ -36,7 +35,7 @@ class Teacher:
 
 def demonstrate(agent, suite) -> None:
     """Runs the teacher over the cases, as the eval "teacher"."""
-    done = wait_for(runner.evaluate(agent, "teacher", suite, runner.Settings()))
+    done = evaluate(agent, suite, id="teacher")
     print(f"The teacher passed {sum(row.passed for row in done.items)} of {len(done.items)}.")
 
 

@@ -13,8 +13,7 @@ from dataclasses import replace
 
 from bethink import Agent, Store
 from bethink.benchmarks import game24
-from bethink.evals import load
-from bethink.evals.grading import Suite
+from bethink.evals import Suite, load
 from bethink.events import Replied
 from common import Teacher, bethink, demonstrate, folders
 

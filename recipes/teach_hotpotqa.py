@@ -14,9 +14,7 @@ from functools import partial
 from bethink import Agent, Documents
 from bethink.benchmarks import hotpotqa
 from bethink.core.words import unqualified
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records
+from bethink.evals import Case, Suite, read_records
 from common import Teacher, bethink, demonstrate, folders
 
 FROM_TRAIN, FIRST_HALF, TESTED, SEARCHES = 250, 441, 200, 4

@@ -6,15 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from bethink import Agent
+from bethink import Agent, evals
 from bethink.benchmarks.bfcl.cases import Case, read_cases
 from bethink.benchmarks.bfcl.grading import is_right
 from bethink.benchmarks.bfcl.running import suite
 from bethink.core.errors import ModelError, SetupError
 from bethink.core.messages import Call
-from bethink.evals import runner
 from bethink.evals.intervals import difference
-from bethink.runtime.blocking import wait_for
 from bethink.testing import ScriptedModel
 from loopback import call, calls
 
@@ -52,7 +50,7 @@ def case(*wanted):
 
 
 def evaluate(agent, name, cases):
-    return wait_for(runner.evaluate(agent, name, suite(agent, cases), runner.Settings())).items
+    return evals.evaluate(agent, suite(agent, cases), id=name).items
 
 
 def book(**args):

@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import json
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -207,3 +208,14 @@ def test_diagnose_takes_an_eval_and_agrees_with_it(caplog):
     assert "name the file" in run_command("export", "e").stderr
     evals.evaluate(agent, cases, id="e")
     assert "finished runs are kept" in caplog.text
+
+
+def test_a_suite_of_ones_own_is_read_graded_and_given_an_agent_for_each_case():
+    Path("sums.jsonl").write_text('{"q": "1+1?", "a": "2"}\n{"q": "2+2?", "a": "4"}')
+    cases = [Case(one["q"], one["a"]) for one in evals.read_records("sums.jsonl")]
+    scores = {"same": lambda answer, expected: answer == expected, "half": lambda *_: 0.5}
+    suite = evals.Suite.scored("sums", cases, scores)
+    suite = replace(suite, agent_for=lambda agent, case: Agent(ScriptedModel(["2"])))
+    done = evals.evaluate(Agent(ScriptedModel([])), suite)
+    assert [(row.answer, row.passed) for row in done.items] == [("2", True), ("2", False)]
+    assert (done.about.source, done.scores["half"].value) == ("sums", 0.5)

@@ -4,7 +4,7 @@ import json
 
 from bethink import Agent, Call
 from bethink.benchmarks import alfworld
-from bethink.evals.records import read_records
+from bethink.evals import read_records
 from bethink.testing import ScriptedModel
 
 

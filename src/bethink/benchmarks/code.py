@@ -11,10 +11,7 @@ from typing import Any, Literal
 from bethink import Agent, Result, Sandbox, SetupError, UnitTests
 from bethink.benchmarks.files import unique
 from bethink.benchmarks.job import Job, Setup
-from bethink.evals import Case
-from bethink.evals.code import extract_code, run_tests
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records
+from bethink.evals import Case, Suite, extract_code, read_records, run_tests
 from bethink.evals.tailoring import with_evaluator
 
 Language = Literal["python", "rust"]

@@ -6,9 +6,7 @@ from pathlib import Path
 from bethink import SetupError, State, TreeOfThoughts, Value
 from bethink.benchmarks.files import unique
 from bethink.benchmarks.job import Job, Setup, own_tree
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_values
+from bethink.evals import Case, Suite, read_records
 
 _WORDS = {
     **{f"h{n + 1}": slice(5 * n, 5 * n + 5) for n in range(5)},
@@ -24,7 +22,7 @@ _MOVE = re.compile(r"\b([hv][1-5])\b\W+([a-z]{5})\b", re.I)
 def cases(path: Path) -> list[Case]:
     """Each record has `clues` and `board`, or is the pair of them, as in the paper's own file."""
     found = []
-    for number, record in enumerate(read_values(path)):
+    for number, record in enumerate(read_records(path, objects=False)):
         match record:
             case {"clues": list(clues), "board": board} | [list(clues), board] if len(clues) == 10:
                 letters = "".join(map(str, board)) if isinstance(board, list | str) else ""

@@ -7,9 +7,7 @@ from typing import Literal, get_args
 from bethink import Call, Example, Move, SetupError
 from bethink.benchmarks.files import as_corpus, unique
 from bethink.benchmarks.job import Job, Setup
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records
+from bethink.evals import Case, Suite, read_records
 
 Label = Literal["SUPPORTS", "REFUTES", "NOT ENOUGH INFO"]
 

@@ -18,9 +18,7 @@ from typing import Any
 from bethink import Example, SetupError, State, TreeOfThoughts, Value
 from bethink.benchmarks.files import unique
 from bethink.benchmarks.job import Job, Setup, own_tree
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_text
+from bethink.evals import Case, Suite, read_text
 
 _TASK = "Make 24 from {}, each used once, with + - * / and brackets. Answer with the expression."
 _OPERATIONS: dict[type, Callable[[Any, Any], Any]] = {

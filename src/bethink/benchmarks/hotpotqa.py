@@ -8,9 +8,7 @@ from pathlib import Path
 from bethink import SetupError
 from bethink.benchmarks.files import as_corpus, unique
 from bethink.benchmarks.job import Job, Setup
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records
+from bethink.evals import Case, Suite, read_records
 
 INSTRUCTIONS = "The answer is a name, a short phrase, or yes or no."
 

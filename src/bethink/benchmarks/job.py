@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from bethink import Agent, TreeOfThoughts
-from bethink.evals.grading import Suite
+from bethink.evals import Suite
 
 T = TypeVar("T")
 

@@ -9,9 +9,7 @@ from typing import Any, Literal
 from bethink import SetupError, TreeOfThoughts, Vote
 from bethink.benchmarks.files import fingerprint, unique
 from bethink.benchmarks.job import Job, Setup, own_tree
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records, read_text
+from bethink.evals import Case, Suite, read_records, read_text
 
 Mark = Literal[1, 2, 3, 4, 5, 6, 7, 8, 9, 10]
 

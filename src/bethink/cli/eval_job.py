@@ -90,7 +90,7 @@ class Job:
 
     def run(self, agent: Agent, suite: Suite) -> Evaluation:
         if self.diagnose_by_model:
-            suite = replace(suite, diagnoser=self.open_marker(agent))
+            suite = replace(suite, _diagnoser=self.open_marker(agent))
         name, count = self.eval_id, len(suite.cases) * self.settings.repeat
         echo(f"Eval {name}, of {count} runs. If it is stopped, add --id {name}.", "dim")
         try:

@@ -12,13 +12,16 @@ from bethink.core.model import Model
 from bethink.evals import cases as _cases
 from bethink.evals import diagnosis, evaluation, own, probing, runner
 from bethink.evals.cases import Case
+from bethink.evals.code import extract_code, run_tests
 from bethink.evals.comparison import Comparison, compare
 from bethink.evals.evaluation import Evaluation
+from bethink.evals.grading import Suite
 from bethink.evals.intervals import Estimate
 from bethink.evals.marking import Marker
 from bethink.evals.probing import Probe
+from bethink.evals.records import read_records, read_text
 from bethink.evals.tailoring import tailored
-from bethink.journal import open_journal
+from bethink.journal import Location, open_journal
 from bethink.models import open_model
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.budget import Limits
@@ -33,17 +36,22 @@ __all__ = [
     "Grade",
     "Graded",
     "Probe",
+    "Suite",
     "compare",
     "diagnose",
     "evaluate",
+    "extract_code",
     "load",
     "probe",
+    "read_records",
+    "read_text",
+    "run_tests",
 ]
 
 
 def evaluate(
     agent: Agent,
-    cases: _cases.Given,
+    cases: _cases.Given | Suite,
     *,
     graders: own.Graders = (),
     id: str | None = None,
@@ -60,7 +68,7 @@ def evaluate(
     """Run each case, grade it, and keep the outcome in the agent's store.
 
     Args:
-        cases: A file of JSON Lines, JSON or CSV; or `Case`s, dicts or tasks.
+        cases: A file of JSON Lines, JSON or CSV; or `Case`s, dicts or tasks; or a `Suite`.
         graders: What a run must pass besides its case: names such as "exact" or "grounding", or
             functions from a Result and a Case to True, False, a complaint, a score or a `Grade`.
         id: With that of an earlier eval, its finished runs are graded again and not run again.
@@ -74,15 +82,19 @@ def evaluate(
     agent = tailored(agent, journal=cluster._journal) if cluster else agent
     model = agent._runner.voice.model if marker is None else open_model(marker)
     marking = Marker(model, agent._runner.journal)
-    source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
-    suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
-    suite = replace(suite, diagnoser=marking if diagnose_by_model else None)
+    if isinstance(cases, Suite):
+        required = {**cases.required, **dict(own.by_name(graders))}
+        suite = replace(cases, cases=_cases.gathered(cases.cases), required=required)
+    else:
+        source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
+        suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
+    suite = replace(suite, _diagnoser=marking if diagnose_by_model else None)
     limits = Limits(None, total_tokens, total_cost, total_seconds)
     settings = runner.Settings(repeat, concurrency, limits, on_graded, cluster)
     return wait_for(runner.evaluate(agent, id or f"eval-{new_id()}", suite, settings))
 
 
-def load(id: str, store: str | os.PathLike[str] | None = None) -> Evaluation:
+def load(id: str, store: Location = None) -> Evaluation:
     return wait_for(evaluation.read(open_journal(store), id))
 
 

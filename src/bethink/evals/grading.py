@@ -30,19 +30,27 @@ class GraderError(BethinkError):
 
 @dataclass(frozen=True)
 class Suite:
+    """A benchmark of your own, for `evaluate`.
+
+    Args:
+        source: Its name in reports.
+        required: The graders that a run must get 1 from, if they grade it.
+        reported: Graders whose scores are only reported.
+        agent_for: From the agent and a case, the agent to run that case with.
+        oracle: Whether the answer key steers the agent. Reports then say so.
+    """
+
     source: str
     cases: Sequence[Case]
     required: Mapping[str, Grader]
-    """A run passes if it gets 1 from each of these that grades it."""
     reported: Mapping[str, Grader] = field(default_factory=dict)
     agent_for: Callable[[Agent, Any], Agent] = lambda agent, case: agent
     oracle: bool = False
-    """What is to be scored also judges each trial."""
-    diagnoser: Marker | None = None
+    _diagnoser: Marker | None = None
 
     @classmethod
     def scored(cls, source: str, cases: Sequence[Case], scores: Mapping[str, Score]) -> "Suite":
-        """The first score says what passes."""
+        """Each score is a function of the answer and `expected`. The first decides what passes."""
         first, *others = ((name, _of_the_answer(score)) for name, score in scores.items())
         return cls(source, cases, dict([first]), dict(others))
 
@@ -107,7 +115,7 @@ def _passes(grades: Mapping[str, Grade]) -> bool:
 
 def _diagnosis(suite: Suite, case: Case, result: Result, grades: Mapping[str, Grade]) -> Diagnosis:
     found = diagnosis.by_rules(result, case.expected, grades)
-    return suite.diagnoser.diagnose(result, case.expected, found) if suite.diagnoser else found
+    return suite._diagnoser.diagnose(result, case.expected, found) if suite._diagnoser else found
 
 
 def grades_of(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:

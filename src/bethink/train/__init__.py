@@ -7,7 +7,7 @@ from typing import get_args
 
 from bethink.core import checks
 from bethink.evals import own
-from bethink.journal import open_journal
+from bethink.journal import Location, open_journal
 from bethink.train import chat, exporter, training
 from bethink.train.exporter import Exported
 from bethink.train.schedule import Progress
@@ -24,7 +24,7 @@ def export(
     file: _Path,
     ids: str | Sequence[str] = (),
     *,
-    store: _Path | None = None,
+    store: Location = None,
     kind: exporter.Kind = "chat",
     dialect: chat.Dialect = "openai",
     status: str | Sequence[str] = "done",

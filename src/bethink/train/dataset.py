@@ -13,7 +13,7 @@ from bethink.core.messages import Call, History, Message, digest, encodable
 from bethink.core.model import ModelInfo, Request
 from bethink.core.text import shared_start, shorten
 from bethink.core.tool import Tool
-from bethink.evals.records import read_values
+from bethink.evals.records import read_records
 from bethink.models import notation
 from bethink.models.local.grammar import MAX_THOUGHT
 from bethink.models.local.model import WINDOW, defused
@@ -49,7 +49,7 @@ class Pack:
 def read(files: Sequence[Path]) -> list[Conversation]:
     tool_cache, found = ToolCache(), []
     for file in files:
-        for number, record in enumerate(read_values(file), 1):
+        for number, record in enumerate(read_records(file, objects=False), 1):
             try:
                 found.append(chat.read(record, tool_cache).up_to_last_target())
             except (ValueError, SetupError) as error:

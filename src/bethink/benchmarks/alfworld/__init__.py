@@ -12,9 +12,7 @@ from bethink.benchmarks.alfworld import environment
 from bethink.benchmarks.alfworld.examples import WALKTHROUGHS, examples
 from bethink.benchmarks.files import unique
 from bethink.benchmarks.job import Job, Setup
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records
+from bethink.evals import Case, Suite, read_records
 from bethink.evals.tailoring import tailored, with_kit
 
 STEPS = 50  # in a trial, as the papers have it

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import pydantic
 
 from bethink import SetupError, evals
-from bethink.evals.records import read_records
+from bethink.evals import read_records
 
 CATEGORIES = ("simple_python", "simple", "multiple", "parallel", "parallel_multiple", "irrelevance")
 

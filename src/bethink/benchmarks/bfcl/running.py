@@ -8,7 +8,7 @@ from bethink import Agent, Context, Result, SetupError, State, Tool, tool
 from bethink.benchmarks.bfcl.cases import Case
 from bethink.benchmarks.bfcl.grading import is_right
 from bethink.core.state import Step
-from bethink.evals.grading import Suite
+from bethink.evals import Suite
 from bethink.evals.tailoring import tailored, with_kit
 from bethink.runner import Runner
 from bethink.runtime.scope import BoundModel

@@ -15,9 +15,7 @@ from bethink.benchmarks.webshop import reward
 from bethink.benchmarks.webshop.catalogue import Catalogue, Product
 from bethink.benchmarks.webshop.reward import Goal
 from bethink.benchmarks.webshop.shop import ACTIONS, Reward, Shop
-from bethink.evals import Case
-from bethink.evals.grading import Suite
-from bethink.evals.records import read_records
+from bethink.evals import Case, Suite, read_records
 from bethink.evals.tailoring import tailored
 
 STEPS = 15  # in a trial, as the ReAct paper has it

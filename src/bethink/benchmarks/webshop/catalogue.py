@@ -18,7 +18,7 @@ import snowballstemmer
 
 from bethink import SetupError
 from bethink.benchmarks.files import cached, fingerprint
-from bethink.evals.records import read_records
+from bethink.evals import read_records
 
 NEEDS_EXTRA = "WebShop's official data needs the 'webshop' extra: pip install '.[webshop]'"
 _STOP_WORDS = re.compile(
