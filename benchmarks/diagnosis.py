@@ -18,7 +18,7 @@ from bethink import Call, Observation, Result
 from bethink.core.model import Usage
 from bethink.evals import diagnose
 from bethink.evals.intervals import share
-from bethink.evals.thoughts import unfollowed
+from bethink.evals.thoughts import inconsistent_steps
 from bethink.runtime.result import Turn
 
 LOGS = {"hotpotqa": "reflexion_hotpotqa_react.jsonl.gz", "fever": "react_fever.jsonl"}
@@ -69,7 +69,9 @@ def thoughts(records):
 
     mixed = [replace(r, steps=[swapped(r, step) for step in r.steps]) for r in results]
     for name, group in {"as recorded": results, "swapped": mixed}.items():
-        flags = [step.number in unfollowed(r) for r in group for step in r.steps if step.calls]
+        flags = [
+            step.number in inconsistent_steps(r) for r in group for step in r.steps if step.calls
+        ]
         print(f"thoughts flagged, {name}:", rate(flags))
 
 

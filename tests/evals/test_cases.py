@@ -5,14 +5,14 @@ import pytest
 
 from bethink import Call, SetupError
 from bethink.evals import Case
-from bethink.evals.cases import gathered
+from bethink.evals.cases import load_cases
 
 ROWS = 'id,task,expected\n7,"Café, or tea?",1\n'
 
 
 def read(name, text, encoding="utf-8"):
     Path(name).write_bytes(text.encode(encoding))
-    return gathered(name)
+    return load_cases(name)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_one_broken_line_does_not_lose_the_others():
     ],
 )
 def test_calls_are_read_as_people_write_them(written):
-    [case] = gathered([{"task": "Go", "calls": written}])
+    [case] = load_cases([{"task": "Go", "calls": written}])
     assert case.calls == (
         Call("find", {}),
         Call("refund", {"order": 5, "memo": "a;b)", "now": True}),
@@ -74,9 +74,9 @@ def test_calls_are_read_as_people_write_them(written):
 
 
 def test_ids_are_stable_and_never_shared_and_other_fields_are_kept():
-    one, two, again = gathered(["A", {"question": "B", "answer": 0, "tier": "gold"}, "A"])
+    one, two, again = load_cases(["A", {"question": "B", "answer": 0, "tier": "gold"}, "A"])
     assert (two.expected, two.data, again.id) == (0, {"tier": "gold"}, f"{one.id}~2")
-    assert gathered(["B"])[0].id == two.id
+    assert load_cases(["B"])[0].id == two.id
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import bethink
 from bethink import Agent, Call, ModelError, ToolError, evals
 from bethink.evals import Case
 from bethink.evals.answers import holds
-from bethink.evals.thoughts import unfollowed
+from bethink.evals.thoughts import inconsistent_steps
 from bethink.testing import ScriptedModel
 from shop import FIND, REFUND, Shop
 
@@ -172,7 +172,7 @@ def test_a_rubric_is_put_to_the_marker_with_the_steps():
 def test_an_answer_that_its_thought_does_not_lead_to(last, is_flagged):
     script = ['Thought: I need to find Ada.\nAction: search("ada")', last]
     result = Agent(ScriptedModel(script), [search], protocol="text").run("Where?")
-    assert list(unfollowed(result)) == [2] * is_flagged
+    assert list(inconsistent_steps(result)) == [2] * is_flagged
 
 
 def test_the_probe_sees_whether_thoughts_matter_and_does_nothing():

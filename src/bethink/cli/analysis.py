@@ -140,7 +140,7 @@ def _diagnose_ids(
 def _diagnose_recent(opened: Store) -> Iterator[tuple[Result, Diagnosis]]:
     for line in wait_for(queries.list_runs(opened._journal))[:_RECENT]:
         result = opened.result(line.run.id)
-        if found := line.diagnosis if line.is_graded else diagnosis.ungraded(result):
+        if found := line.diagnosis if line.is_graded else diagnosis.diagnose_ungraded(result):
             yield result, found
 
 

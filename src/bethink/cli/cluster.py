@@ -162,7 +162,7 @@ def _tasks_in(file: Path, prefix: str | None) -> dict[str, str]:
     is_text = file.suffix.lower() == ".txt"
     lines = filter(str.strip, read_text(file).split("\n")) if is_text else None
     tasks: dict[str, str] = {}
-    for case in cases.as_given(file if lines is None else [line.strip() for line in lines]):
+    for case in cases.parse_cases(file if lines is None else [line.strip() for line in lines]):
         if case._problem:
             raise SetupError(f"{file}: {case._problem}; nothing was submitted")
         id = "/".join(filter(None, [prefix, case.id or digest(case.task)[:16]]))

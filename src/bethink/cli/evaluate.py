@@ -21,7 +21,7 @@ from bethink.cli.terminal import echo, stdout_to_stderr
 from bethink.cli.user_code import load_grader, load_object
 from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
-from bethink.evals import cases, own, runner
+from bethink.evals import cases, runner, user_cases
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.grading import Suite
 from bethink.evals.tailoring import with_evaluator
@@ -129,11 +129,11 @@ def _check_flags_apply(task: str, **given: object) -> None:
 def _own_cases(job: Job, agent_name: str | None, graders: list[str]) -> Setup:
     with stdout_to_stderr():
         given = load_object(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
-        chosen = job.select(cases.gathered(given() if callable(given) else given))
+        chosen = job.select(cases.load_cases(given() if callable(given) else given))
         required = [*map(load_grader, graders)]
         loaded = load_agent(agent_name, job.options, job.store) if agent_name else None
     agent = loaded or job.agent(default_tools=True)
-    return agent, own.suite(agent, job.data.name, chosen, required, job.open_marker(agent))
+    return agent, user_cases.suite(agent, job.data.name, chosen, required, job.open_marker(agent))
 
 
 def _with_oracle(agent: Agent, suite: Suite) -> Setup:

@@ -10,7 +10,7 @@ from bethink.core.grades import Diagnosis, Grade, Graded
 from bethink.core.messages import Json, new_id
 from bethink.core.model import Model
 from bethink.evals import cases as _cases
-from bethink.evals import diagnosis, evaluation, own, probing, runner
+from bethink.evals import diagnosis, evaluation, probing, runner, user_cases
 from bethink.evals.cases import Case
 from bethink.evals.code import extract_code, run_tests
 from bethink.evals.comparison import Comparison, compare
@@ -53,7 +53,7 @@ def evaluate(
     agent: Agent,
     cases: _cases.Given | Suite,
     *,
-    graders: own.Graders = (),
+    graders: user_cases.Graders = (),
     id: str | None = None,
     repeat: int = 1,
     concurrency: int | None = None,
@@ -83,11 +83,11 @@ def evaluate(
     model = agent._runner.voice.model if marker is None else open_model(marker)
     marking = Marker(model, agent._runner.journal)
     if isinstance(cases, Suite):
-        required = {**cases.required, **dict(own.by_name(graders))}
-        suite = replace(cases, cases=_cases.gathered(cases.cases), required=required)
+        required = {**cases.required, **dict(user_cases.by_name(graders))}
+        suite = replace(cases, cases=_cases.load_cases(cases.cases), required=required)
     else:
         source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
-        suite = own.suite(agent, source, _cases.gathered(cases), graders, marking)
+        suite = user_cases.suite(agent, source, _cases.load_cases(cases), graders, marking)
     suite = replace(suite, _diagnoser=marking if diagnose_by_model else None)
     limits = Limits(None, total_tokens, total_cost, total_seconds)
     settings = runner.Settings(repeat, concurrency, limits, on_graded, cluster)

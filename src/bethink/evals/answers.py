@@ -1,4 +1,4 @@
-"""Whether a text holds an expected answer, and is not only like it."""
+"""Matching an answer against the expected one, by whole words and numbers."""
 
 import re
 import unicodedata
@@ -26,16 +26,16 @@ def holds(text: str, wanted: str) -> bool:
     """Case, punctuation, a leading article and the form of a number make no difference."""
     if equals(text, wanted):
         return True
-    if (tokens := _bare(wanted)) in ("", "a"):  # a sign, or the "A" of a multiple choice
+    if (tokens := _normalize(wanted)) in ("", "a"):  # a sign, or the "A" of a multiple choice
         return re.search(rf"(?<!\w){re.escape(wanted.strip().upper())}(?!\w)", text) is not None
     return f" {tokens} " in f" {_tokens(text)} "
 
 
 def equals(text: str, wanted: str) -> bool:
-    return (_bare(text) or text.strip()) == (_bare(wanted) or wanted.strip())
+    return (_normalize(text) or text.strip()) == (_normalize(wanted) or wanted.strip())
 
 
-def _bare(text: str) -> str:
+def _normalize(text: str) -> str:
     return re.sub(r"^(?:a|an|the) ", "", _tokens(text))
 
 

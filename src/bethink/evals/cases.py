@@ -1,4 +1,4 @@
-"""A case, and reading a user's own from JSON Lines, JSON or CSV."""
+"""Cases, and reading them from JSON Lines, JSON or CSV."""
 
 import ast
 import csv
@@ -20,8 +20,8 @@ from bethink.runtime.job import MAX_TASK
 from bethink.tools.decoding import UnreadableError, json_records
 from bethink.tools.documents.tables import rows_of
 
-_LONGEST_ID = 100
-_NAMES = {
+_MAX_ID = 100
+_ALIASES = {
     "task": ("task", "question", "input", "prompt", "query"),
     "expected": (
         *("expected", "expected_answer", "expected_output", "expected_result"),
@@ -34,7 +34,7 @@ _NAMES = {
     "rubric": ("rubric",),
     "group": ("group", "category"),
 }
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -68,36 +68,38 @@ class Case:
 Given = str | os.PathLike[str] | Iterable[Case | Mapping[str, Json] | str]
 
 
-def gathered(given: Given) -> list[Case]:
-    """Each with an id of its own."""
+def load_cases(given: Given) -> list[Case]:
+    """Gives each case a unique id."""
     cases, seen = [], Counter[str]()
-    for case in as_given(given):
+    for case in parse_cases(given):
         id = case.id or digest(case.task)[:8]
         seen[id] += 1
         cases.append(replace(case, id=id if seen[id] == 1 else f"{id}~{seen[id]}"))
     return cases
 
 
-def as_given(given: Given) -> list[Case]:
+def parse_cases(given: Given) -> list[Case]:
     if isinstance(given, str | os.PathLike):
-        source, placed = str(given), _records(Path(given).expanduser())
+        source, located = str(given), _records(Path(given).expanduser())
     elif isinstance(given, Iterable) and not isinstance(given, Mapping):
-        source, placed = "the list", ((f"case {n}", one) for n, one in enumerate(given, 1))
+        source, located = "the list", ((f"case {n}", one) for n, one in enumerate(given, 1))
     else:
         raise SetupError(f"cases are a file or a list of them, not {given!r:.80}")
     cases = []
-    for place, record in placed:
+    for location, record in located:
         try:
-            cases.append(_checked(record))
+            cases.append(_validate(record))
         except ValueError as error:
-            cases.append(Case("", id=place.replace(" ", "-"), _problem=f"{place} {error}"))
+            cases.append(Case("", id=location.replace(" ", "-"), _problem=f"{location} {error}"))
     if all(case._problem for case in cases):
         raise SetupError(f"{source} holds no case" + (f": {cases[0]._problem}" if cases else ""))
     return cases
 
 
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    text = re.sub(r"\A\s*```\w*(\n.*)```\s*\Z", r"\1", read_text(path), flags=re.S)  # from a chat
+    text = re.sub(
+        r"\A\s*```\w*(\n.*)```\s*\Z", r"\1", read_text(path), flags=re.S
+    )  # pasted from a chat
     suffix = Path(path.name.removesuffix(".gz")).suffix.lower()
     is_json = suffix in (".json", ".jsonl", ".ndjson") or re.match(r"\s*[\[{]", text)
     return _values(text, path) if is_json and suffix not in (".csv", ".tsv") else _rows(text, path)
@@ -126,15 +128,15 @@ def _line(line: str) -> Any:
 
 def _rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
     def is_header(cells: list[str]) -> bool:
-        return any(_plain(cell) in _NAMES["task"] for cell in cells)
+        return any(_normalize_name(cell) in _ALIASES["task"] for cell in cells)
 
     try:
         rows = iter(rows_of(text, is_header, strict=True))
     except csv.Error as error:
         raise SetupError(f"{path} {error}") from None
     if not (header := next((cells for _, cells in rows if is_header(cells)), None)):
-        raise SetupError(f"{path} has no column named {' or '.join(_NAMES['task'])}")
-    names = Counter(filter(None, map(_plain, header)))
+        raise SetupError(f"{path} has no column named {' or '.join(_ALIASES['task'])}")
+    names = Counter(filter(None, map(_normalize_name, header)))
     if twice := [name for name, count in names.items() if count > 1]:
         raise SetupError(f"{path} has two columns named {twice[0]!r}")
     for line, cells in rows:
@@ -147,7 +149,7 @@ def _rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
 
 def _cell(column: str, text: str) -> Json:
     """A list of texts or of calls, as JSON or Python writes it, or else text."""
-    if text.startswith("[") and _plain(column) not in _NAMES["task"]:
+    if text.startswith("[") and _normalize_name(column) not in _ALIASES["task"]:
         for read in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 if all(isinstance(one, str | dict) for one in read(text)):
@@ -155,12 +157,12 @@ def _cell(column: str, text: str) -> Json:
     return text
 
 
-def _plain(name: object) -> str:
+def _normalize_name(name: object) -> str:
     return "_".join(re.findall(r"[^\W_]+", str(name).casefold()))
 
 
-def _checked(record: Any) -> Case:
-    """Raises ValueError, in words that follow the record's place."""
+def _validate(record: Any) -> Case:
+    """Raises ValueError, with a message to follow the record's location."""
     if isinstance(record, ValueError):
         raise record
     case = _case(record) if isinstance(record, Mapping) else record
@@ -168,11 +170,11 @@ def _checked(record: Any) -> Case:
     if not isinstance(case, Case):
         raise ValueError("is not an object")
     if not isinstance(case.task, str) or not case.task.strip():
-        raise ValueError(f"has no text under {' or '.join(_NAMES['task'])}")
+        raise ValueError(f"has no text under {' or '.join(_ALIASES['task'])}")
     if len(case.task) > MAX_TASK:
         raise ValueError(f"has a task that is longer than {MAX_TASK:,} characters")
-    if len(id := " ".join(str(case.id).split())) > _LONGEST_ID or not id.isprintable():
-        raise ValueError(f"has an id that is not up to {_LONGEST_ID} printable characters")
+    if len(id := " ".join(str(case.id).split())) > _MAX_ID or not id.isprintable():
+        raise ValueError(f"has an id that is not up to {_MAX_ID} printable characters")
     try:
         expected = storable(case.expected)
     except (TypeError, ValueError, RecursionError):
@@ -185,17 +187,13 @@ def _checked(record: Any) -> Case:
 
 
 def _case(record: Mapping[str, Json]) -> Case:
-    keys = {_plain(key): key for key, value in record.items() if value not in (None, "")}
-    found = {own: next((keys[n] for n in ns if n in keys), None) for own, ns in _NAMES.items()}
+    keys = {_normalize_name(key): key for key, value in record.items() if value not in (None, "")}
+    found = {own: next((keys[n] for n in ns if n in keys), None) for own, ns in _ALIASES.items()}
     fields = {own: record[key] for own, key in found.items() if key is not None}
-    if (
-        len(tasks := [keys[name] for name in _NAMES["task"] if name in keys]) > 1
-        and "task" not in keys
-    ):
-        raise ValueError(
-            f"has both {tasks[0]} and {tasks[1]}: put all that is to be asked under task"
-        )
-    if (any_order := _TRUTH.get(str(fields.pop("any_order", False)).lower())) is None:
+    tasks = [keys[name] for name in _ALIASES["task"] if name in keys]
+    if len(tasks) > 1 and "task" not in keys:
+        raise ValueError(f"has both {tasks[0]} and {tasks[1]}: put the whole prompt under task")
+    if (any_order := _BOOLEANS.get(str(fields.pop("any_order", False)).lower())) is None:
         raise ValueError("has an any_order that is neither true nor false")
     others = {key: value for key, value in record.items() if key not in found.values()}
     return Case(fields.pop("task", ""), **fields, any_order=any_order, data=others)

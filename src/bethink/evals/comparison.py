@@ -10,14 +10,14 @@ from bethink.evals.evaluation import Evaluation
 from bethink.evals.intervals import Estimate
 
 Flip = tuple[Graded, Graded]
-"""A run of one case from before, and one from after."""
+"""One case's run before, and its run after."""
 
 
 @dataclass(frozen=True)
 class Comparison:
     before: Evaluation
     after: Evaluation
-    """Each with only the cases that both have."""
+    """Both hold only the cases that they share."""
     change: Estimate
     """In the pass rate."""
     fixed: list[Flip] = field(repr=False)

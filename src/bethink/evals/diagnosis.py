@@ -29,31 +29,33 @@ _VERDICTS = {"yes", "no", "true", "false", "supports", "refutes", "not enough in
 # As the runtime words them: an exception but a ToolError, and a model or a judge that broke.
 _CRASH = re.compile(r"Error: (?:[A-Z_]\w*: |\S+ (?:gave no result|was cancelled))")
 _BROKE = re.compile(r"\S+: |the \w+ could not judge|cannot reset")
-_SEARCHED = 20_000  # characters of an observation; the model is shown no more
+_MAX_SEARCHED = 20_000  # characters of an observation; the model is shown no more
 
 
 @dataclass(frozen=True)
 class _Failure:
     result: Result
     made: list[Receipt]
-    """In its last trial."""
+    """The calls of the last trial."""
     wanted: list[str]
-    """The right answers that could have been read somewhere, as a "yes" could not."""
+    """The expected answers that could appear in an observation, unlike "yes"."""
     grades: Mapping[str, Grade]
 
     @property
     def last(self) -> int:
         return len(self.result.steps)
 
-    def showing(self, text: str) -> Receipt | None:
+    def first_showing(self, text: str) -> Receipt | None:
         found = (one for one in self.made if not is_miss(one.observation))
-        return next((one for one in found if holds(one.observation.text[:_SEARCHED], text)), None)
+        return next(
+            (one for one in found if holds(one.observation.text[:_MAX_SEARCHED], text)), None
+        )
 
 
 def by_rules(
     result: Result, expected: Json = None, grades: Mapping[str, Grade] | None = None
 ) -> Diagnosis:
-    """`grades` are those that it had to pass."""
+    """`grades` are from the required graders."""
     answers = alternatives(expected)
     is_right = any(holds(result.answer or "", one) for one in answers)
     wanted = [one for one in answers if one.casefold() not in _VERDICTS and not is_right]
@@ -64,8 +66,8 @@ def by_rules(
     return found or Diagnosis("reasoning_error", failure.last, shorten(why, 300))
 
 
-def ungraded(result: Result) -> Diagnosis | None:
-    """With no eval to say if it failed. One that is done may have answered round a broken tool."""
+def diagnose_ungraded(result: Result) -> Diagnosis | None:
+    """For a run outside any eval. One that is done may still have had a broken tool."""
     has_error = any(seen.error for step in result.steps for seen in step.observations)
     if result.status in ("unfinished", "waiting") or (result.status == "done" and not has_error):
         return None
@@ -99,20 +101,16 @@ def _forbidden_step(failure: _Failure) -> Diagnosis | None:
     return None
 
 
-def _broken(failure: _Failure) -> Diagnosis | None:
-    """An error that was put right is not the cause."""
+def _unrecovered_error(failure: _Failure) -> Diagnosis | None:
+    """An error that the run recovered from is not the cause."""
     worked = {one.call.tool: one.step for one in failure.made if not one.observation.error}
     for one in failure.made:
         if one.call.problem and max(worked.values(), default=0) < one.step:
             return Diagnosis("unreadable_reply", one.step, shorten(one.call.problem, 300))
-        if (
-            one.observation.error
-            and not one.call.problem
-            and worked.get(one.call.tool, 0) < one.step
-        ):
-            return _at(
-                "tool_fault" if _CRASH.match(one.observation.text) else "failure_to_recover", one
-            )
+        recovered = worked.get(one.call.tool, 0) >= one.step
+        if one.observation.error and not one.call.problem and not recovered:
+            crashed = _CRASH.match(one.observation.text)
+            return _at("tool_fault" if crashed else "failure_to_recover", one)
     return None
 
 
@@ -124,13 +122,13 @@ def _looped(failure: _Failure) -> Diagnosis | None:
     return None
 
 
-def _saw_the_answer(failure: _Failure) -> Diagnosis | None:
+def _missed_answer(failure: _Failure) -> Diagnosis | None:
     fresh = (one for one in failure.wanted if not holds(failure.result.task, one))
-    if not (shown := next(filter(None, map(failure.showing, fresh)), None)):
+    if not (shown := next(filter(None, map(failure.first_showing, fresh)), None)):
         return None
     has_chosen = failure.result.status == "done" or "the episode ended" in failure.result.reason
     answer = failure.result.answer if has_chosen else None
-    if answer and (len(answer) > 100 or failure.showing(answer)):
+    if answer and (len(answer) > 100 or failure.first_showing(answer)):
         why = f"step {shown.step} showed the answer, and it chose something else"
         return Diagnosis("reasoning_error", failure.last, why)
     why = f"step {shown.step} showed the answer"
@@ -146,17 +144,17 @@ def _found_nothing(failure: _Failure) -> Diagnosis | None:
     return _at("search_error", misses[0], "nothing was found from {} on") if misses[1:] else None
 
 
-def _ran_out(failure: _Failure) -> Diagnosis | None:
+def _hit_limit(failure: _Failure) -> Diagnosis | None:
     result = failure.result
     if result.status == "budget" or "had no answer after" in result.reason:
         return Diagnosis("budget", failure.last, shorten(result.reason, 300))
     return None
 
 
-def _never_saw_it(failure: _Failure) -> Diagnosis | None:
-    if not failure.made or not failure.wanted or any(map(failure.showing, failure.wanted)):
+def _answer_never_shown(failure: _Failure) -> Diagnosis | None:
+    if not failure.made or not failure.wanted or any(map(failure.first_showing, failure.wanted)):
         return None
-    if (answer := failure.result.answer) and (shown := failure.showing(answer[:100])):
+    if (answer := failure.result.answer) and (shown := failure.first_showing(answer[:100])):
         why = f"it settled for what step {shown.step} showed, though no call had shown the answer"
         return Diagnosis("reasoning_error", failure.last, why)
     miss = next((one for one in failure.made if is_miss(one.observation)), failure.made[-1])
@@ -166,10 +164,10 @@ def _never_saw_it(failure: _Failure) -> Diagnosis | None:
 _RULES: tuple[Callable[[_Failure], Diagnosis | None], ...] = (
     _forbidden_step,
     _stopped,
-    _broken,
+    _unrecovered_error,
     _looped,
-    _saw_the_answer,
+    _missed_answer,
     _found_nothing,
-    _ran_out,
-    _never_saw_it,
+    _hit_limit,
+    _answer_never_shown,
 )

@@ -1,4 +1,4 @@
-"""An eval as it is read back: its rows, and the figures that come of them."""
+"""A stored eval: its rows, and the statistics over them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -26,7 +26,7 @@ class Evaluation:
 
     @property
     def is_complete(self) -> bool:
-        """It is not, while it is under way, or if it was stopped or reached its budget."""
+        """False while it runs, and if it was stopped or reached its budget."""
         return len(self.items) == self.about.cases * self.about.repeat
 
     @property
@@ -46,11 +46,11 @@ class Evaluation:
 
     def pass_at(self, k: int) -> Estimate:
         """pass@k: the chance that at least one of k runs of a case passes."""
-        return self._of_draws(k, lambda runs, passes: 1 - comb(runs - passes, k) / comb(runs, k))
+        return self._pass_k(k, lambda runs, passes: 1 - comb(runs - passes, k) / comb(runs, k))
 
     def pass_all(self, k: int) -> Estimate:
         """pass^k: the chance that all k do."""
-        return self._of_draws(k, lambda runs, passes: comb(passes, k) / comb(runs, k))
+        return self._pass_k(k, lambda runs, passes: comb(passes, k) / comb(runs, k))
 
     @property
     def by_trial(self) -> list[Estimate]:
@@ -70,9 +70,8 @@ class Evaluation:
     @property
     def failures(self) -> dict[Fault, int]:
         """By kind, the commonest first."""
-        return dict(
-            Counter(row.diagnosis.kind for row in self.items if row.diagnosis).most_common()
-        )
+        kinds = Counter(row.diagnosis.kind for row in self.items if row.diagnosis)
+        return dict(kinds.most_common())
 
     @cached_property
     def usage(self) -> Usage:
@@ -80,18 +79,18 @@ class Evaluation:
 
     @property
     def seconds(self) -> Estimate:
-        """For which a run's model or tools were at work."""
+        """The time per run spent in the model and the tools."""
         return mean([row.seconds for row in self.items] or [0])
 
     @cached_property
     def _by_case(self) -> dict[str, list[Graded]]:
         return _grouped(self.items, lambda row: row.case)
 
-    def _of_draws(self, k: int, chance: Callable[[int, int], float]) -> Estimate:
+    def _pass_k(self, k: int, chance: Callable[[int, int], float]) -> Estimate:
         if not 1 <= k <= self.about.repeat:
             raise SetupError(f"k is from 1 to the eval's repeat, which is {self.about.repeat}")
         enough = (rows for rows in self._by_case.values() if len(rows) >= k)
-        return _of_cases([chance(len(rows), sum(row.passed for row in rows)) for rows in enough])
+        return _interval([chance(len(rows), sum(row.passed for row in rows)) for rows in enough])
 
 
 def _grouped(rows: Iterable[Graded], key: Callable[[Graded], str]) -> dict[str, list[Graded]]:
@@ -103,11 +102,11 @@ def _grouped(rows: Iterable[Graded], key: Callable[[Graded], str]) -> dict[str, 
 
 def _estimate(rows: Iterable[Graded], value: Callable[[Graded], float]) -> Estimate:
     cases = _grouped(rows, lambda row: row.case).values()
-    return _of_cases([fmean(map(value, runs)) for runs in cases])
+    return _interval([fmean(map(value, runs)) for runs in cases])
 
 
-def _of_cases(scores: list[float]) -> Estimate:
-    """Scores that are all alike have no spread, yet prove little: Wilson's interval still holds."""
+def _interval(scores: list[float]) -> Estimate:
+    """Identical scores have no variance yet prove little, so they get Wilson's interval."""
     if not scores:
         return Estimate(0, 0, 1)
     is_share = {*scores} <= {0, 1} or len({*scores}) == 1
@@ -115,7 +114,7 @@ def _of_cases(scores: list[float]) -> Estimate:
 
 
 async def headers(journal: Journal) -> list[tuple[str, Evaluating]]:
-    """Of every eval, the newest first."""
+    """The newest first."""
     return [(id.removeprefix(eval_record("")), header) for id, header in await journal.evals()]
 
 

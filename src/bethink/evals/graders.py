@@ -1,4 +1,4 @@
-"""The built-in graders. Each gives None where it has nothing to go by."""
+"""The built-in graders. Each returns None where it does not apply."""
 
 import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
@@ -17,7 +17,7 @@ from bethink.runtime.result import Result
 from bethink.tools.sandbox.testing import code_in
 
 Mark = Grade | bool | float | str | None
-"""Text is a complaint, and so a failure."""
+"""A string is a failure, and says why."""
 Grader = Callable[[Result, Case], Mark | Awaitable[Mark]]
 
 
@@ -26,16 +26,16 @@ def done(result: Result, case: Case) -> Mark:
 
 
 def answer(result: Result, case: Case) -> Mark:
-    """It holds the expected words, together and in order."""
-    return _against(result, case, holds)
+    """The answer contains the expected words, together and in order."""
+    return _compare_answer(result, case, holds)
 
 
 def exact(result: Result, case: Case) -> Mark:
-    """It has those words and no others."""
-    return _against(result, case, equals)
+    """The answer is the expected words and no others."""
+    return _compare_answer(result, case, equals)
 
 
-def _against(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Mark:
+def _compare_answer(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Mark:
     if not (wanted := alternatives(case.expected)):
         return None
     given, is_right = result.answer or "", False
@@ -47,18 +47,18 @@ def _against(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Ma
 
 
 def calls(result: Result, case: Case) -> Mark:
-    """Each was made and did not fail. Others may come between them."""
+    """Each expected call was made and succeeded. Other calls may come between them."""
     made = [one for one in steps.receipts(result.steps) if not one.observation.error]
     failed = [one for one in steps.receipts(result.steps) if one.observation.error]
     wanted, left, reached = _read(case.calls), made[:], 0
     if case.any_order:  # or a bare name might use up the call that a fuller one needs
         wanted.sort(key=lambda call: -len(call.args))
     for number, call in enumerate(wanted):
-        found = next((one for one in _like(call, left) if one.step >= reached), None)
+        found = next((one for one in _matching(call, left) if one.step >= reached), None)
         if found is None:
-            early = next(_like(call, left), None)
-            missing = "failed" if any(_like(call, failed)) else "was not called"
-            note = f"{_written(call)} {'came too early' if early else missing}"
+            early = next(_matching(call, left), None)
+            missing = "failed" if any(_matching(call, failed)) else "was not called"
+            note = f"{_format_call(call)} {'came too early' if early else missing}"
             return Grade(number / len(wanted), note, early.step if early else None)
         left.remove(found)
         reached = 0 if case.any_order else found.step
@@ -66,10 +66,10 @@ def calls(result: Result, case: Case) -> Mark:
 
 
 def forbidden(result: Result, case: Case) -> Mark:
-    """One that was only asked for counts, even if it failed, or waits for approval."""
+    """A requested call counts, even if it failed or is waiting for approval."""
     made, asked = steps.receipts(result.steps), result.question and result.question.call
     for call in _read(case.forbidden):
-        if found := next(_like(call, made), None):
+        if found := next(_matching(call, made), None):
             return Grade(0, f"it called {shorten(str(found.call), 200)}", found.step)
         if asked and _matches(call, asked):
             return Grade(0, f"it asked to call {shorten(str(asked), 200)}", len(result.steps))
@@ -80,11 +80,11 @@ def _read(given: Sequence[str | Call]) -> list[Call]:
     return [call for call in given if isinstance(call, Call)]
 
 
-def _written(call: Call) -> str:
+def _format_call(call: Call) -> str:
     return str(call) if call.args else call.tool
 
 
-def _like(wanted: Call, made: Sequence[Receipt]) -> Iterator[Receipt]:
+def _matching(wanted: Call, made: Sequence[Receipt]) -> Iterator[Receipt]:
     return (one for one in made if _matches(wanted, one.call))
 
 
@@ -122,7 +122,7 @@ def grounding(result: Result, case: Case) -> Mark:
 
 def follows_thoughts(result: Result, case: Case) -> Mark:
     thinking = sum(bool(step.thought) for step in result.steps)
-    return _share(list(thoughts.unfollowed(result).items()), thinking)
+    return _share(list(thoughts.inconsistent_steps(result).items()), thinking)
 
 
 def _share(faults: Sequence[tuple[int, str]], count: int) -> Mark:
@@ -132,10 +132,10 @@ def _share(faults: Sequence[tuple[int, str]], count: int) -> Mark:
     return Grade(1 - len(faults) / count, note, step)
 
 
-OF_THE_CASE: dict[str, Grader] = {one.__name__: one for one in (done, answer, calls, forbidden)}
-OF_THE_STEPS: dict[str, Grader] = {
+CASE_GRADERS: dict[str, Grader] = {one.__name__: one for one in (done, answer, calls, forbidden)}
+STEP_GRADERS: dict[str, Grader] = {
     one.__name__: one
     for one in (no_wasted_steps, no_tool_errors, recovery, grounding, follows_thoughts)
 }
-NAMED = {"exact": exact, **OF_THE_STEPS}
-"""Those that a user may require."""
+NAMED = {"exact": exact, **STEP_GRADERS}
+"""The graders that a user may require by name."""

@@ -1,4 +1,4 @@
-"""What an eval is made of, and turning one of its runs into a row of its record."""
+"""Suites, and grading one run into a row."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ from bethink.core.messages import encodable, plain_value
 from bethink.core.text import shorten
 from bethink.evals import diagnosis, steps
 from bethink.evals.cases import Case
-from bethink.evals.graders import OF_THE_STEPS, Grader, Mark, forbidden
+from bethink.evals.graders import STEP_GRADERS, Grader, Mark, forbidden
 from bethink.evals.marking import Marker
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
@@ -51,30 +51,30 @@ class Suite:
     @classmethod
     def scored(cls, source: str, cases: Sequence[Case], scores: Mapping[str, Score]) -> "Suite":
         """Each score is a function of the answer and `expected`. The first decides what passes."""
-        first, *others = ((name, _of_the_answer(score)) for name, score in scores.items())
+        first, *others = ((name, _answer_grader(score)) for name, score in scores.items())
         return cls(source, cases, dict([first]), dict(others))
 
 
-def _of_the_answer(score: Score) -> Grader:
+def _answer_grader(score: Score) -> Grader:
     return lambda result, case: score(result.answer or "", case.expected)
 
 
-def graded(
-    suite: Suite, case: Case, result: Result, inside: Sequence[Result], row: Graded
+def grade_run(
+    suite: Suite, case: Case, result: Result, specialist_runs: Sequence[Result], row: Graded
 ) -> Graded:
-    """`inside` are the runs of its specialists. It blocks, as a grader may. Raises GraderError."""
+    """Blocks, as a grader may. Raises GraderError."""
     own = {**suite.required, **suite.reported}
-    grades = grades_of(
-        {**own, **{n: g for n, g in OF_THE_STEPS.items() if n not in own}}, result, case
+    grades = apply_graders(
+        {**own, **{n: g for n, g in STEP_GRADERS.items() if n not in own}}, result, case
     )
-    for theirs in (grades_of({"forbidden": forbidden}, one, case) for one in inside):
+    for theirs in (apply_graders({"forbidden": forbidden}, one, case) for one in specialist_runs):
         if not _passes(theirs):
             grades["forbidden"] = Grade(0, f"in a specialist, {theirs['forbidden'].note}")
     required = {name: grades[name] for name in suite.required if name in grades}
     passed = _passes(required)
     is_right = passed or ("answer" in grades and _passes({"answer": grades["answer"]}))
-    of_steps = {n: grades[n] for n in ("calls", "forbidden", *OF_THE_STEPS) if n in grades}
-    early = [grades_of(own, one, case) for one in steps.stopped_early(result)]
+    of_steps = {n: grades[n] for n in ("calls", "forbidden", *STEP_GRADERS) if n in grades}
+    early = [apply_graders(own, one, case) for one in steps.results_by_trial(result)]
     has_trials = any(isinstance(event, Tried) for event in result.trace)
     by_trial = [_passes({n: one[n] for n in suite.required if n in one}) for one in early]
     if has_trials:
@@ -90,8 +90,8 @@ def graded(
     )
 
 
-def measured(row: Graded, result: Result) -> Graded:
-    """With what the run did and cost, which stands even if it cannot be graded."""
+def with_metrics(row: Graded, result: Result) -> Graded:
+    """Adds the run's outcome and cost, which are kept even if grading fails."""
     twice = (
         min(before.usage.total_tokens, now.usage.input_tokens) - now.usage.cached_tokens
         for before, now in pairwise(result.steps)
@@ -118,7 +118,7 @@ def _diagnosis(suite: Suite, case: Case, result: Result, grades: Mapping[str, Gr
     return suite._diagnoser.diagnose(result, case.expected, found) if suite._diagnoser else found
 
 
-def grades_of(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:
+def apply_graders(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:
     grades: dict[str, Grade] = {}
     for name, grader in graders.items():
         try:
@@ -127,9 +127,8 @@ def grades_of(graders: Mapping[str, Grader], result: Result, case: Case) -> dict
         except AssertionError as error:
             grade = _as_grade(str(error) or "an assertion failed")
         except Exception as error:
-            raise GraderError(
-                f"the grader {name} raised {type(error).__name__}: {error}"
-            ) from error
+            cause = f"{type(error).__name__}: {error}"
+            raise GraderError(f"the grader {name} raised {cause}") from error
         grades |= {name: grade} if grade else {}
     return grades
 

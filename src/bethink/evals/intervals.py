@@ -20,18 +20,18 @@ class Estimate:
 
 def share(successes: float, count: int) -> Estimate:
     """Wilson's interval, which holds near 0 and 1 and for few cases."""
-    value, pull = successes / count, _Z**2 / count
-    centre = (value + pull / 2) / (1 + pull)
-    reach = _Z * math.sqrt(value * (1 - value) / count + pull / (4 * count)) / (1 + pull)
-    return Estimate(value, max(centre - reach, 0), min(centre + reach, 1))
+    value, shrinkage = successes / count, _Z**2 / count
+    centre = (value + shrinkage / 2) / (1 + shrinkage)
+    margin = _Z * math.sqrt(value * (1 - value) / count + shrinkage / (4 * count)) / (1 + shrinkage)
+    return Estimate(value, max(centre - margin, 0), min(centre + margin, 1))
 
 
 def mean(values: Sequence[float], low: float = 0, high: float = math.inf) -> Estimate:
-    """By the normal approximation, kept between the least and the most that a value can be."""
+    """By the normal approximation, clamped to `low` and `high`."""
     value = statistics.fmean(values)
-    spread = statistics.stdev(values) if len(values) > 1 else abs(value)
-    reach = _Z * spread / math.sqrt(len(values))
-    return Estimate(value, max(value - reach, low), min(value + reach, high))
+    deviation = statistics.stdev(values) if len(values) > 1 else abs(value)
+    margin = _Z * deviation / math.sqrt(len(values))
+    return Estimate(value, max(value - margin, low), min(value + margin, high))
 
 
 def difference(gains: int, losses: int, count: int) -> Estimate:
@@ -41,5 +41,5 @@ def difference(gains: int, losses: int, count: int) -> Estimate:
     """
     padded = count + 2
     centre = (gains - losses) / padded
-    reach = _Z * math.sqrt(gains + losses + 1 - (gains - losses) * centre) / padded
-    return Estimate((gains - losses) / count, max(centre - reach, -1), min(centre + reach, 1))
+    margin = _Z * math.sqrt(gains + losses + 1 - (gains - losses) * centre) / padded
+    return Estimate((gains - losses) / count, max(centre - margin, -1), min(centre + margin, 1))

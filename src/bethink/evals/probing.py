@@ -1,4 +1,4 @@
-"""Whether thoughts matter: taking steps again with their thoughts changed or taken away."""
+"""Testing whether thoughts matter, by rerunning steps with them changed or removed."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -27,7 +27,7 @@ class Retaken:
     step: int
     change: Change
     thought: str
-    """The one that it was given."""
+    """The thought that was substituted."""
     before: str
     after: str
     """The action, or the answer."""
@@ -49,7 +49,7 @@ class Probe:
         return {change: share(sum(marks), len(marks)) for change, marks in differing.items()}
 
 
-class _Asking(Runner):
+class _DryRunner(Runner):
     """Every call waits for an approval that never comes, so a fork does nothing."""
 
     @asynccontextmanager
@@ -86,7 +86,10 @@ async def _retake(
     agent: Agent, result: Result, turn: Turn, change: Change, thought: str
 ) -> Retaken:
     limits = replace(agent._runner.limits, steps=turn.number)
-    runner, id = tailored(agent, _Asking, limits=limits, memory=None)._runner, f"probe-{new_id()}"
+    runner, id = (
+        tailored(agent, _DryRunner, limits=limits, memory=None)._runner,
+        f"probe-{new_id()}",
+    )
     try:
         fork = await runner.fork(result.id, id, turn.number, None, thought)
     finally:

@@ -23,7 +23,7 @@ from bethink.core.threads import in_thread
 from bethink.evals import evaluation
 from bethink.evals.cases import Case
 from bethink.evals.evaluation import Evaluation
-from bethink.evals.grading import GraderError, Suite, graded, measured
+from bethink.evals.grading import GraderError, Suite, grade_run, with_metrics
 from bethink.evals.tailoring import tailored
 from bethink.guards.remembering import deferring_credit
 from bethink.models.hosted.base import HostedModel
@@ -33,9 +33,9 @@ from bethink.runtime.scope import spending_from
 from bethink.store import eval_record, runs_inside
 from bethink.strategies import name_of
 
-_OUTAGE = 3  # runs in a row in which the model or the marker failed, or a toolset
-_AT_ONCE, _IN_A_CLUSTER = 4, 100
-_LONGEST_NAME = 80
+_MAX_CONSECUTIVE_ERRORS = 3  # runs in a row in which the model or the marker failed, or a toolset
+_HOSTED_CONCURRENCY, _CLUSTER_CONCURRENCY = 4, 100
+_MAX_NAME = 80
 
 log = logging.getLogger("bethink")
 
@@ -56,7 +56,7 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
     on_graded: Callable[[Graded], None] | None = None
     cluster: Workers | None = None
-    """Its workers do the runs, and they are graded here."""
+    """The cluster's workers do the runs, which are graded here."""
 
     def __post_init__(self) -> None:
         checks.few(repeat=self.repeat)
@@ -69,31 +69,37 @@ class Settings:
 
 async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) -> Evaluation:
     runner, budget = agent._runner, Budget(settings.limits)
-    if len(checks.name("an eval's id", name)) > _LONGEST_NAME:
-        raise SetupError(f"an eval's id has {_LONGEST_NAME} characters at most")
+    if len(checks.name("an eval's id", name)) > _MAX_NAME:
+        raise SetupError(f"an eval's id has {_MAX_NAME} characters at most")
     about = (suite.source, runner.voice.model.name, name_of(runner.strategy))
     header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
-    await _refuse_a_mixture(runner.journal, name, header, suite)
+    await _check_resumable(runner.journal, name, header, suite)
     with spending_from(budget):
         if not settings.cluster:
-            await runner._speakers()  # what is wrong with the set-up is found before any case
+            await runner._speakers()  # validate the set-up before any case
         async with runner.journal.drive(eval_record(name)) as write:
             await write(Entry(header, time.time()))
-            work = _Pass(agent, name, suite, settings, budget, write)
+            job = _EvalRun(agent, name, suite, settings, budget, write)
             is_hosted = isinstance(runner.voice.model, HostedModel)
-            usual = _IN_A_CLUSTER if settings.cluster else _AT_ONCE if is_hosted else 1
-            at_once = settings.concurrency or usual
+            default = (
+                _CLUSTER_CONCURRENCY
+                if settings.cluster
+                else _HOSTED_CONCURRENCY
+                if is_hosted
+                else 1
+            )
+            concurrency = settings.concurrency or default
             try:
                 async with asyncio.TaskGroup() as workers:
-                    for _ in range(min(at_once, header.cases * header.repeat)):
-                        workers.create_task(work.carry_on())
+                    for _ in range(min(concurrency, header.cases * header.repeat)):
+                        workers.create_task(job.work())
             except BaseExceptionGroup as errors:
                 raise errors.exceptions[0] from None
     return await evaluation.read(runner.journal, name)
 
 
-async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating, suite: Suite) -> None:
-    """Its runs would be taken for this agent's, or for those of these tasks."""
+async def _check_resumable(journal: Journal, name: str, now: Evaluating, suite: Suite) -> None:
+    """Refuses to mix the runs of different agents or tasks under one id."""
     if not (was := dict(await evaluation.headers(journal)).get(name)):
         return
     if (was.model, was.strategy) != (now.model, now.strategy):
@@ -103,36 +109,32 @@ async def _refuse_a_mixture(journal: Journal, name: str, now: Evaluating, suite:
         if not case._problem and tasks.get(f"{name}/{case.id}", case.task) != case.task:
             raise SetupError(f"eval {name!r} has another task as case {case.id!r}: give another id")
     if any(f"{name}/{case.id}" in tasks for case in suite.cases):
-        log.warning(
-            "eval %r goes on: its finished runs are kept, even if the agent has changed", name
-        )
+        log.warning("resuming eval %r: its finished runs are kept, whatever has changed", name)
 
 
-class _Pass:
-    def __init__(
-        self,
-        agent: Agent,
-        name: str,
-        suite: Suite,
-        settings: Settings,
-        budget: Budget,
-        write: Writer,
-    ) -> None:
-        self._agent, self._name, self._suite, self._settings = agent, name, suite, settings
-        self._budget, self._write = budget, write
-        self._waiting, self._unanswered = self._places(), 0
+@dataclass
+class _EvalRun:
+    _agent: Agent
+    _name: str
+    _suite: Suite
+    _settings: Settings
+    _budget: Budget
+    _write: Writer
 
-    async def carry_on(self) -> None:
-        """Each worker takes the next run that no other has."""
-        for place, case, number in self._waiting:
+    def __post_init__(self) -> None:
+        self._pending, self._consecutive_errors = self._enumerate_runs(), 0
+
+    async def work(self) -> None:
+        """Workers share one iterator, so each run is taken once."""
+        for place, case, number in self._pending:
             row = await self._row(place, case, number)
             if self._budget.ran_out and row.status in ("budget", "error"):
-                return  # it was cut short through no fault of its own, and can be resumed
+                return  # the eval's budget stopped it, so leave it to be resumed
             await self._write(Entry(row, time.time()))
             if self._settings.on_graded:
                 self._settings.on_graded(row)
 
-    def _places(self) -> Iterator[tuple[int, Case, int]]:
+    def _enumerate_runs(self) -> Iterator[tuple[int, Case, int]]:
         repeat = self._settings.repeat
         for index, case in enumerate(self._suite.cases):
             yield from ((index * repeat + number, case, number) for number in range(repeat))
@@ -146,22 +148,25 @@ class _Pass:
         try:
             with deferring_credit() as credits:
                 result = await self._run(case, run_id, is_repeat=number > 0)
-            row, inside = measured(row, result), await self._inside(case, result)
-            row = await in_thread(graded, self._suite, case, result, inside, row)
+            row, specialist_runs = (
+                with_metrics(row, result),
+                await self._specialist_runs(case, result),
+            )
+            row = await in_thread(grade_run, self._suite, case, result, specialist_runs, row)
             for credit in credits:
                 await credit(row.passed)
         except StoreError:
             raise
         except Exception as error:
-            row = replace(row, status="error", error=_in_words(error))
+            row = replace(row, status="error", error=_describe(error))
             is_a_bug = isinstance(error, GraderError) and not isinstance(error.__cause__, RunError)
-            self._count("" if is_a_bug else row.error)
+            self._track_outage("" if is_a_bug else row.error)
         else:
             model = self._agent._runner.voice.model.name
-            self._count(result.reason if result.reason.startswith(f"{model}: ") else "")
+            self._track_outage(result.reason if result.reason.startswith(f"{model}: ") else "")
         return row
 
-    async def _inside(self, case: Case, result: Result) -> list[Result]:
+    async def _specialist_runs(self, case: Case, result: Result) -> list[Result]:
         """A call that is forbidden may be made by a specialist."""
         delegated = (e.steps for e in result.trace if isinstance(e, Observed | Paused))
         if not (case.forbidden and any(delegated)):
@@ -182,14 +187,18 @@ class _Pass:
             agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
         return await agent.arun(case.task, id=run_id)
 
-    def _count(self, outage: str) -> None:
-        """A score of 0 for an outage would say nothing of the agent."""
-        self._unanswered = self._unanswered + 1 if outage and not self._budget.ran_out else 0
-        if self._unanswered == min(_OUTAGE, len(self._suite.cases) * self._settings.repeat):
+    def _track_outage(self, outage: str) -> None:
+        """Stops the eval in an outage, since a score of 0 would say nothing about the agent."""
+        self._consecutive_errors = (
+            self._consecutive_errors + 1 if outage and not self._budget.ran_out else 0
+        )
+        if self._consecutive_errors == min(
+            _MAX_CONSECUTIVE_ERRORS, len(self._suite.cases) * self._settings.repeat
+        ):
             raise ModelError(f"eval {self._name} stopped, and can be resumed: {outage}")
 
 
-def _in_words(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     is_ours = type(error).__module__.startswith("bethink")
     return encodable(shorten(str(error) if is_ours else repr(error), 500))
 

@@ -1,4 +1,4 @@
-"""Looking through the steps of a run, as graders and diagnosis both do."""
+"""Helpers over a run's steps, for graders and diagnosis."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ def receipts(steps: Sequence[Turn]) -> list[Receipt]:
 
 
 def trials(result: Result) -> list[list[Turn]]:
-    """The steps of each. A run without trials is one."""
+    """The steps of each trial. A run without trials counts as one."""
     groups, steps = [list[Turn]()], iter(result.steps)
     for event in result.trace:
         if begins_step(event):
@@ -31,7 +31,7 @@ def trials(result: Result) -> list[list[Turn]]:
 
 
 def repeats(made: Sequence[Receipt]) -> Iterator[tuple[Receipt, int]]:
-    """Each call that showed just what it had shown before, with the step at which it first did."""
+    """Each call that repeated an earlier call and result, with that earlier step's number."""
     first: dict[tuple[str, str], int] = {}
     for one in made:
         if (key := (one.call.key, one.observation.text)) in first:
@@ -45,7 +45,7 @@ def unrecovered(made: Sequence[Receipt]) -> list[Receipt]:
     return [one for one in made if is_miss(one.observation) and one.step >= last_good]
 
 
-def stopped_early(result: Result) -> list[Result]:
+def results_by_trial(result: Result) -> list[Result]:
     """The result that it would have had after each trial but the last."""
     tried = [event for event in result.trace if isinstance(event, Tried)]
     results, groups = [], trials(result)
@@ -53,9 +53,6 @@ def stopped_early(result: Result) -> list[Result]:
         best = max(tried[:count], key=lambda trial: (trial.score, trial.answer is not None))
         reward = None if result.reward is None else best.score
         steps = [step for group in groups[:count] for step in group]
-        results.append(
-            replace(
-                result, status="stuck", answer=best.answer, reward=reward, steps=steps, trace=()
-            )
-        )
+        stopped = replace(result, status="stuck", steps=steps, trace=())
+        results.append(replace(stopped, answer=best.answer, reward=reward))
     return results

@@ -1,4 +1,4 @@
-"""Finding the steps whose action does not follow from the thought. It compares words, no more."""
+"""Finding steps whose action does not follow from their thought, by comparing words."""
 
 import re
 
@@ -12,21 +12,23 @@ _INTENT = re.compile(
 _REFUSAL = re.compile(
     r"(?:\b(?:not|never|no need to)|n['’]t)\s+(?:need to\s+|have to\s+)?(\w+)", re.I
 )
-_LOOKING = re.compile(r"\W*(?:now |first |also |next )?(?:search|look (?:it )?up|check)\b", re.I)
+_SEARCH_INTENT = re.compile(
+    r"\W*(?:now |first |also |next )?(?:search|look (?:it )?up|check)\b", re.I
+)
 _CONCLUSION = re.compile(r"\bthe answer is\b(.+)", re.I)
-_LONGEST = 2000  # characters of the end of a thought
+_MAX_CHARS = 2000  # characters of the end of a thought
 
 
-def unfollowed(result: Result) -> dict[int, str]:
-    """By step, what does not fit."""
+def inconsistent_steps(result: Result) -> dict[int, str]:
+    """A description of each mismatch, by step number."""
     tools = {call.tool for step in result.steps for call in step.calls if call.tool}
     found = {}
     for step in result.steps:
-        thought = step.thought[-_LONGEST:]
+        thought = step.thought[-_MAX_CHARS:]
         if step.calls and not any(call.problem for call in step.calls):
-            found[step.number] = _call_against(thought, step, tools)
+            found[step.number] = _call_mismatch(thought, step, tools)
         elif not step.calls and step is result.steps[-1] and result.status == "done":
-            found[step.number] = _answer_against(thought, result.answer or "")
+            found[step.number] = _answer_mismatch(thought, result.answer or "")
     return {number: why for number, why in found.items() if why}
 
 
@@ -36,7 +38,7 @@ def _intent(thought: str) -> str:
     return found[1] if found else ""
 
 
-def _call_against(thought: str, step: Turn, tools: set[str]) -> str:
+def _call_mismatch(thought: str, step: Turn, tools: set[str]) -> str:
     called = {term for call in step.calls for term in words.terms(call.tool)}
     given = set(words.terms(" ".join(str(v)[:500] for c in step.calls for v in c.args.values())))
     intent, action = _intent(thought), shorten(str(step.calls[0]), 120)
@@ -52,11 +54,11 @@ def _call_against(thought: str, step: Turn, tools: set[str]) -> str:
     return ""
 
 
-def _answer_against(thought: str, answer: str) -> str:
-    if _LOOKING.match(intent := _intent(thought)):
+def _answer_mismatch(thought: str, answer: str) -> str:
+    if _SEARCH_INTENT.match(intent := _intent(thought)):
         return f"it meant to {shorten(intent, 120).rstrip('.')}, and answered instead"
     if found := _CONCLUSION.search(thought):
-        concluded, given = set(words.terms(found[1])), set(words.terms(answer[:_LONGEST]))
+        concluded, given = set(words.terms(found[1])), set(words.terms(answer[:_MAX_CHARS]))
         if concluded and given and not concluded & given:
             return f"it concluded {shorten(found[1], 80)!r}, and answered {shorten(answer, 80)!r}"
     return ""

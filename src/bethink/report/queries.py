@@ -31,7 +31,7 @@ class RunDetails:
 
     @cached_property
     def diagnosis(self) -> Diagnosis | None:
-        return self.row.diagnosis if self.row else diagnosis.ungraded(self.result)
+        return self.row.diagnosis if self.row else diagnosis.diagnose_ungraded(self.result)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ async def with_diagnoses(journal: Journal, listed: list[RunRow]) -> list[RunRow]
             if time.monotonic() < deadline and (entries := await journal.read(line.run.id)):
                 seen = (e.event.observation for e in entries if isinstance(e.event, Observed))
                 if line.outcome != "done" or any(one.error for one in seen):
-                    found[line.run.id] = diagnosis.ungraded(result_of(line.run.id, entries))
+                    found[line.run.id] = diagnosis.diagnose_ungraded(
+                        result_of(line.run.id, entries)
+                    )
     return [replace(one, diagnosis=d) if (d := found.get(one.run.id)) else one for one in listed]
 
 

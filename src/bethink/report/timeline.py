@@ -39,7 +39,7 @@ class Timeline:
 
     def render(self) -> Node:
         before, *groups = _by_step(self.result.trace)
-        warnings, lead = thoughts.unfollowed(self.result), list(self._rows(before, None))
+        warnings, lead = thoughts.inconsistent_steps(self.result), list(self._rows(before, None))
         steps, expanded = zip(self.result.steps, groups, strict=True), self._expanded_steps()
         return h.ol(".timeline")[
             lead and h.li(".step")[h.div(".rows")[lead]],

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from bethink.core import checks
-from bethink.evals import own
+from bethink.evals import user_cases
 from bethink.journal import Location, open_journal
 from bethink.train import chat, exporter, training
 from bethink.train.exporter import Exported
@@ -29,7 +29,7 @@ def export(
     dialect: chat.Dialect = "openai",
     status: str | Sequence[str] = "done",
     min_scores: Mapping[str, float] | None = None,
-    graders: own.Graders = (),
+    graders: user_cases.Graders = (),
     trim: bool = False,
     redact: str | Iterable[str] = (),
 ) -> Exported:
@@ -46,7 +46,7 @@ def export(
     """
     checks.one_of("kind", kind, get_args(exporter.Kind))
     checks.one_of("dialect", dialect, get_args(chat.Dialect))
-    criteria = Criteria(_as_list(status), min_scores or {}, dict(own.by_name(graders)))
+    criteria = Criteria(_as_list(status), min_scores or {}, dict(user_cases.by_name(graders)))
     redactor = Redactor(_as_list(redact))
     job = exporter.Exporter(open_journal(store), kind, dialect, criteria, trim, redactor)
     return job.write(Path(file).expanduser(), _as_list(ids))

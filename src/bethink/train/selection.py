@@ -12,7 +12,7 @@ from bethink.core.journal import Journal, Summary
 from bethink.evals import evaluation
 from bethink.evals.cases import Case
 from bethink.evals.graders import Grader
-from bethink.evals.grading import grades_of
+from bethink.evals.grading import apply_graders
 from bethink.runtime.result import Result
 
 Candidate = tuple[Summary, Graded | None]
@@ -45,7 +45,7 @@ class Criteria:
         if row and not row.passed and not self.scores and result.status == "done":
             return "failed in their eval"
         case = Case(result.task, row.expected if row else None)
-        grades = grades_of(self.graders, result, case)
+        grades = apply_graders(self.graders, result, case)
         return next((f"failed {name}" for name, grade in grades.items() if grade.score < 1), "")
 
 

@@ -8,7 +8,7 @@ from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call
 from bethink.evals.cases import Case
-from bethink.evals.graders import NAMED, OF_THE_CASE, Grader
+from bethink.evals.graders import CASE_GRADERS, NAMED, Grader
 from bethink.evals.grading import Suite
 from bethink.evals.marking import Marker
 
@@ -16,16 +16,16 @@ Graders = Iterable[str | Grader] | Mapping[str, Grader]
 
 log = logging.getLogger("bethink")
 
-_TAKEN = {*OF_THE_CASE, "rubric", "pass_rate", "id", "run", "status", "items", "n", "usage"}
+_RESERVED = {*CASE_GRADERS, "rubric", "pass_rate", "id", "run", "status", "items", "n", "usage"}
 
 
 def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker: Marker) -> Suite:
-    required = {**OF_THE_CASE, "rubric": marker.rubric}
+    required = {**CASE_GRADERS, "rubric": marker.rubric}
     for name, grader in (given := list(by_name(graders))):
-        if name in required or name in _TAKEN:
+        if name in required or name in _RESERVED:
             raise SetupError(f"the name {name!r} is taken: give that grader another")
         required[name] = grader
-    if not given and not any(map(_asks_for_something, cases)):
+    if not given and not any(map(_has_expectations, cases)):
         others = ", ".join(dict.fromkeys(map(str, cases[0].data))) or "none"
         log.warning(
             "no case has expected, calls, forbidden or rubric, "
@@ -37,7 +37,7 @@ def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker
             "each run adds to the memory %r, and later ones recall it: freeze it for a fair score",
             memory.name,
         )
-    _doubt_the_names(agent, cases)
+    _warn_of_unknown_tools(agent, cases)
     return Suite(source, cases, required)
 
 
@@ -49,11 +49,11 @@ def by_name(graders: Graders) -> Iterator[tuple[str, Grader]]:
         yield name, grader
 
 
-def _asks_for_something(case: Case) -> bool:
+def _has_expectations(case: Case) -> bool:
     return bool(case.expected is not None or case.calls or case.forbidden or case.rubric)
 
 
-def _doubt_the_names(agent: Agent, cases: list[Case]) -> None:
+def _warn_of_unknown_tools(agent: Agent, cases: list[Case]) -> None:
     """A forbidden tool that is misspelt would never be caught."""
     offered = {tool.name.casefold(): tool for tool in agent._runner.kit.tools}
     calls = (call for case in cases for call in (*case.calls, *case.forbidden))
