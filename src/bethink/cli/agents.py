@@ -7,16 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bethink import strategies
-from bethink.agent import Agent
+from bethink import MCP, Agent, Documents, Guards, SetupError, Web, Wikipedia, strategies
 from bethink.cli import stored_options
 from bethink.cli.flags import AgentOptions, flag_name, given_flags
 from bethink.cli.user_code import load_object, load_tools
-from bethink.core.errors import SetupError
 from bethink.core.events import Event
 from bethink.core.model import Model, Price
 from bethink.evals.tailoring import tailored
-from bethink.guards import Guards
 from bethink.journal import open_journal
 from bethink.judges.command import command_check
 from bethink.models import open_model
@@ -24,10 +21,6 @@ from bethink.models.protocols import ModelClient
 from bethink.strategies import Strategy
 from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
-from bethink.tools.documents.search import Documents
-from bethink.tools.mcp import MCP
-from bethink.tools.web import Web
-from bethink.tools.wikipedia import Wikipedia
 
 _PASSED_THROUGH = (
     *("protocol", "thoughts", "instructions", "critic", "memory", "freeze_memory"),
@@ -76,7 +69,7 @@ def load_agent(name: str, options: AgentOptions, store: str | None) -> Agent:
 def tuned(given: Strategy, options: AgentOptions) -> Strategy:
     strategy = strategies.resolved(given)
     for flag in ("branches", "beam", "planner", "review", "trials", "reflector", "no_lessons"):
-        if (value := getattr(options, flag)) is not None and value is not False:
+        if (value := given_flags(options).get(flag)) is not None:
             setting, value = ("lessons", False) if flag == "no_lessons" else (flag, value)
             if not any(hasattr(level, setting) for level in strategies.levels(strategy)):
                 name = strategies.name_of(strategy)
@@ -98,10 +91,10 @@ def _model(options: AgentOptions) -> Model:
 def _tools(options: AgentOptions, defaults: bool) -> list[Any]:
     if options.docs and options.wikipedia:
         raise SetupError("--docs and --wikipedia each give a tool named search: choose one")
-    pages = (
-        [Documents(options.docs)] if options.docs else [Wikipedia()] if options.wikipedia else []
-    )
-    own: list[Any] = [*pages, *([Web()] if options.web else []), *_servers(options)]
+    own: list[Any] = [Documents(options.docs)] if options.docs else []
+    own += [Wikipedia()] if options.wikipedia else []
+    own += [Web()] if options.web else []
+    own += _servers(options)
     own += (load_tools(Path(file)) for file in options.tools or ())
     return [*own, *(replace(tool, _yields_name=True) for tool in (calculate, today) if defaults)]
 

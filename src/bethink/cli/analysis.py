@@ -7,24 +7,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bethink import evals
+from bethink import Result, Store, evals
 from bethink.cli import eval_views
 from bethink.cli.agents import build_agent, load_agent
 from bethink.cli.flags import AgentName, AgentOptions, AsJson, CsvFile, HtmlFile, RunId, StorePath
 from bethink.cli.output_files import save
 from bethink.cli.stored_options import reopen
 from bethink.cli.terminal import echo, print_json, stdout_to_stderr
-from bethink.core.grades import Diagnosis
 from bethink.core.text import shorten
-from bethink.evals import diagnosis, evaluation
+from bethink.evals import Diagnosis, diagnosis, evaluation
 from bethink.evals.answers import holds
 from bethink.evals.marking import Marker
 from bethink.journal import open_journal
 from bethink.models import open_model
 from bethink.report import files, formatting, queries
 from bethink.runtime.blocking import wait_for
-from bethink.runtime.result import Result
-from bethink.store import Store
 
 _MAX_LISTED = 20
 _RECENT = 200

@@ -12,18 +12,15 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 from typer import Argument, Option
 
+from bethink import Decision, Result, SetupError
 from bethink.cli import flags, run_views
 from bethink.cli.agents import load_agent
 from bethink.cli.flags import AgentOptions, AsJson, RunId, StorePath, expand_options
 from bethink.cli.terminal import echo, print_json
-from bethink.core.errors import SetupError
-from bethink.core.events import Decision
 from bethink.core.messages import digest, new_id
 from bethink.core.text import shorten
-from bethink.evals import cases
-from bethink.evals.records import read_text
+from bethink.evals import cases, read_text
 from bethink.runtime.blocking import wait_for
-from bethink.runtime.result import Result
 
 if TYPE_CHECKING:
     from bethink.cluster import Cluster

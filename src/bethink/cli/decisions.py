@@ -3,8 +3,8 @@
 import json
 import sys
 
+from bethink import SetupError
 from bethink.cli.terminal import console, echo
-from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Question
 from bethink.core.messages import Json
 

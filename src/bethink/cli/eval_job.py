@@ -9,19 +9,14 @@ from typing import Any, TypeVar
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
-from bethink import Reflexion, strategies
-from bethink.agent import Agent
+from bethink import Agent, Reflexion, SetupError, strategies
 from bethink.cli import eval_views
 from bethink.cli.agents import build_agent, tuned
 from bethink.cli.flags import AgentOptions, given_flags
 from bethink.cli.stored_options import trust_own_servers
 from bethink.cli.terminal import console, echo, stdout_to_stderr
-from bethink.core.errors import SetupError
-from bethink.core.grades import Graded
 from bethink.core.settings import cache_folder
-from bethink.evals import runner
-from bethink.evals.evaluation import Evaluation
-from bethink.evals.grading import Suite
+from bethink.evals import Evaluation, Graded, Suite, runner
 from bethink.evals.marking import Marker
 from bethink.models import open_model
 from bethink.runtime.blocking import wait_for
@@ -58,10 +53,8 @@ class Job:
         options = replace(self.options, docs=str(docs)) if docs else self.options
         if trial_steps:  # each trial has that many steps, or else its share of --max-steps
             breadth = strategies.breadth(strategy := self._strategy())
-            options = replace(
-                options, max_steps=(total := options.max_steps or trial_steps * breadth)
-            )
-            steps = max(total // breadth, 1)
+            total = options.max_steps or trial_steps * breadth
+            options, steps = replace(options, max_steps=total), max(total // breadth, 1)
             defaults["strategy"] = strategies.tuned(strategy, "steps", steps, of=Reflexion)
         trust_own_servers()
         defaults.setdefault("default_tools", False)

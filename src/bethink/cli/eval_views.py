@@ -7,12 +7,10 @@ from pathlib import Path
 from bethink.cli import run_views
 from bethink.cli.output_files import save
 from bethink.cli.terminal import echo, print_json
-from bethink.core.grades import Graded
 from bethink.core.journal import Journal
 from bethink.core.messages import Json
 from bethink.core.text import shorten
-from bethink.evals.evaluation import Evaluation
-from bethink.evals.intervals import Estimate
+from bethink.evals import Estimate, Evaluation, Graded
 from bethink.report import files, formatting
 from bethink.runtime.blocking import wait_for
 

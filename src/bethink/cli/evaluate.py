@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument
 
-from bethink import Agent, Reflexion, strategies
+from bethink import Agent, Reflexion, SetupError, strategies
 from bethink.benchmarks import BENCHMARKS, FLAGS
 from bethink.benchmarks.job import Setup
 from bethink.cli import eval_views, flags
@@ -19,11 +19,8 @@ from bethink.cli.flags import AgentOptions, expand_options, flag
 from bethink.cli.output_files import check_writable
 from bethink.cli.terminal import echo, stdout_to_stderr
 from bethink.cli.user_code import load_grader, load_object
-from bethink.core.errors import SetupError
 from bethink.core.messages import new_id
-from bethink.evals import cases, runner, user_cases
-from bethink.evals.evaluation import Evaluation
-from bethink.evals.grading import Suite
+from bethink.evals import Evaluation, Suite, cases, runner, user_cases
 from bethink.evals.tailoring import with_evaluator
 from bethink.runtime.budget import Limits
 

@@ -7,14 +7,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from bethink import Memory, SetupError, Store
 from bethink.cli.flags import AsJson, StorePath
 from bethink.cli.terminal import echo, print_json
-from bethink.core.errors import SetupError
 from bethink.core.memory import Remembered
 from bethink.core.messages import Json
 from bethink.core.text import shorten
-from bethink.memory import Memory
-from bethink.store import Store
 
 Name = Annotated[str, Argument(metavar="NAME", help="The memory, as --memory named it.")]
 

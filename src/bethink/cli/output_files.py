@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from bethink import SetupError
 from bethink.cli.terminal import echo
-from bethink.core.errors import SetupError
 from bethink.core.files import refuse_a_store
 
 

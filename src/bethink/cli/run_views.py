@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass
 
 import typer
 
+from bethink import Usage
 from bethink.cli.decisions import CHOICES
 from bethink.cli.terminal import echo, print_json
 from bethink.cli.trees import TreePrinter
 from bethink.core import events
 from bethink.core.messages import Json
-from bethink.core.model import Usage
 from bethink.core.text import shorten
 from bethink.journal import without_password
 from bethink.report.formatting import describe, tokens

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from bethink import Store
 from bethink.cli import run_views
 from bethink.cli.flags import AsJson, HtmlFile, RunId, StorePath
 from bethink.cli.output_files import save
@@ -19,7 +20,6 @@ from bethink.core.text import shorten
 from bethink.report import files
 from bethink.report.server import Viewer
 from bethink.runtime.blocking import wait_for
-from bethink.store import Store
 
 
 def runs(

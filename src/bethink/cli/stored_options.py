@@ -9,16 +9,15 @@ from urllib.parse import urlsplit
 
 import pydantic
 
+from bethink import SetupError, Store
 from bethink.cli import trust
 from bethink.cli.flags import AgentOptions, flag_name, given_flags
 from bethink.cli.terminal import echo
-from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.settings import setting
 from bethink.journal import location_of
 from bethink.models import HOSTED
 from bethink.runtime.result import Result, metadata_of
-from bethink.store import Store
 
 _KEY = "command_line"
 _ADDRESSES = [provider._ADDRESS for provider in HOSTED.values()]

@@ -10,13 +10,12 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from bethink.agent import Agent
+from bethink import Agent, DecisionError, SetupError
 from bethink.cli import cluster, decisions, flags, run_views
 from bethink.cli.agents import build_agent
 from bethink.cli.flags import AgentOptions, AsJson, RunId, StorePath, expand_options
 from bethink.cli.stored_options import reopen, trust_own_servers
 from bethink.cli.terminal import echo, print_json, stdout_to_stderr
-from bethink.core.errors import DecisionError, SetupError
 from bethink.core.messages import new_id
 from bethink.journal import is_postgres, location_of
 from bethink.runtime.result import Result, metadata_of

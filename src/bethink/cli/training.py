@@ -15,13 +15,12 @@ import rich.progress
 import typer
 from typer import Argument, Option
 
-from bethink import evals
+from bethink import SetupError, evals
 from bethink.cli import eval_views
 from bethink.cli.flags import AsJson, StorePath, expand_options, flag
 from bethink.cli.output_files import check_writable
 from bethink.cli.terminal import console, echo, print_json, stdout_to_stderr
 from bethink.cli.user_code import load_grader
-from bethink.core.errors import SetupError
 from bethink.core.messages import Json, digest
 from bethink.core.settings import default_store
 from bethink.report import formatting

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import platformdirs
 
+from bethink import SetupError
 from bethink.cli import decisions
 from bethink.cli.terminal import echo
-from bethink.core.errors import SetupError
 
 
 def add(resources: Iterable[str]) -> None:

@@ -5,14 +5,12 @@ from collections.abc import Callable, Sequence
 import htpy as h
 from htpy import Node
 
-from bethink.core.grades import Graded
+from bethink import Usage
 from bethink.core.messages import as_text
-from bethink.core.model import Usage
 from bethink.core.text import shorten
+from bethink.evals import Estimate, Evaluation, Graded
 from bethink.evals.comparison import Comparison, Flip
 from bethink.evals.diagnosis import KINDS
-from bethink.evals.evaluation import Evaluation
-from bethink.evals.intervals import Estimate
 from bethink.report import formatting, page, plots
 
 _MAX_ROWS = 500

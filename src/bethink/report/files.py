@@ -9,13 +9,11 @@ from statistics import fmean
 
 import htpy as h
 
-from bethink.core.errors import BethinkError
-from bethink.core.grades import Graded
+from bethink import BethinkError
 from bethink.core.journal import Journal
 from bethink.core.messages import Json, as_text
 from bethink.core.text import shorten
-from bethink.evals.comparison import Comparison
-from bethink.evals.evaluation import Evaluation
+from bethink.evals import Comparison, Evaluation, Graded
 from bethink.report import eval_pages, formatting, page, plots, queries, run_page
 from bethink.runtime.result import result_of
 from bethink.store import recorded

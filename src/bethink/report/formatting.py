@@ -3,12 +3,9 @@
 import json
 from collections.abc import Callable
 
+from bethink import Usage
 from bethink.core import events
-from bethink.core.grades import Diagnosis, Graded
-from bethink.core.model import Usage
-from bethink.evals.comparison import Comparison
-from bethink.evals.evaluation import Evaluation
-from bethink.evals.intervals import Estimate
+from bethink.evals import Comparison, Diagnosis, Estimate, Evaluation, Graded
 
 ORACLE = "the answer key judged each try"
 

@@ -7,7 +7,7 @@ import htpy as h
 from htpy import Node
 
 from bethink.core.text import shorten
-from bethink.evals.intervals import Estimate
+from bethink.evals import Estimate
 
 _WIDTH, _HEIGHT = 460, 230
 _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 440, 14, 186

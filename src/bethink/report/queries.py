@@ -6,13 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bethink.core.errors import StoreError
+from bethink import StoreError
 from bethink.core.events import Observed
-from bethink.core.grades import Diagnosis, Graded
 from bethink.core.journal import Journal, Summary
 from bethink.core.messages import Json
-from bethink.evals import diagnosis, evaluation, steps
-from bethink.evals.evaluation import Evaluation
+from bethink.evals import Diagnosis, Evaluation, Graded, diagnosis, evaluation, steps
 from bethink.runtime.result import Result, result_of
 from bethink.store import recorded
 

@@ -7,6 +7,7 @@ from itertools import groupby
 import htpy as h
 from htpy import Node
 
+from bethink import Result
 from bethink.core.events import Claim, Learned, Started, Tried
 from bethink.core.text import ends, shorten
 from bethink.evals import steps
@@ -14,7 +15,6 @@ from bethink.evals.diagnosis import KINDS
 from bethink.report import formatting, page, queries, tree
 from bethink.report.queries import RunDetails
 from bethink.report.timeline import Timeline, split_at
-from bethink.runtime.result import Result
 
 _MAX_TEXT = 100_000  # characters of a task or an answer
 _MAX_TITLE = 200

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import htpy as h
 
-from bethink.core.errors import BethinkError, SetupError
+from bethink import BethinkError, SetupError
 from bethink.core.journal import Journal
 from bethink.core.text import shorten
 from bethink.evals import comparison, evaluation

@@ -8,11 +8,10 @@ import htpy as h
 from htpy import Node
 from markupsafe import Markup
 
+from bethink import Call, Observation
 from bethink.core import events
 from bethink.core.events import Event
-from bethink.core.messages import Call
 from bethink.core.text import shorten
-from bethink.core.tool import Observation
 from bethink.evals import thoughts
 from bethink.report import formatting, page
 from bethink.runtime.result import Result, Turn, begins_step

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from bethink import Tool
 from bethink.core.events import Called, Ended, Entry, Observed, Replied
 from bethink.core.messages import Call, History, Json, Message, digest
-from bethink.core.tool import Tool
 from bethink.models.protocols import typed_answer
 from bethink.models.replies.reader import read_message
 from bethink.runtime.log import Log

@@ -8,12 +8,11 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from bethink.core.errors import SetupError
+from bethink import SetupError, Tool
 from bethink.core.messages import Call, History, Message, digest, encodable
 from bethink.core.model import ModelInfo, Request
 from bethink.core.text import shared_start, shorten
-from bethink.core.tool import Tool
-from bethink.evals.records import read_records
+from bethink.evals import read_records
 from bethink.models import notation
 from bethink.models.local.grammar import MAX_THOUGHT
 from bethink.models.local.model import WINDOW, defused

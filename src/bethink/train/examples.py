@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from bethink import Result
 from bethink.core.events import Searched, Tried
 from bethink.core.messages import Message, digest
 from bethink.core.text import shorten
-from bethink.runtime.result import Result
 from bethink.train.conversations import Conversation, Exchange, Part, RunRecord
 
 

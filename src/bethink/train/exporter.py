@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from bethink import SetupError
 from bethink.core import files
-from bethink.core.errors import SetupError
 from bethink.core.events import Started
 from bethink.core.journal import Journal
 from bethink.core.messages import Json, digest

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bethink.core.errors import SetupError
+from bethink import SetupError
 from bethink.core.files import replacing
 from bethink.train.dataset import Pack
 

@@ -4,16 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import get_args
 
+from bethink import Result, SetupError
 from bethink.core import checks
-from bethink.core.errors import SetupError
 from bethink.core.events import Status
-from bethink.core.grades import Graded
 from bethink.core.journal import Journal, Summary
-from bethink.evals import evaluation
-from bethink.evals.cases import Case
+from bethink.evals import Case, Graded, evaluation
 from bethink.evals.graders import Grader
 from bethink.evals.grading import apply_graders
-from bethink.runtime.result import Result
 
 Candidate = tuple[Summary, Graded | None]
 """A run, and its row if an eval has graded it."""

@@ -10,7 +10,7 @@ import peft
 import torch
 import transformers
 
-from bethink.core.errors import SetupError
+from bethink import SetupError
 from bethink.core.messages import Json
 from bethink.models.local.llama import TAUGHT_ON, thread_count
 from bethink.train.dataset import Pack

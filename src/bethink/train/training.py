@@ -13,8 +13,8 @@ from pathlib import Path
 import pydantic
 from filelock import FileLock, Timeout
 
+from bethink import SetupError
 from bethink.core import checks
-from bethink.core.errors import SetupError
 from bethink.core.files import replacing, write_whole
 from bethink.core.messages import digest
 from bethink.core.settings import missing_extra
