@@ -45,7 +45,7 @@ class CachingModel(LocalModel):
 def outcomes(model, tree, store, name, cases):
     agent = Agent(model, strategy=tree, store=store)
     for case in cases:
-        model.recall(wait_for(agent._runner.journal.read(f"{name}/{case.id}")))
+        model.recall(wait_for(agent.config.store.read(f"{name}/{case.id}")))
     suite = Suite.scored("game24", cases, game24.SCORES)
     return evaluate(agent, suite, id=name).items
 

@@ -16,7 +16,7 @@ SIZE, QUERIES = 100_000, 30
 
 
 async def fill(journal):
-    """Conversations of ten turns by 1,000 users. One run in 100 waits, and one is a specialist's."""
+    """Conversations of ten turns by 1,000 users. In 100 runs one waits, and one is a specialist."""
     await Agent(ScriptedModel(["ok"]), store=journal).arun("Where is my lamp?", id="model")
     first, *_, last = await journal.read("model")
     for n in range(SIZE):

@@ -11,9 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bethink import Agent, Documents, Example
+from bethink.adapters import examples as primer
 from bethink.benchmarks import hotpotqa
 from bethink.evals import Suite, evaluate
-from bethink.strategies import primer
 from bethink.tools.documents.ranking import Ranking, Text
 from bethink.tools.documents.search import _quote
 

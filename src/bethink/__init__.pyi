@@ -1,6 +1,8 @@
 from .agent import Agent
+from .context import Guard, RunContext, Strategy
 from .core.errors import (
     BethinkError,
+    ContextOverflowError,
     DecisionError,
     DivergenceError,
     ModelError,
@@ -8,12 +10,14 @@ from .core.errors import (
     SetupError,
     StoreError,
     ToolError,
+    UnavailableError,
 )
 from .core.events import Claim, Decision, Entry
 from .core.journal import Journal, RunFilter, Summary
-from .core.messages import Call, Image
-from .core.model import Example, Move, Price, Usage
-from .core.state import Receipt, State, Verdict
+from .core.messages import Call, Image, Message, RawCall
+from .core.model import Completion, Example, Model, ModelInfo, Move, Price, Prompt, Request, Usage
+from .core.state import Receipt, Slot, State, Verdict
+from .core.stop import StopRun
 from .core.tool import Context, Observation, Source, Tool
 from .guards import Guards
 from .journal.codec import decode_entry, encode_entry
@@ -64,7 +68,9 @@ __all__ = [
     "BudgetError",
     "Call",
     "Claim",
+    "Completion",
     "Context",
+    "ContextOverflowError",
     "Decision",
     "DecisionError",
     "DivergenceError",
@@ -75,6 +81,7 @@ __all__ = [
     "FailedError",
     "Files",
     "GeminiModel",
+    "Guard",
     "Guards",
     "Image",
     "InDoubtError",
@@ -82,25 +89,35 @@ __all__ = [
     "Lats",
     "LocalModel",
     "Memory",
+    "Message",
+    "Model",
     "ModelError",
+    "ModelInfo",
     "Move",
     "Observation",
     "OllamaModel",
     "OpenAIModel",
     "Plan",
     "Price",
+    "Prompt",
+    "RawCall",
     "Receipt",
     "Reflexion",
     "ReplyError",
+    "Request",
     "Result",
+    "RunContext",
     "RunError",
     "RunFilter",
     "Sandbox",
     "SetupError",
+    "Slot",
     "Source",
     "State",
+    "StopRun",
     "Store",
     "StoreError",
+    "Strategy",
     "Stream",
     "StuckError",
     "Summary",
@@ -108,6 +125,7 @@ __all__ = [
     "ToolError",
     "TreeOfThoughts",
     "Turn",
+    "UnavailableError",
     "UnitTests",
     "Usage",
     "Value",

@@ -1,41 +1,34 @@
-"""The front door: a model, tools and a strategy, with the guards around them."""
+"""The agent: a model, tools and a strategy, with guards around them."""
 
-import inspect
 import logging
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
-from bethink import strategies
+from bethink.adapters.client import ProtocolName
+from bethink.context import Strategy
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
 from bethink.core.messages import Json, encodable, new_id
-from bethink.core.model import Example, Model
+from bethink.core.model import Example, Model, ModelInfo
 from bethink.core.tool import Tool
 from bethink.delegation import as_tool
 from bethink.guards import Guards
-from bethink.guards.remembering import MemoryConfig
-from bethink.journal import open_journal
-from bethink.judges.own import Check, Rule
+from bethink.journal import Location, open_journal
+from bethink.judges.callbacks import Check, Critic
 from bethink.judges.shape import Shape
 from bethink.models import open_model
-from bethink.models.protocols import ModelClient, ProtocolName
 from bethink.models.replies.drafts import Drafts
 from bethink.runner import Runner
+from bethink.runner.config import DEFAULT_GUARDS, AgentConfig
 from bethink.runtime.blocking import wait_for
-from bethink.runtime.budget import Limits
 from bethink.runtime.job import Job, World
 from bethink.runtime.log import Listener
 from bethink.runtime.result import Result
 from bethink.runtime.stream import Put, Stream
 from bethink.store import checked_id
-from bethink.strategies import Strategy
-from bethink.strategies.turn import StrategyConfig
 from bethink.tools.define import flattened, gather_tools
-
-_STEPS = 30
 
 log = logging.getLogger("bethink")
 
@@ -48,9 +41,10 @@ class Agent:
             `BETHINK_MODEL`, else "local".
         tools: Functions, tools, and sets of tools such as `Documents`.
         strategy: A name such as "react", "cot-sc", "tot-bfs" or "plan(lats)", or a
-            `TreeOfThoughts`, a `Lats`, a `Plan` or a `Reflexion`.
+            `TreeOfThoughts`, a `Lats`, a `Plan`, a `Reflexion` or your own `Strategy`.
         protocol: How tools are offered: as "native" calls, in "text", or "auto".
-        store: A SQLite file or a PostgreSQL URL. By default `BETHINK_STORE`, else this user's file.
+        store: A SQLite file, a PostgreSQL URL or a `Journal`. By default `BETHINK_STORE`, else
+            this user's file.
         instructions: The start of the system prompt.
         output: A type that pydantic can validate. The answer must fit it: see `Result.output`.
         examples: Worked examples. None for the built-in ones, where the model needs them; an
@@ -67,7 +61,7 @@ class Agent:
         memory: The name of a memory in the store, which runs recall from and add to.
         memory_tokens: The most that is recalled for one task.
         freeze_memory: Recall from it, and change nothing in it.
-        guards: Settings for loops, context, grounding and retries.
+        guards: Settings for loops, context, grounding and retries, and your own guards.
         metadata: JSON to keep with each run.
         on_event: Called with each event as it is journaled. It must not block.
     """
@@ -77,9 +71,9 @@ class Agent:
         model: str | Model | None = None,
         tools: Iterable[Any] = (),
         *,
-        strategy: Strategy = "react",
+        strategy: str | Strategy = "react",
         protocol: ProtocolName = "auto",
-        store: str | os.PathLike[str] | None = None,
+        store: Location = None,
         instructions: str = "",
         output: Any = None,
         examples: Sequence[Example] | None = None,
@@ -92,7 +86,7 @@ class Agent:
         max_concurrency: int = 64,
         tool_timeout: float | None = 60,
         check: Check | None = None,
-        critic: Rule | str | Model | None = None,
+        critic: Critic | str | Model | None = None,
         memory: str | None = None,
         memory_tokens: int = 800,
         freeze_memory: bool = False,
@@ -100,59 +94,48 @@ class Agent:
         metadata: Mapping[str, Json] | None = None,
         on_event: Callable[[Event], None] | None = None,
     ) -> None:
-        strategy = strategies.resolved(strategy)
-        max_steps = _STEPS * strategies.breadth(strategy) if max_steps is None else max_steps
-        checks.one_of("protocol", protocol, ("auto", "native", "text"))
-        checks.one_of("thoughts", thoughts, ("dense", "sparse"))
-        checks.few(samples=samples)
-        checks.positive(int, max_steps=max_steps, max_concurrency=max_concurrency)
-        checks.positive(int, memory_tokens=memory_tokens)
-        checks.positive(int | None, max_tokens=max_tokens)
-        checks.positive(int | float | None, max_cost=max_cost, max_seconds=max_seconds)
-        checks.positive(int | float | None, tool_timeout=tool_timeout)
-        checks.must_be(Callable | None, "a function", check=check, on_event=on_event)
-        if inspect.iscoroutinefunction(on_event):
-            raise SetupError("on_event is not awaited: give a plain function, or use stream")
-        checks.must_be(Guards | None, "a Guards", guards=guards)
-        checks.must_be(str, "text", instructions=instructions)
-        for example in examples or ():
-            checks.must_be(Example, "an Example", example=example)
-        if memory is not None:
-            checks.name("a memory's name", memory)
-        guards = guards or Guards()
-        given = list(flattened([tools]))
+        given = {name: value for name, value in locals().items() if name != "self"}
+        given |= {
+            "model": open_model(model),
+            "tools": tuple(flattened([tools])),
+            "store": open_journal(store),
+            "guards": DEFAULT_GUARDS if guards is None else guards,
+            "metadata": checks.json_object("metadata", metadata),
+        }
+        config = AgentConfig(**given)
+        gather_tools(config.tools)  # two with one name are refused now, and not at the first run
         shape = None if output is None else Shape(output)
-        kit = StrategyConfig(
-            gather_tools(given),
-            thoughts=True if thoughts == "dense" else None,
-            examples=None if examples is None else tuple(examples),
-            samples=samples,
-            schema=shape and shape.schema,
-        )
-        others = strategies.models_of(strategy)
-        others += [] if critic is None or callable(critic) else [critic]
-        self._runner = Runner(
-            journal=open_journal(store),
-            voice=ModelClient(open_model(model), protocol),
-            others=tuple((named, ModelClient(open_model(named))) for named in others),
-            strategy=strategy,
-            kit=kit,
-            toolsets=tuple(one for one in given if not isinstance(one, Tool)),
-            instructions=encodable(instructions),
-            limits=Limits(max_steps, max_tokens, max_cost, max_seconds),
-            concurrency=max_concurrency,
-            tool_timeout=tool_timeout,
-            guards=guards,
-            check=check,
-            critic=critic,
-            metadata=checks.json_object("metadata", metadata),
-            listener=_harmless(on_event) if on_event else None,
-            shape=shape,
-            memory=MemoryConfig(memory, memory_tokens, freeze_memory) if memory else None,
-        )
+        listener = _logging_errors(on_event) if on_event else None
+        self._runner = Runner(config, config.store, shape, listener=listener)
+        for other in config._other_models:
+            self._runner.clients.of(other)
+
+    @property
+    def config(self) -> AgentConfig:
+        """Its arguments, to read."""
+        return self._runner.config
+
+    def replace(self, **changes: Any) -> "Agent":
+        """An agent like this one, with these arguments changed. They share models and the store."""
+        if unknown := changes.keys() - vars(self.config).keys():
+            raise SetupError(f"an agent has no setting {min(unknown)!r}")
+        other = Agent(**vars(self.config) | changes)
+        if "model" not in changes:
+            other._runner = replace(other._runner, clients=self._runner.clients)
+        return other
+
+    async def prepare(self) -> ModelInfo:
+        """Load its models, or check their settings, ahead of the first run. Raises SetupError."""
+        return (await (await self._runner.prepare()).find()).info
 
     def run(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+        self,
+        task: str,
+        *,
+        id: str | None = None,
+        after: str | None = None,
+        world: World = None,
+        parent: str | None = None,
     ) -> Result:
         """Work on a task. With the id of a run of the same task, that run is resumed.
 
@@ -160,13 +143,20 @@ class Agent:
             after: The id of a run whose conversation this one continues.
             world: JSON for the tools' `context.world`, such as whom the run is for. It is kept
                 with the run, and the model is not shown it.
+            parent: The id of a run to file this one under, as a specialist's run is.
         """
-        return wait_for(self.arun(task, id=id, after=after, world=world))
+        return wait_for(self.arun(task, id=id, after=after, world=world, parent=parent))
 
     async def arun(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+        self,
+        task: str,
+        *,
+        id: str | None = None,
+        after: str | None = None,
+        world: World = None,
+        parent: str | None = None,
     ) -> Result:
-        return await self._runner.start(_run_id(id), Job.checked(task, after, world))
+        return await self._runner.start(_run_id(id), Job.checked(task, after, world), parent)
 
     def stream(
         self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
@@ -222,15 +212,26 @@ class Agent:
 
         `observation` takes the place of that step's. With `thought`, that step is taken afresh.
         """
+        return wait_for(self.afork(source, step, observation=observation, thought=thought, id=id))
+
+    async def afork(
+        self,
+        source: str,
+        step: int,
+        *,
+        observation: str | None = None,
+        thought: str | None = None,
+        id: str | None = None,
+    ) -> Result:
         thought = thought and encodable(thought)
-        return wait_for(self._runner.fork(source, _run_id(id), step, observation, thought))
+        return await self._runner.fork(source, _run_id(id), step, observation, thought)
 
 
 def _run_id(given: str | None) -> str:
     return new_id() if given is None else checked_id(given)
 
 
-def _harmless(listener: Listener) -> Listener:
+def _logging_errors(listener: Listener) -> Listener:
     """A fault in showing an intent must not leave in doubt a call that was never made."""
 
     def listen(event: Event) -> None:

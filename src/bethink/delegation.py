@@ -13,6 +13,7 @@ from pydantic import Field
 from bethink.core.errors import BethinkError
 from bethink.core.events import Decision
 from bethink.core.state import Receipt
+from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runner import Runner
 from bethink.runtime import approvals
@@ -20,7 +21,6 @@ from bethink.runtime.job import Job
 from bethink.runtime.log import calls_in
 from bethink.runtime.result import Result, spent
 from bethink.runtime.scope import current
-from bethink.runtime.stop import StopRun
 from bethink.store import stem_of
 from bethink.tools.define import tool
 
@@ -35,27 +35,20 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
             task: All that it needs to know, since it sees nothing of this conversation.
         """
         run = current()
-        inner = replace(
-            runner,
-            journal=run.journal,
-            name=name,
-            parent=run.id,
-            conversation_id=run.conversation_id,
-            already_done=(*run.conversation.forked_calls, *run.started.already_done),
-        )
+        inner = replace(runner, journal=run.journal, caller=run, name=name)
         try:
             run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
-            result = await _attend(inner, run_id, Job(task, world=context.world))
+            result = await _run_specialist(inner, run_id, Job(task, world=context.world))
         except BethinkError as error:
-            raise StopRun("failed", f"{name}: {error}") from error
+            raise StopRun("failed", f"{name}: {error}", cause="specialist_error") from error
         # What a resume can mend stops the caller too, or it would hand the task over afresh.
         if result.status == "budget" and run.budget.ran_out:
-            raise StopRun("budget", result.reason)
-        if result.status == "failed" and result.reason.startswith(f"{runner.voice.model.name}: "):
-            raise StopRun("failed", f"{name}: {result.reason}")
+            raise StopRun("budget", result.reason, cause=result.cause)
+        if result.cause == "model_error":
+            raise StopRun("failed", f"{name}: {result.reason}", cause=result.cause)
         return _report(result, calls_in(await run.journal.read(run_id)))
 
-    acts = runner.toolsets or any(one._is_deferred for one in runner.kit.tools)
+    acts = any(not isinstance(one, Tool) or one._is_deferred for one in runner.config.tools)
     made = tool(
         delegate,
         name=name,
@@ -68,8 +61,8 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
     return replace(made, _is_nested=True)
 
 
-async def _attend(runner: Runner, run_id: str, job: Job) -> Result:
-    """Its questions are put to the person who attends to the outermost run."""
+async def _run_specialist(runner: Runner, run_id: str, job: Job) -> Result:
+    """Its questions for a person pause the caller, which passes the decisions back."""
     run = current()
     # A crash leaves what it had spent in its own run only.
     usage, steps = spent(await run.journal.read(run_id))
@@ -78,8 +71,7 @@ async def _attend(runner: Runner, run_id: str, job: Job) -> Result:
     result = await runner.start(run_id, job)
     while result.question:
         decided = sum(isinstance(event, Decision) for event in result.trace)
-        with run.within(f"{run.path}/asks{decided}") as scope:
-            decision = await approvals.decide(scope, result.question)
+        decision = await approvals.decide(run.at(f"{run.path}/asks{decided}"), result.question)
         result = await runner.resume(run_id, decision, about=result.question.id)
     return result
 
@@ -89,7 +81,7 @@ def _report(result: Result, calls: list[Receipt]) -> Observation:
     if result.status != "done":
         effort = [f"Its best effort: {result.answer}"] if result.answer else []
         lines = [f"Error: it ended as {result.status}: {result.reason}", *effort]
-        made = [r.brief(300) for r in calls if r.effect == "external" and r.outcome == "made"]
+        made = [r.brief(300) for r in calls if r.took_effect]
         lines += ["It had made these calls:", *made] if made else []
     if result.ungrounded:  # or the caller would take its inventions for findings
         lines.append(f"(Unverified: {'; '.join(map(str, result.ungrounded[:10]))}.)")

@@ -32,8 +32,8 @@ class Memory:
 
     def search(self, text: str, limit: int = 10) -> list[Remembered]:
         """What a run in any world could recall for this task, the most relevant first."""
-        checks.must_be(str, "text", text=text)
-        checks.positive(int, limit=limit)
+        checks.validate(str, text=text)
+        checks.validate(checks.Count, limit=limit)
         return wait_for(self._memories.find(self.name, encodable(text), limit))
 
     def add(self, lesson: str, task: str = "") -> int:
@@ -81,7 +81,7 @@ def _entries(records: Iterable[tuple[int, object]]) -> Iterable[Remembered]:
 
 
 def _checked(entry: Remembered) -> Remembered:
-    checks.must_be(str, "text", text=entry.text, task=entry.task)
+    checks.validate(str, text=entry.text, task=entry.task)
     if not entry.text.strip() or max(len(entry.text), len(entry.task)) > _LONGEST:
         raise SetupError(
             f"an entry needs text, and that or its task can have {_LONGEST:,} characters"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
 
 from bethink.core import checks
 from bethink.core.errors import SetupError
@@ -65,10 +65,10 @@ class Store:
             parent: The id of the run that called these as specialists, or "" for top-level runs.
             before: For the next page, the id of the last run on this one.
         """
-        checks.positive(int | None, limit=limit or None)
+        checks.validate(checks.Count | None, limit=limit or None)
         statuses = (status,) if isinstance(status, str) else status and tuple(status)
         for one in statuses or ():
-            checks.one_of("status", one, (*get_args(Status), "unfinished"))
+            checks.validate(Literal[Status, "unfinished"], status=one)
         for id in (conversation, None if parent == "" else parent, before):
             if id is not None:
                 checked_id(id)
@@ -126,7 +126,7 @@ class Store:
 
 
 def _timestamp(name: str, time: datetime | float | None) -> float | None:
-    checks.must_be(datetime | int | float | None, "a datetime or a Unix time", **{name: time})
+    checks.validate(datetime | int | float | None, **{name: time})
     return time.timestamp() if isinstance(time, datetime) else time
 
 

@@ -1,18 +1,16 @@
 """Testing an agent with no model: a script of replies, or a recorded run."""
 
 import json
-import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 
 from bethink.agent import Agent
 from bethink.core.errors import ModelError
 from bethink.core.messages import Call, Message, RawCall
 from bethink.core.model import Completion, ModelInfo, Price, Prompt, Usage
 from bethink.core.text import estimate_tokens
-from bethink.journal import open_journal
-from bethink.runtime.blocking import wait_for
+from bethink.journal import Location
 from bethink.runtime.result import Result
+from bethink.store import Store
 
 __all__ = ["ScriptedModel", "assert_replays"]
 
@@ -68,13 +66,12 @@ def _message(reply: str | Call | Sequence[Call], prompt: Prompt) -> Message:
     return Message("assistant", "", tuple(raw))
 
 
-def assert_replays(agent: Agent, store: str | os.PathLike[str]) -> list[Result]:
+def assert_replays(agent: Agent, store: Location) -> list[Result]:
     """Replay every run in a store with today's agent. Raises DivergenceError where one differs.
 
     The runs of its specialists are passed over.
     """
-    runner = replace(agent._runner, journal=open_journal(store))
-    runs = wait_for(runner.journal.runs())
-    if not runs:
-        raise AssertionError(f"there is no run to replay in {os.fspath(store)}")
-    return [wait_for(runner.replay(run.id)) for run in reversed(runs) if not run.parent]
+    agent = agent.replace(store=store)
+    if not (runs := Store(agent.config.store).runs()):
+        raise AssertionError(f"there is no run to replay in {agent.config.store}")
+    return [agent.replay(run.id) for run in reversed(runs) if not run.parent]

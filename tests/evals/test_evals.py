@@ -81,7 +81,7 @@ def test_a_bad_case_or_grader_fails_alone():
     report = evals.evaluate(Agent(parrot()), cases, graders=[picky])
     assert [row.passed for row in report.items] == [True, False, False, False, False, False, True]
     assert report.items[1].grades["picky"].note.startswith("not that one")
-    causes = ("ZeroDivisionError", "gave 7", "case 5 has no text", "longer than")
+    causes = ("ZeroDivisionError", "not 7", "case 5 has no text", "longer than")
     assert all(cause in row.error for cause, row in zip(causes, report.items[2:6], strict=True))
 
 
@@ -187,7 +187,7 @@ def test_from_failing_runs_to_a_regression_test(server):
     [
         (["--agent", "mine.py:cases"], "not a bethink.Agent"),
         (["--agent", "mine.py", "--strategy", "cot"], "--strategy cannot change --agent"),
-        (["--agent", "mine.py", "--grader", "kindness"], "unknown grader"),
+        (["--agent", "mine.py", "--grader", "kindness"], "invalid grader"),
         (["--agent", "mine.py", "--html", "no/such/folder.html"], "cannot write"),
     ],
 )

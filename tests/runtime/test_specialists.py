@@ -99,7 +99,7 @@ def test_a_fork_asks_before_a_specialist_repeats_an_effect():
     agent = office(paid := [])
     agent.run("?", id="top")
     reworded = by_turn(Call("clerk", {"task": "Pay forty."}))
-    result = Agent(reworded, agent._runner.kit.tools).fork("top", 0)
+    result = Agent(reworded, agent.config.tools).fork("top", 0)
     assert (result.status, result.question.call.tool, paid) == ("waiting", "pay", [40])
 
 

@@ -283,12 +283,12 @@ def test_a_fault_in_the_users_code_is_named(options, reason):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: TreeOfThoughts(beam=0), "beam must be a whole number"),
-        (lambda: TreeOfThoughts(branches=101), "100 at most"),
-        (lambda: TreeOfThoughts(steps="Think."), "a list of instructions"),
-        (lambda: TreeOfThoughts(search="astar"), "bfs, dfs, mcts"),
+        (lambda: TreeOfThoughts(beam=0), "invalid beam, 0: should be greater than 0"),
+        (lambda: TreeOfThoughts(branches=101), "less than or equal to 100"),
+        (lambda: TreeOfThoughts(steps="Think."), "invalid steps"),
+        (lambda: TreeOfThoughts(search="astar"), "'bfs', 'dfs' or 'mcts'"),
         (lambda: TreeOfThoughts(judge=[Value()]), "one for each of the 3 steps"),
-        (lambda: TreeOfThoughts(judge="vote"), r"a Value\(\), a Vote\(\) or a function"),
+        (lambda: TreeOfThoughts(judge="vote"), "an instance of Value"),
         (lambda: TreeOfThoughts(judge=Vote), r"a Value\(\), a Vote\(\) or a function"),
         (lambda: Value(labels={"yes": 1}), "two different worths"),
         (lambda: Value(labels=range(10**9)), "101 labels at most"),

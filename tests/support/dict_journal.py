@@ -2,9 +2,7 @@
 
 from contextlib import asynccontextmanager
 
-from bethink import StoreError
-from bethink.core.journal import Journal
-from bethink.journal.codec import decode_entry, encode_entry
+from bethink import Journal, StoreError, decode_entry, encode_entry
 
 
 class DictJournal(Journal):

@@ -75,7 +75,7 @@ def finish_and_audit(strategy, seed):
     assert sorted(ledger) == sorted(set(ledger)) == sorted(made)
     replaying = agent(strategy, seed + 1)
     assert replaying.replay("r") == result
-    assert (replaying._runner.voice.model.prompts, lines("ledger")) == ([], ledger)
+    assert (replaying.config.model.prompts, lines("ledger")) == ([], ledger)
 
 
 def sweep(root, rounds):

@@ -5,8 +5,8 @@ import numpy
 import pytest
 
 from bethink import Agent, Call, Environment, Lats, Reflexion, SetupError, events
+from bethink.adapters.small.episodes import _by_plan
 from bethink.core.model import ModelInfo
-from bethink.strategies.leading.episodes import _by_plan
 from bethink.testing import ScriptedModel
 from shop import guards_in, sent
 

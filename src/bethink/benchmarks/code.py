@@ -11,8 +11,7 @@ from typing import Any, Literal
 from bethink import Agent, Result, Sandbox, SetupError, UnitTests
 from bethink.benchmarks.files import unique
 from bethink.benchmarks.job import Job, Setup
-from bethink.evals import Case, Suite, extract_code, read_records, run_tests
-from bethink.evals.tailoring import with_evaluator
+from bethink.evals import Case, Suite, extract_code, read_records, run_tests, with_evaluator
 
 Language = Literal["python", "rust"]
 

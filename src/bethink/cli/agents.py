@@ -11,14 +11,11 @@ from bethink import MCP, Agent, Documents, Guards, SetupError, Web, Wikipedia, s
 from bethink.cli import stored_options
 from bethink.cli.flags import AgentOptions, flag_name, given_flags
 from bethink.cli.user_code import load_object, load_tools
+from bethink.context import Strategy
 from bethink.core.events import Event
 from bethink.core.model import Model, Price
-from bethink.evals.tailoring import tailored
-from bethink.journal import open_journal
 from bethink.judges.command import command_check
 from bethink.models import open_model
-from bethink.models.protocols import ModelClient
-from bethink.strategies import Strategy
 from bethink.tools.calculator import calculate
 from bethink.tools.clock import today
 
@@ -62,12 +59,12 @@ def load_agent(name: str, options: AgentOptions, store: str | None) -> Agent:
     if not isinstance(agent := load_object(name, "agent"), Agent):
         raise SetupError(f"{name} is not a bethink.Agent, but {agent!r:.80}")
     if options.model:
-        agent = tailored(agent, voice=ModelClient(_model(options), agent._runner.voice.chosen))
-    return tailored(agent, journal=open_journal(store)) if store else agent
+        agent = agent.replace(model=_model(options))
+    return agent.replace(store=store) if store else agent
 
 
-def tuned(given: Strategy, options: AgentOptions) -> Strategy:
-    strategy = strategies.resolved(given)
+def tuned(given: str | Strategy, options: AgentOptions) -> Strategy:
+    strategy = strategies.resolve(given)
     for flag in ("branches", "beam", "planner", "review", "trials", "reflector", "no_lessons"):
         if (value := given_flags(options).get(flag)) is not None:
             setting, value = ("lessons", False) if flag == "no_lessons" else (flag, value)

@@ -62,7 +62,7 @@ def worker(
 ) -> None:
     """Take runs from the cluster's queue, until SIGTERM or Ctrl-C."""
     loaded = load_agent(agent, AgentOptions(), options.store)
-    store = options.store or loaded._runner.journal.location
+    store = options.store or loaded.config.store.location
     cluster = ClusterOptions(options.queue, options.address, options.namespace, store).cluster()
     logging.getLogger("temporalio.activity").setLevel(
         logging.ERROR

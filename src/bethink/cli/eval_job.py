@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
-from bethink import Agent, Reflexion, SetupError, strategies
+from bethink import Agent, Reflexion, SetupError, Strategy, strategies
 from bethink.cli import eval_views
 from bethink.cli.agents import build_agent, tuned
 from bethink.cli.flags import AgentOptions, given_flags
@@ -74,12 +74,11 @@ class Job:
     def tries_alternatives(self) -> bool:
         return strategies.breadth(self._strategy()) > 1
 
-    def _strategy(self) -> strategies.Strategy:
+    def _strategy(self) -> Strategy:
         return tuned(self.options.strategy or "react", self.options)
 
     def open_marker(self, agent: Agent) -> Marker:
-        runner = agent._runner
-        return Marker(open_model(self.marker or runner.voice.model), runner.journal)
+        return Marker(open_model(self.marker or agent.config.model), agent.config.store)
 
     def run(self, agent: Agent, suite: Suite) -> Evaluation:
         if self.diagnose_by_model:

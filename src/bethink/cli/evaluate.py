@@ -20,8 +20,7 @@ from bethink.cli.output_files import check_writable
 from bethink.cli.terminal import echo, stdout_to_stderr
 from bethink.cli.user_code import load_grader, load_object
 from bethink.core.messages import new_id
-from bethink.evals import Evaluation, Suite, cases, runner, user_cases
-from bethink.evals.tailoring import with_evaluator
+from bethink.evals import Evaluation, Suite, cases, runner, user_cases, with_evaluator
 from bethink.runtime.budget import Limits
 
 _OWN = "your own cases"
@@ -107,12 +106,12 @@ def evaluate(
     if oracle:
         setup = _with_oracle(*setup)
     if queue:
-        location = setup[0]._runner.journal.location
+        location = setup[0].config.store.location
         cluster = ClusterOptions(queue, address, namespace, location).cluster()
         warn_if_no_workers(cluster)
         job = replace(job, settings=replace(job.settings, cluster=cluster))
     evaluation = job.run(*setup)
-    eval_views.report(evaluation, setup[0]._runner.journal, as_json, html, csv)
+    eval_views.report(evaluation, setup[0].config.store, as_json, html, csv)
     raise typer.Exit(_is_failure(evaluation, threshold))
 
 
@@ -135,7 +134,7 @@ def _own_cases(job: Job, agent_name: str | None, graders: list[str]) -> Setup:
 
 def _with_oracle(agent: Agent, suite: Suite) -> Setup:
     """Each trial is told whether its answer is right, but not what the right one is."""
-    if not any(isinstance(one, Reflexion) for one in strategies.levels(agent._runner.strategy)):
+    if not any(isinstance(one, Reflexion) for one in strategies.levels(agent.config.strategy)):
         raise SetupError("--oracle judges trials, so it needs --strategy reflexion")
     grade: Any = next(iter(suite.required.values()))  # it reads only `answer`, which a State has
 

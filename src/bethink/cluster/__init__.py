@@ -6,7 +6,6 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,7 +16,7 @@ if not all(map(find_spec, ("temporalio", "psycopg", "psycopg_pool"))):
 
 from bethink.agent import Agent
 from bethink.cluster import service
-from bethink.cluster.shift import RateLimiter, WorkerContext
+from bethink.cluster.activity import RateLimiter, WorkerContext, describe
 from bethink.cluster.workflow import Answer, Order
 from bethink.core import checks
 from bethink.core.errors import ClusterError, SetupError
@@ -99,7 +98,7 @@ class Cluster:
 
     async def _run_as(self, agent: Agent, task: str, id: str) -> Result:
         """An eval's record names its agent, so the workers' must be the same."""
-        await self._submit(id, Job.checked(task, None, None), agent._runner.description)
+        await self._submit(id, Job.checked(task, None, None), describe(agent))
         return await self.aresult(id)
 
     def result(self, id: str, *, timeout: float | None = None) -> Result:
@@ -107,7 +106,7 @@ class Cluster:
         return wait_for(self.aresult(id, timeout=timeout))
 
     async def aresult(self, id: str, *, timeout: float | None = None) -> Result:
-        checks.positive(int | float | None, timeout=timeout)
+        checks.validate(checks.Positive | None, timeout=timeout)
         async with asyncio.timeout(timeout):
             await (await self._service()).rested(checked_id(id))
         return result_of(id, await recorded(self._journal, id))
@@ -191,15 +190,15 @@ class Cluster:
         drain: float,
         stop: threading.Event,
     ) -> None:
-        checks.must_be(Agent, "an Agent", agent=agent)
-        checks.positive(int | None, concurrency=at_once)
-        checks.positive(int | float | None, calls_per_minute=rate, drain_seconds=drain)
-        runner = replace(agent._runner, metadata=agent._runner.metadata | {QUEUE: self.queue})
-        await runner._speakers()  # a worker that could drive no run must not take any
+        checks.validate(Agent, agent=agent)
+        checks.validate(checks.Count | None, concurrency=at_once)
+        checks.validate(checks.Positive | None, calls_per_minute=rate, drain_seconds=drain)
+        agent = agent.replace(metadata={**agent.config.metadata, QUEUE: self.queue})
+        await agent.prepare()  # a worker that could drive no run must not take any
         await self._journal.identity()
-        at_once = at_once or (2 if isinstance(runner.voice.model, LocalModel) else 50)
-        desk = WorkerContext(runner, self._journal, RateLimiter(rate))
-        async with (await self._service()).working(desk, at_once, drain):
+        at_once = at_once or (2 if isinstance(agent.config.model, LocalModel) else 50)
+        worker = WorkerContext(agent, self._journal, RateLimiter(rate))
+        async with (await self._service()).working(worker, at_once, drain):
             while not stop.is_set():
                 await asyncio.sleep(0.1)
 

@@ -23,7 +23,7 @@ from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
-from bethink.cluster.shift import HEARTBEAT, WorkerContext
+from bethink.cluster.activity import HEARTBEAT, WorkerContext
 from bethink.cluster.workflow import WORKFLOW, Order, RunWorkflow
 from bethink.core.errors import ClusterError, SetupError
 from bethink.core.messages import digest
@@ -101,7 +101,7 @@ class Service:
 
     @asynccontextmanager
     async def working(
-        self, desk: WorkerContext, concurrency: int, drain: float
+        self, context: WorkerContext, concurrency: int, drain: float
     ) -> AsyncIterator[None]:
         """On leaving it, the worker takes no more runs, and hands on those that it has."""
         await self.has_workers()  # a wrong namespace or key is found here
@@ -109,7 +109,7 @@ class Service:
             self.client,
             task_queue=self.queue,
             workflows=[RunWorkflow],
-            activities=[desk.drive],
+            activities=[context.drive],
             max_concurrent_activities=concurrency,
             # Each poll that a frozen worker has open swallows a try, until that times out.
             activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
@@ -123,7 +123,7 @@ class Service:
             try:
                 yield
             finally:
-                desk.closing.set()
+                context.closing.set()
 
     async def _start(self, order: Order, **options: Any) -> None:
         await self.client.start_workflow(

@@ -1,39 +1,55 @@
 """Refusing an argument that is wrong, by its name."""
 
 import json
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import MISSING, fields
+from functools import cache
+from typing import Annotated, Any, get_type_hints
+
+from annotated_types import Ge, Gt, Le
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json, storable
 
-_MOST_AT_ONCE = 100
+Count = Annotated[int, Gt(0)]
+NonNegative = Annotated[int, Ge(0)]
+Positive = Annotated[float, Gt(0)]
+Few = Annotated[int, Gt(0), Le(100)]
+"""How many model calls are made for one thing."""
 
 
-def must_be(kind: Any, what: str, **values: object) -> None:
+def validate(kind: Any, /, **values: object) -> None:
+    """Raises SetupError for a value that is not strictly of this type."""
+    from pydantic import ValidationError
+
     for name, value in values.items():
-        if not isinstance(value, kind):
-            raise SetupError(f"{name} must be {what}, not {value!r:.80}")
+        try:
+            _validator(kind)((value,))
+        except ValidationError as error:
+            faults = dict.fromkeys(e["msg"].removeprefix("Input ") for e in error.errors())
+            raise SetupError(f"invalid {name}, {value!r:.80}: {', or '.join(faults)}") from None
 
 
-def one_of(name: str, value: object, choices: Iterable[str]) -> None:
-    if value not in tuple(choices):
-        raise SetupError(f"unknown {name} {value!r:.80}: choose from {', '.join(choices)}")
+def validate_fields(settings: Any) -> None:
+    """Each optional field of a dataclass that was given, by its annotation."""
+    kind: Any = type(settings)
+    for field in fields(settings):
+        is_optional = field.default is not MISSING or field.default_factory is not MISSING
+        if is_optional and (value := getattr(settings, field.name)) is not field.default:
+            validate(_annotations(kind)[field.name], **{field.name: value})
 
 
-def positive(kind: Any, **values: float | None) -> None:
-    for name, value in values.items():
-        if not (isinstance(value, kind) and (value is None or value > 0)):
-            whole = "" if isinstance(0.5, kind) else "whole "
-            raise SetupError(f"{name} must be a {whole}number above 0, not {value!r}")
+@cache
+def _validator(kind: Any) -> Any:
+    from pydantic import ConfigDict, TypeAdapter
+
+    config = ConfigDict(strict=True, arbitrary_types_allowed=True)
+    return TypeAdapter(tuple[kind], config=config).validate_python  # a bare class takes no config
 
 
-def few(**counts: int) -> None:
-    """Each is how many model calls are made for one thing."""
-    positive(int, **counts)
-    for name, count in counts.items():
-        if count > _MOST_AT_ONCE:
-            raise SetupError(f"{name} can be {_MOST_AT_ONCE} at most, not {count:,}")
+@cache
+def _annotations(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind, include_extras=True)
 
 
 def name(what: str, given: str) -> str:

@@ -33,3 +33,7 @@ def episode_in(world: Mapping[str, Json]) -> Episode | None:
     if isinstance(kept, dict) and kept.keys() == Episode.__annotations__.keys():
         return replace(Episode(**kept), actions=tuple(kept["actions"]))
     return None
+
+
+def with_opening(task: str, seen: str) -> str:
+    return f"{task}\nObservation: {seen}"

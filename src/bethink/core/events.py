@@ -11,6 +11,35 @@ from bethink.core.state import Outcome, Verdict
 from bethink.core.tool import Effect, Observation
 
 Status = Literal["done", "stuck", "budget", "waiting", "in_doubt", "failed"]
+Cause = Literal[
+    "approval",
+    "callback_error",
+    "cancelled",
+    "context_overflow",
+    "cost_limit",
+    "denied",
+    "empty_reply",
+    "environment_error",
+    "episode_lost",
+    "escalation",
+    "interrupted",
+    "judge_stopped",
+    "loop",
+    "lost_reply",
+    "model_error",
+    "plan_failed",
+    "plan_review",
+    "question",
+    "rejected",
+    "search_failed",
+    "specialist_error",
+    "step_limit",
+    "stopped",
+    "time_limit",
+    "token_limit",
+    "trial_step_limit",
+    "trials_failed",
+]
 Fate = Literal["open", "pruned", "merged", "chosen"]
 
 
@@ -129,6 +158,8 @@ class Observed:
     removed: tuple[str, ...] = ()
     """The keys that the call took out of the world."""
     outcome: Outcome = "made"
+    raised: bool = False
+    """The tool timed out, or raised something other than `ToolError`."""
     session: str | None = None
     """The connection that it ran on, for a tool that has state there."""
     lost_sessions: tuple[str, ...] = ()
@@ -153,6 +184,14 @@ class Judged:
     """By the user's own code, which may look at the real world and so is not run again."""
 
     verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """The result of a function that a strategy or a guard called through `RunContext.record`."""
+
+    name: str
+    value: Json = None
 
 
 @dataclass(frozen=True)
@@ -239,6 +278,7 @@ class Halted:
 
     status: Status
     reason: str
+    cause: Cause | str = ""
 
 
 @dataclass(frozen=True)
@@ -301,6 +341,7 @@ class Ended:
     tools: tuple[Json, ...] = ()
     """The definitions of those that the model was offered."""
     answer_schema: Json = None
+    cause: Cause | str = ""
 
 
 Event = (
@@ -315,6 +356,7 @@ Event = (
     | Observed
     | Paused
     | Judged
+    | Recorded
     | Guarded
     | Node
     | Searched

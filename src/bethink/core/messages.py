@@ -5,8 +5,8 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -160,10 +160,22 @@ class History:
             history = History(message, history, digest(history.digest, message.digest))
         return history
 
+    def map(self, change: Callable[[Message], Message]) -> "History":
+        """With each message changed."""
+        return History().add(*map(change, self))
+
     def without_last(self, count: int) -> tuple["History", list[Message]]:
         """The history before its last messages, and those."""
         history, messages = self, list[Message]()
         while len(messages) < count and history.last and history.parent is not None:
+            messages.append(history.last)
+            history = history.parent
+        return history, messages[::-1]
+
+    def since(self, earlier: "History") -> tuple["History", list[Message]]:
+        """An earlier history that this one extends, or else an empty one, and the rest."""
+        history, messages = self, list[Message]()
+        while history.digest != earlier.digest and history.last and history.parent is not None:
             messages.append(history.last)
             history = history.parent
         return history, messages[::-1]
@@ -174,6 +186,11 @@ class History:
         while link.last and link.last.role != "user" and link.parent is not None:
             link = link.parent
         return link
+
+    def with_task(self, old: str, new: str) -> "History":
+        """With the task in its last message changed. What is attached to the message stays."""
+        before, [message] = self.without_last(1)
+        return before.add(replace(message, text=new + message.text.removeprefix(old)))
 
     def __reversed__(self) -> Iterator[Message]:
         link = self

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 from bethink.core.messages import Call, History, Json, Message, digest
 from bethink.core.tool import Tool
@@ -201,10 +201,18 @@ class Completion:
     native: bool = False
     """The tools were offered natively."""
     odds: dict[str, float] = field(default_factory=dict)
-    """The chance of each of a plain reply's labels, from a model that can tell."""
+    """The probability of each label of a `TextFormat`, from a model that can tell."""
+
+    @property
+    def text(self) -> str:
+        """The text of the first reply."""
+        return self.replies[0].text
 
 
+@runtime_checkable
 class Model(Protocol):
+    """A language model. docs/extending.md shows how to write one."""
+
     @property
     def name(self) -> str:
         """As a user would write it: "openai:NAME"."""

@@ -1,15 +1,18 @@
-"""State, and the two shapes of code that work on it: a Step changes it, a Judge rates it."""
+"""The state of a run's work, which strategies and guards pass along and never change in place."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import takewhile
-from typing import Literal, get_args
+from typing import Any, Generic, Literal, TypeVar, get_args
 
 from bethink.core.episode import Episode, episode_in
-from bethink.core.messages import Call, History, Json, Message
-from bethink.core.model import Example, ModelInfo
+from bethink.core.messages import Call, History, Json, Message, digest
+from bethink.core.model import ModelInfo
 from bethink.core.text import shorten
 from bethink.core.tool import Effect, Observation
+
+T = TypeVar("T")
 
 Ruling = Literal["continue", "retry", "escalate", "stop"]
 
@@ -31,41 +34,36 @@ class Receipt:
     step: int
     outcome: Outcome = "made"
 
+    @property
+    def took_effect(self) -> bool:
+        """It is an external call that was made. One that failed may have taken effect too."""
+        return self.effect == "external" and self.outcome == "made"
+
     def brief(self, length: int) -> str:
         call = shorten(str(self.call), length // 2)
         return f"{call} → {shorten(self.observation.text, length - len(call))}"
 
 
-@dataclass(frozen=True)
-class Item:
-    """A part of a plan."""
+@dataclass(frozen=True, eq=False)
+class Slot(Generic[T]):
+    """A place in a `State` for the data of one strategy or guard.
 
-    text: str
-    needs: tuple[int, ...] = ()
-    """The places, from 0, of the items that it waits for."""
-    work: "State | None" = None
-    """Of one that is under way."""
-    outcome: str | None = None
-    broke: bool = False
-    """Its outcome says why the plan cannot go on as it is."""
+    State is rebuilt on a resume and never stored, so the data may be any immutable value.
 
+    Args:
+        key: Gives something equal for values that a search may treat as the same.
+        summary: The value as text, which compaction keeps under the slot's name.
+        describe: The value for a model that judges the state, given the length of one line.
+        inherit: A subtask, such as an item of a plan, starts with the value and hands it back.
+    """
 
-@dataclass(frozen=True)
-class PlanState:
-    items: tuple[Item, ...]
-    replans: int = 0
-    agreed: bool = True
-    reported: bool = False
-    """The outcomes have been put in the history."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One that failed."""
-
-    end: "State"
-    verdict: "Verdict"
-    lessons: tuple[str, ...] = ()
+    name: str
+    default: T
+    _: KW_ONLY
+    key: Callable[[T], Hashable] | None = None
+    summary: Callable[[T], str] | None = None
+    describe: Callable[[T, int], str] | None = None
+    inherit: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,33 +72,49 @@ class State:
     history: History = field(default_factory=History, repr=False)
     world: Mapping[str, Json] = field(default_factory=dict, repr=False)
     receipts: tuple[Receipt, ...] = field(default=(), repr=False)
-    """Of every call made for this task, in order."""
+    """One for each call of this task, in order."""
     model_info: ModelInfo = field(default_factory=ModelInfo, repr=False)
-    """Of the model that this state is talking to."""
     steps: int = 0
     tokens: int = 0
     """In the model's window at the end of its last reply."""
-    retries: Mapping[str, int] = field(default_factory=dict, repr=False)
-    """By guard, how many times in a row it has sent the work back."""
     thought: str = ""
-    """The latest."""
+    """The latest one."""
     answer: str | None = None
     rejected: str | None = field(default=None, repr=False)
     """The answer that a judge has just sent back."""
     held: tuple[Call, ...] = ()
-    """What it does next, if it is chosen. Until then these calls have no observations."""
+    """Calls that speculative work has deferred. They are made if this state is chosen."""
     thoughts: tuple[str, ...] = ()
-    """Those on the way to it, in a tree of thoughts."""
-    plan: PlanState | None = field(default=None, repr=False)
-    trials: tuple[Trial, ...] = field(default=(), repr=False)
-    trying: "State | None" = field(default=None, repr=False)
-    """The trial that is under way."""
+    """The path to this state, in a tree of thoughts."""
     lessons: tuple[str, ...] = ()
     """All that the model has been told."""
-    examples: tuple[Example, ...] = field(default=(), repr=False)
-    """Recalled from memory."""
-    steered: int = field(default=0, repr=False)
-    """How many of the run's changes of model or thought it has taken up."""
+    slots: Mapping[Slot[Any], Any] = field(default_factory=dict, repr=False)
+
+    def get(self, slot: Slot[T]) -> T:
+        value: T = self.slots.get(slot, slot.default)
+        return value
+
+    def set(self, slot: Slot[T], value: T) -> "State":
+        others = {one: held for one, held in self.slots.items() if one is not slot}
+        return replace(self, slots=others if value == slot.default else others | {slot: value})
+
+    def replace(self, **changes: Any) -> "State":
+        return replace(self, **changes)
+
+    @property
+    def summaries(self) -> dict[str, str]:
+        """Of the slots that have one, by name."""
+        return {s.name: s.summary(value) for s, value in self.slots.items() if s.summary}
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for states that did and saw the same, in any order and however it was worded."""
+        seen = Counter((receipt.call.key, receipt.observation.text) for receipt in self.receipts)
+        said = [text and text.rstrip(" .") for text in (self.answer, self.rejected)]
+        held = [call.key for call in self.held]
+        rest = digest(self.steps, dict(self.world), said, held, self.thoughts)
+        own = frozenset((slot, slot.key(value)) for slot, value in self.slots.items() if slot.key)
+        return frozenset(seen.items()), own, rest
 
     @property
     def at_rest(self) -> bool:
@@ -121,10 +135,11 @@ class State:
         return replace(self, history=self.history.add(*messages))
 
     def note(self, text: str) -> "State":
-        """Tell the model something."""
+        """Add a message from the program to the model."""
         return self.add(Message("note", text))
 
     def hint(self, text: str) -> "State":
+        """Add a note that is left out of training data."""
         return self.add(Message("note", text, hint=True))
 
     def learn(self, lessons: Iterable[str]) -> "State":
@@ -163,7 +178,3 @@ def changes_in(
     """What was set in the world, and the keys that were removed."""
     changes = {k: v for k, v in after.items() if k not in before or before[k] != v}
     return changes, tuple(key for key in before if key not in after)
-
-
-Step = Callable[[State], Awaitable[State]]
-Judge = Callable[[Sequence[State]], Awaitable[Sequence[Verdict]]]

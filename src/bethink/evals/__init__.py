@@ -20,12 +20,13 @@ from bethink.evals.intervals import Estimate
 from bethink.evals.marking import Marker
 from bethink.evals.probing import Probe
 from bethink.evals.records import read_records, read_text
-from bethink.evals.tailoring import tailored
 from bethink.journal import Location, open_journal
 from bethink.models import open_model
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.budget import Limits
 from bethink.runtime.result import Result
+from bethink.strategies import tuned
+from bethink.strategies.reflexion import Evaluator
 
 __all__ = [
     "Case",
@@ -46,6 +47,7 @@ __all__ = [
     "read_records",
     "read_text",
     "run_tests",
+    "with_evaluator",
 ]
 
 
@@ -79,9 +81,9 @@ def evaluate(
         cluster: A `Cluster` whose workers have this agent. They do the runs, 100 at once by
             default, and the eval is kept in their store.
     """
-    agent = tailored(agent, journal=cluster._journal) if cluster else agent
-    model = agent._runner.voice.model if marker is None else open_model(marker)
-    marking = Marker(model, agent._runner.journal)
+    agent = agent.replace(store=cluster._journal) if cluster else agent
+    model = agent.config.model if marker is None else open_model(marker)
+    marking = Marker(model, agent.config.store)
     if isinstance(cases, Suite):
         required = {**cases.required, **dict(user_cases.by_name(graders))}
         suite = replace(cases, cases=_cases.load_cases(cases.cases), required=required)
@@ -111,3 +113,8 @@ def probe(
     No tool is called, and no fork is kept. By default the other thought is another step's.
     """
     return wait_for(probing.probe(agent, [ids] if isinstance(ids, str) else ids, step, thought))
+
+
+def with_evaluator(agent: Agent, evaluator: Evaluator) -> Agent:
+    """The agent for one case, whose trials this evaluator judges, wherever it has a `Reflexion`."""
+    return agent.replace(strategy=tuned(agent.config.strategy, "evaluator", evaluator))

@@ -1,10 +1,10 @@
 """Why a run failed, and at which step, by rules. The first rule that finds something decides."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from bethink.core.events import Observed
 from bethink.core.grades import Diagnosis, Fault, Grade
 from bethink.core.messages import Json
 from bethink.core.state import Receipt
@@ -26,9 +26,7 @@ KINDS: dict[Fault, str] = {
     "interrupted": "The model or a check broke, or the run waits for a person or was cut off.",
 }
 _VERDICTS = {"yes", "no", "true", "false", "supports", "refutes", "not enough info"}
-# As the runtime words them: an exception but a ToolError, and a model or a judge that broke.
-_CRASH = re.compile(r"Error: (?:[A-Z_]\w*: |\S+ (?:gave no result|was cancelled))")
-_BROKE = re.compile(r"\S+: |the \w+ could not judge|cannot reset")
+_BREAKAGES = {"callback_error", "environment_error", "model_error", "specialist_error"}
 _MAX_SEARCHED = 20_000  # characters of an observation; the model is shown no more
 
 
@@ -83,13 +81,13 @@ def _stopped(failure: _Failure) -> Diagnosis | None:
     result, reason = failure.result, shorten(failure.result.reason, 300)
     if result.status == "in_doubt":
         call = result.question and result.question.call
-        if call and "was started" not in reason:
+        if call and result.cause == "lost_reply":
             return Diagnosis("tool_fault", failure.last, reason, call.tool)
         return Diagnosis("interrupted", failure.last, f"{reason}: a resume settles it")
-    has_broken = result.status == "failed" and _BROKE.match(reason)
+    has_broken = result.cause in _BREAKAGES
     if has_broken or result.status in ("waiting", "unfinished"):
         return Diagnosis("interrupted", failure.last, reason)
-    if "the reply was empty" in reason:
+    if result.cause == "empty_reply":
         return Diagnosis("unreadable_reply", failure.last, reason)
     return None
 
@@ -103,13 +101,14 @@ def _forbidden_step(failure: _Failure) -> Diagnosis | None:
 
 def _unrecovered_error(failure: _Failure) -> Diagnosis | None:
     """An error that the run recovered from is not the cause."""
+    observed = [event for event in failure.result.trace if isinstance(event, Observed)]
     worked = {one.call.tool: one.step for one in failure.made if not one.observation.error}
     for one in failure.made:
         if one.call.problem and max(worked.values(), default=0) < one.step:
             return Diagnosis("unreadable_reply", one.step, shorten(one.call.problem, 300))
         recovered = worked.get(one.call.tool, 0) >= one.step
         if one.observation.error and not one.call.problem and not recovered:
-            crashed = _CRASH.match(one.observation.text)
+            crashed = any(e.raised and e.observation is one.observation for e in observed)
             return _at("tool_fault" if crashed else "failure_to_recover", one)
     return None
 
@@ -126,7 +125,7 @@ def _missed_answer(failure: _Failure) -> Diagnosis | None:
     fresh = (one for one in failure.wanted if not holds(failure.result.task, one))
     if not (shown := next(filter(None, map(failure.first_showing, fresh)), None)):
         return None
-    has_chosen = failure.result.status == "done" or "the episode ended" in failure.result.reason
+    has_chosen = failure.result.status == "done" or failure.result.cause == "episode_lost"
     answer = failure.result.answer if has_chosen else None
     if answer and (len(answer) > 100 or failure.first_showing(answer)):
         why = f"step {shown.step} showed the answer, and it chose something else"
@@ -146,7 +145,7 @@ def _found_nothing(failure: _Failure) -> Diagnosis | None:
 
 def _hit_limit(failure: _Failure) -> Diagnosis | None:
     result = failure.result
-    if result.status == "budget" or "had no answer after" in result.reason:
+    if result.status == "budget" or result.cause == "trial_step_limit":
         return Diagnosis("budget", failure.last, shorten(result.reason, 300))
     return None
 

@@ -1,21 +1,20 @@
 """Suites, and grading one run into a row."""
 
-import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 from bethink.agent import Agent
 from bethink.core.errors import BethinkError
 from bethink.core.events import Tried
 from bethink.core.grades import Diagnosis, Grade, Graded
-from bethink.core.messages import encodable, plain_value
+from bethink.core.messages import encodable
+from bethink.core.scoring import GRADER
 from bethink.core.text import shorten
 from bethink.evals import diagnosis, steps
 from bethink.evals.cases import Case
-from bethink.evals.graders import STEP_GRADERS, Grader, Mark, forbidden
+from bethink.evals.graders import STEP_GRADERS, Grader, forbidden
 from bethink.evals.marking import Marker
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
@@ -122,10 +121,7 @@ def apply_graders(graders: Mapping[str, Grader], result: Result, case: Case) -> 
     grades: dict[str, Grade] = {}
     for name, grader in graders.items():
         try:
-            mark = grader(result, case)
-            grade = _as_grade(wait_for(_awaited(mark)) if inspect.isawaitable(mark) else mark)
-        except AssertionError as error:
-            grade = _as_grade(str(error) or "an assertion failed")
+            grade = _as_grade(wait_for(GRADER.call(grader, result, case)))
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise GraderError(f"the grader {name} raised {cause}") from error
@@ -133,18 +129,9 @@ def apply_graders(graders: Mapping[str, Grader], result: Result, case: Case) -> 
     return grades
 
 
-async def _awaited(mark: Awaitable[Mark]) -> Mark:
-    return await mark
-
-
 def _as_grade(mark: object) -> Grade | None:
-    match mark := plain_value(mark):
-        case None:
-            return None
-        case str():
-            return Grade(0.0, encodable(shorten(mark, 500)))
-        case Real() if 0 <= float(mark) <= 1:
-            return Grade(float(mark))
-        case Grade() if 0 <= mark.score <= 1:
-            return Grade(float(mark.score), encodable(shorten(str(mark.note), 500)), mark.step)
-    raise ValueError(f"it gave {mark!r:.80}, and not True, False, text, 0 to 1, a Grade or None")
+    given = mark if isinstance(mark, Grade) else Grade(0)
+    if not (verdict := GRADER.verdict(mark.score if isinstance(mark, Grade) else mark)):
+        return None
+    note = encodable(shorten(verdict.feedback or str(given.note), 500))
+    return Grade(float(verdict.score), note, given.step)

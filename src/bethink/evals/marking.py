@@ -13,7 +13,6 @@ from bethink.evals.answers import alternatives
 from bethink.evals.cases import Case
 from bethink.evals.diagnosis import KINDS
 from bethink.evals.graders import Mark
-from bethink.evals.tailoring import tailored
 from bethink.runtime.result import Result
 from bethink.store import stem_of
 
@@ -64,11 +63,15 @@ class Marker:
     def _ask(self, result: Result, question: str, shape: type) -> Any:
         task = f"{_record(result)}\n\n{question}"
         agent = Agent(
-            self.model, strategy="io", instructions=_INSTRUCTIONS, output=shape, examples=()
+            self.model,
+            strategy="io",
+            instructions=_INSTRUCTIONS,
+            output=shape,
+            examples=(),
+            store=self.journal,
         )
-        agent = tailored(agent, journal=self.journal, parent=result.id)
         id = f"{stem_of(result.id)}/marking-{digest(task, self.model.name)[:12]}"
-        return agent.run(task, id=id).raise_for_status().output
+        return agent.run(task, id=id, parent=result.id).raise_for_status().output
 
 
 def _key(expected: Json) -> list[str]:

@@ -1,20 +1,18 @@
 """Testing whether thoughts matter, by rerunning steps with them changed or removed."""
 
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from bethink.agent import Agent
+from bethink.context import Guard, RunContext
 from bethink.core.errors import ModelError, SetupError
-from bethink.core.messages import new_id
+from bethink.core.messages import Call, new_id
+from bethink.core.state import State, Verdict
 from bethink.core.text import shorten
 from bethink.evals.intervals import Estimate, share
-from bethink.evals.tailoring import tailored
-from bethink.runner import Runner
 from bethink.runtime.result import Result, Turn, result_of
 from bethink.store import recorded
-from bethink.strategies import name_of
 
 Change = Literal["kept", "removed", "changed"]
 
@@ -49,21 +47,17 @@ class Probe:
         return {change: share(sum(marks), len(marks)) for change, marks in differing.items()}
 
 
-class _DryRunner(Runner):
+class _DryRun(Guard):
     """Every call waits for an approval that never comes, so a fork does nothing."""
 
-    @asynccontextmanager
-    async def _equipped(self, conversation: str) -> AsyncIterator[Runner]:
-        async with super()._equipped(conversation) as runner:
-            tools = tuple(replace(tool, approval=True) for tool in runner.kit.tools)
-            yield replace(runner, kit=replace(runner.kit, tools=tools))
+    async def before_tool(self, call: Call, state: State, ctx: RunContext) -> Verdict:
+        return Verdict("escalate", "this is a probe")
 
 
 async def probe(agent: Agent, ids: Sequence[str], step: int | None, thought: str | None) -> Probe:
-    runner = agent._runner
-    if (strategy := name_of(runner.strategy)) not in ("react", "cot", "reflexion"):
+    if (strategy := agent.config.strategy_name) not in ("react", "cot", "reflexion"):
         raise SetupError(f"a probe is for react, cot or reflexion, and not for {strategy}")
-    results = [result_of(id, await recorded(runner.journal, id)) for id in ids]
+    results = [result_of(id, await recorded(agent.config.store, id)) for id in ids]
     thinking = [(result, turn) for result in results for turn in result.steps if turn.thought]
     chosen = [(result, turn) for result, turn in thinking if step in (None, turn.number)]
     if not chosen:
@@ -85,16 +79,14 @@ async def probe(agent: Agent, ids: Sequence[str], step: int | None, thought: str
 async def _retake(
     agent: Agent, result: Result, turn: Turn, change: Change, thought: str
 ) -> Retaken:
-    limits = replace(agent._runner.limits, steps=turn.number)
-    runner, id = (
-        tailored(agent, _DryRunner, limits=limits, memory=None)._runner,
-        f"probe-{new_id()}",
-    )
+    guards, store, id = agent.config.guards, agent.config.store, f"probe-{new_id()}"
+    guards = replace(guards, custom=[*guards.custom, _DryRun()])
+    agent = agent.replace(guards=guards, max_steps=turn.number, memory=None)
     try:
-        fork = await runner.fork(result.id, id, turn.number, None, thought)
+        fork = await agent.afork(result.id, turn.number, thought=thought, id=id)
     finally:
-        if await runner.journal.read(id):  # or someone might approve its call
-            await runner.journal.delete([id])
+        if await store.read(id):  # or someone might approve its call
+            await store.delete([id])
     if len(fork.steps) < turn.number:
         raise ModelError(f"step {turn.number} of {result.id!r} was not taken again: {fork.reason}")
     after = _action(fork, fork.steps[turn.number - 1])

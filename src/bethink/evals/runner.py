@@ -24,14 +24,12 @@ from bethink.evals import evaluation
 from bethink.evals.cases import Case
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.grading import GraderError, Suite, grade_run, with_metrics
-from bethink.evals.tailoring import tailored
-from bethink.guards.remembering import deferring_credit
 from bethink.models.hosted.base import HostedModel
+from bethink.runner.memory import deferring_credit
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.result import Result, RunError, result_of
 from bethink.runtime.scope import spending_from
 from bethink.store import eval_record, runs_inside
-from bethink.strategies import name_of
 
 _MAX_CONSECUTIVE_ERRORS = 3  # runs in a row in which the model or the marker failed, or a toolset
 _HOSTED_CONCURRENCY, _CLUSTER_CONCURRENCY = 4, 100
@@ -59,28 +57,32 @@ class Settings:
     """The cluster's workers do the runs, which are graded here."""
 
     def __post_init__(self) -> None:
-        checks.few(repeat=self.repeat)
-        checks.positive(int | None, concurrency=self.concurrency, total_tokens=self.limits.tokens)
+        checks.validate(checks.Few, repeat=self.repeat)
+        checks.validate(
+            checks.Count | None, concurrency=self.concurrency, total_tokens=self.limits.tokens
+        )
         limits = self.limits
-        checks.positive(int | float | None, total_cost=limits.cost, total_seconds=limits.seconds)
+        checks.validate(
+            checks.Positive | None, total_cost=limits.cost, total_seconds=limits.seconds
+        )
         if self.cluster and limits != Limits():
             raise SetupError("a cluster keeps no limit on a whole eval: give its agent limits")
 
 
 async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) -> Evaluation:
-    runner, budget = agent._runner, Budget(settings.limits)
+    config, budget = agent.config, Budget(settings.limits)
     if len(checks.name("an eval's id", name)) > _MAX_NAME:
         raise SetupError(f"an eval's id has {_MAX_NAME} characters at most")
-    about = (suite.source, runner.voice.model.name, name_of(runner.strategy))
+    about = (suite.source, config.model.name, config.strategy_name)
     header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
-    await _check_resumable(runner.journal, name, header, suite)
+    await _check_resumable(config.store, name, header, suite)
     with spending_from(budget):
         if not settings.cluster:
-            await runner._speakers()  # validate the set-up before any case
-        async with runner.journal.drive(eval_record(name)) as write:
+            await agent.prepare()  # validate the set-up before any case
+        async with config.store.drive(eval_record(name)) as write:
             await write(Entry(header, time.time()))
             job = _EvalRun(agent, name, suite, settings, budget, write)
-            is_hosted = isinstance(runner.voice.model, HostedModel)
+            is_hosted = isinstance(config.model, HostedModel)
             default = (
                 _CLUSTER_CONCURRENCY
                 if settings.cluster
@@ -95,7 +97,7 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
                         workers.create_task(job.work())
             except BaseExceptionGroup as errors:
                 raise errors.exceptions[0] from None
-    return await evaluation.read(runner.journal, name)
+    return await evaluation.read(config.store, name)
 
 
 async def _check_resumable(journal: Journal, name: str, now: Evaluating, suite: Suite) -> None:
@@ -162,8 +164,7 @@ class _EvalRun:
             is_a_bug = isinstance(error, GraderError) and not isinstance(error.__cause__, RunError)
             self._track_outage("" if is_a_bug else row.error)
         else:
-            model = self._agent._runner.voice.model.name
-            self._track_outage(result.reason if result.reason.startswith(f"{model}: ") else "")
+            self._track_outage(result.reason if result.cause == "model_error" else "")
         return row
 
     async def _specialist_runs(self, case: Case, result: Result) -> list[Result]:
@@ -171,20 +172,20 @@ class _EvalRun:
         delegated = (e.steps for e in result.trace if isinstance(e, Observed | Paused))
         if not (case.forbidden and any(delegated)):
             return []
-        found = await runs_inside(self._agent._runner.journal, [result.id])
+        found = await runs_inside(self._agent.config.store, [result.id])
         return [result_of(id, entries) for id, entries in found.items()]
 
     async def _run(self, case: Case, run_id: str, *, is_repeat: bool) -> Result:
         """A run that used up its tries is not resumed: that would give it more than the others."""
         agent = self._suite.agent_for(self._agent, case)
-        if entries := await agent._runner.journal.read(run_id):
+        if entries := await agent.config.store.read(run_id):
             result = result_of(run_id, entries)
             if result.task == case.task and result.status == "failed" and result.best_effort:
                 return result
         if cluster := self._settings.cluster:
             return await cluster._run_as(agent, case.task, run_id)
-        if is_repeat and (await (voice := agent._runner.voice).speaker()).model_info.grammar:
-            agent = tailored(agent, voice=replace(voice, model=_Sampling(voice.model)))
+        if is_repeat and (await agent.prepare()).grammar:
+            agent = agent.replace(model=_Sampling(agent.config.model))
         return await agent.arun(case.task, id=run_id)
 
     def _track_outage(self, outage: str) -> None:

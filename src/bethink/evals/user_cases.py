@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
 
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call
+from bethink.core.tool import Tool
 from bethink.evals.cases import Case
 from bethink.evals.graders import CASE_GRADERS, NAMED, Grader
 from bethink.evals.grading import Suite
@@ -32,10 +34,10 @@ def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker
             "so every run that is done passes (other fields: %s)",
             others,
         )
-    if (memory := agent._runner.memory) and not memory.is_frozen:
+    if agent.config.memory and not agent.config.freeze_memory:
         log.warning(
             "each run adds to the memory %r, and later ones recall it: freeze it for a fair score",
-            memory.name,
+            agent.config.memory,
         )
     _warn_of_unknown_tools(agent, cases)
     return Suite(source, cases, required)
@@ -55,13 +57,13 @@ def _has_expectations(case: Case) -> bool:
 
 def _warn_of_unknown_tools(agent: Agent, cases: list[Case]) -> None:
     """A forbidden tool that is misspelt would never be caught."""
-    offered = {tool.name.casefold(): tool for tool in agent._runner.kit.tools}
+    offered = {one.name.casefold(): one for one in agent.config.tools if isinstance(one, Tool)}
     calls = (call for case in cases for call in (*case.calls, *case.forbidden))
     unknown = set[str]()
     for call in (call for call in calls if isinstance(call, Call)):
         if tool := offered.get(call.tool.casefold()):
             unknown |= {f"{tool.name}({name}=)" for name in call.args.keys() - tool.properties}
-        elif not agent._runner.toolsets:
+        elif len(offered) == len(agent.config.tools):
             unknown.add(call.tool)
     for name in sorted(unknown):
         log.warning("a case names %r, which is not among the agent's own tools", name)
@@ -69,6 +71,6 @@ def _warn_of_unknown_tools(agent: Agent, cases: list[Case]) -> None:
 
 def _with_name(grader: str | Grader) -> tuple[str, Grader]:
     if isinstance(grader, str):
-        checks.one_of("grader", grader, NAMED)
+        checks.validate(Literal[tuple(NAMED)], grader=grader)
         return grader, NAMED[grader]
     return getattr(grader, "__name__", type(grader).__name__).strip("<>"), grader

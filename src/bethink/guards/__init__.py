@@ -1,21 +1,23 @@
-"""The guards, each a wrapper around a turn, and the order in which they are put on."""
+"""The built-in guards: their settings, and the order in which they wrap a step."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
+from annotated_types import Ge, Gt, Le
+
+from bethink.context import Guard
 from bethink.core import checks
-from bethink.core.errors import SetupError
-from bethink.core.state import Judge, Step
 from bethink.core.tool import Tool
-from bethink.guards import bounding, episodes
-from bethink.guards.compaction import compacting
-from bethink.guards.judging import judged
-from bethink.guards.steering import steered
-from bethink.judges import by_rule
+from bethink.guards.compaction import Compaction
+from bethink.guards.episodes import EpisodeEnd
+from bethink.guards.truncation import MIN_LIMIT, Truncation
+from bethink.judges import Judge, by_rule
 from bethink.judges.grounding import grounded
+from bethink.judges.guard import JudgeGuard
 from bethink.judges.loops import looping
+from bethink.judges.reward import rewarded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,55 +26,40 @@ class Guards:
 
     loops: bool = True
     """Nudge a run that repeats itself, then stop it as stuck."""
-    observation: int | None = 20_000
+    observation: Annotated[int, Ge(MIN_LIMIT)] | None = 20_000
     """The most characters of one observation that the model is shown. None for no limit."""
-    compact_at: float | None = 0.75
+    compact_at: Annotated[float, Gt(0), Le(1)] | None = 0.75
     """The share of the window at which a new context is begun. None for never."""
     grounding: Literal["off", "flag", "strict"] = "flag"
     """What to do about an answer that states what no observation does."""
-    retries: int = 4
+    retries: checks.NonNegative = 4
     """How often a model call is tried again when its server is busy or out of reach."""
-    rejections: int = 3
+    rejections: checks.NonNegative = 3
     """How often in a row the critic, the check or strict grounding may send work back."""
+    custom: Sequence[Guard] = ()
+    """Your own, the outermost first. They go around the built-in ones."""
 
     def __post_init__(self) -> None:
-        if self.observation is not None and self.observation < bounding.LEAST:
-            raise SetupError(f"observation must be at least {bounding.LEAST} characters, or None")
-        if self.compact_at is not None and not 0 < self.compact_at <= 1:
-            raise SetupError("compact_at must be above 0 and at most 1, or None")
-        checks.one_of("grounding", self.grounding, ("off", "flag", "strict"))
-        if min(self.retries, self.rejections) < 0:
-            raise SetupError("retries and rejections cannot be negative")
+        checks.validate_fields(self)
 
 
-def tools_of(guards: Guards, tools: tuple[Tool, ...]) -> list[Tool]:
-    """Offered from the first step, since a tool list that changes breaks prompt caches."""
-    if guards.observation is None or all(tool.bounded for tool in tools):
-        return []
-    return [bounding.reader(guards.observation)]
-
-
-def guarded(
-    turn: Step, judges: Mapping[str, Judge], guards: Guards, tools: tuple[Tool, ...]
-) -> Step:
-    """`judges` holds the user's output type, critic and check, and the reward, if there are any."""
-    pageable = any(tool.name == bounding.READ_MORE for tool in tools)
-    if guards.observation:
-        turn = bounding.bounded(turn, guards.observation, pageable=pageable)
-    if guards.compact_at:
-        turn = compacting(turn, guards.compact_at, pageable=pageable)
-    turn = episodes.ending(turn)
+def assemble(settings: Guards, tools: Sequence[Tool], judges: Mapping[str, Judge]) -> list[Guard]:
+    """The outermost first. `judges` has the agent's "check", "critic" and "output", if any."""
+    has_episodes = any(tool._opening for tool in tools)
     polling = {tool.name for tool in tools if tool.polling}
-    in_order = {
-        "reward": judges.get("reward"),
-        "loop": by_rule(partial(looping, polling=polling)) if guards.loops else None,
-        "output": judges.get("output"),
-        "critic": judges.get("critic"),
-        "grounding": by_rule(grounded) if guards.grounding == "strict" else None,
-        "check": judges.get("check"),
-    }
-    for name, judge in in_order.items():
-        if judge:
-            answers_only = name not in ("loop", "critic")
-            turn = judged(turn, name, judge, guards.rejections, answers_only=answers_only)
-    return steered(turn)
+    pageable = bool(settings.observation) and not all(tool.bounded for tool in tools)
+    judged = partial(JudgeGuard, max_rejections=settings.rejections)
+    loops = by_rule(partial(looping, polling=polling))
+    guards = [
+        *settings.custom,
+        "check" in judges and judged("check", judges["check"]),
+        settings.grounding == "strict" and judged("grounding", by_rule(grounded)),
+        "critic" in judges and judged("critic", judges["critic"], every_step=True),
+        "output" in judges and judged("output", judges["output"]),
+        settings.loops and judged("loop", loops, every_step=True, cause="loop"),
+        has_episodes and judged("reward", by_rule(rewarded), cause="episode_lost"),
+        has_episodes and EpisodeEnd(),
+        settings.compact_at and Compaction(settings.compact_at, pageable),
+        settings.observation and Truncation(settings.observation, pageable),
+    ]
+    return [guard for guard in guards if isinstance(guard, Guard)]

@@ -32,7 +32,7 @@ def open_journal(store: Location) -> Journal:
 
 def location_of(store: str | os.PathLike[str] | None) -> str:
     """A URL or an absolute path."""
-    checks.must_be(str | os.PathLike | None, "a path, a URL or a bethink.Journal", store=store)
+    checks.validate(str | os.PathLike | None, store=store)
     location = os.fspath(store or default_store()).strip()
     if is_postgres(location) or location == ":memory:":
         return location

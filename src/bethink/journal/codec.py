@@ -15,6 +15,7 @@ from pydantic import ConfigDict, TypeAdapter
 from bethink.core import events, grades
 from bethink.core.errors import StoreError
 from bethink.core.events import Entry, Event
+from bethink.journal.causes import with_cause
 
 FORMAT = 2
 COLUMNS = "at, path, digest, kind, data, checksum"
@@ -41,6 +42,7 @@ KINDS: dict[str, type[Event]] = {
     "Planned": events.Planned,
     "Question": events.Question,
     "Recalled": events.Recalled,
+    "Recorded": events.Recorded,
     "Replied": events.Replied,
     "Resumed": events.Resumed,
     "Searched": events.Searched,
@@ -105,7 +107,7 @@ def decode(kind: str, data: str) -> Event:
         raise ValueError(f"unknown kind of event, {kind!r}")
     if (event := _adapter(kind).validate_json(data)) is None:
         raise ValueError("it is null")
-    return event
+    return with_cause(event)
 
 
 def check_format(version: int, store: object) -> None:

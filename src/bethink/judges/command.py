@@ -6,7 +6,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from bethink.judges.own import Check
+from bethink.judges.callbacks import Check
 
 _CANNOT_RUN = (126, 127)  # a shell's exit codes for a command that it cannot find or start
 

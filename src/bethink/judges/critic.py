@@ -3,17 +3,16 @@
 import re
 from typing import Any
 
+from bethink.context import RunContext
 from bethink.core.errors import ContextOverflowError
 from bethink.core.messages import History, Message
-from bethink.core.model import ReplyConstraint, Request
-from bethink.core.state import Judge, State, Verdict
+from bethink.core.model import Model, ReplyConstraint, Request
+from bethink.core.state import State, Verdict
 from bethink.core.text import ends, shorten
-from bethink.judges import each
+from bethink.judges import Judge, each
 from bethink.models.replies.reader import read_message
-from bethink.runtime.model_calls import ask
-from bethink.runtime.scope import BoundModel, current
 
-_BRIEF = """\
+_PROMPT = """\
 You review the latest step of an agent at work. Say in one sentence what is right or wrong with \
 it, then answer with one word:
 continue, if the step is a reasonable move toward the task;
@@ -24,21 +23,21 @@ _SCORES = {"continue": 1.0, "retry": 0.0, "escalate": 0.0}
 _EARLIER_CALLS = 4
 
 
-def critic(speaker: BoundModel) -> Judge:
-    async def rate(state: State) -> Verdict:
-        case = Message("user", _account(state, speaker.model_info.room))
-        history = History().add(Message("system", _BRIEF), case)
-        request = Request(
-            history, thoughts=True, constraint=ReplyConstraint(True, answers=tuple(_SCORES))
-        )
+def critic(model: str | Model) -> Judge:
+    async def rate(state: State, ctx: RunContext) -> Verdict:
+        case = Message("user", _latest_step(state, (await ctx.adapter_of(model)).info.room))
+        history = History().add(Message("system", _PROMPT), case)
+        constraint = ReplyConstraint(True, answers=tuple(_SCORES))
         try:
-            replied = await ask(request, step=False, speaker=speaker)
+            replied = await ctx.complete(
+                Request(history, (), True, constraint=constraint), model=model
+            )
         except ContextOverflowError:
-            return await _abstain("the step does not fit the critic's window")
+            return await _abstain(ctx, "the step does not fit the critic's window")
         reading = read_message(replied.replies[0], (), prose=False)
         said = re.match(rf"\W*({'|'.join(_SCORES)})\b\W*(.*)", reading.answer or "", re.I | re.S)
         if not said:
-            return await _abstain("the critic's reply names no decision")
+            return await _abstain(ctx, "the critic's reply names no decision")
         decision: Any = said[1].lower()
         feedback = "" if decision == "continue" else shorten(reading.thought or said[2], 600)
         return Verdict(decision, feedback, _SCORES[decision])
@@ -46,12 +45,12 @@ def critic(speaker: BoundModel) -> Judge:
     return each(rate)
 
 
-async def _abstain(why: str) -> Verdict:
-    await current().emit_notice("critic", f"{why}, so the step stands")
+async def _abstain(ctx: RunContext, why: str) -> Verdict:
+    await ctx.notify("critic", f"{why}, so the step stands")
     return Verdict()
 
 
-def _account(state: State, room: int) -> str:
+def _latest_step(state: State, room: int) -> str:
     earlier = [receipt for receipt in state.receipts if receipt.step < state.steps]
     lines = [
         f"Task: {ends(state.task, room)}",

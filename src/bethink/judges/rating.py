@@ -4,20 +4,18 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import partial
 from statistics import fmean
 
+from bethink.context import RunContext
 from bethink.core import checks
 from bethink.core.errors import ContextOverflowError, SetupError
 from bethink.core.messages import History, Message
 from bethink.core.model import Model, Request, TextFormat
-from bethink.core.state import Judge, Opinion, State, Verdict
+from bethink.core.state import Opinion, State, Verdict
 from bethink.core.text import ends
-from bethink.judges import each
-from bethink.judges.account import with_task
+from bethink.judges import Judge, each
+from bethink.judges.summary import with_task
 from bethink.models.replies.labels import verdict_in
-from bethink.runtime.model_calls import ask
-from bethink.runtime.scope import BoundModel, current
 
 Describe = Callable[[State], str]
 
@@ -43,16 +41,11 @@ class Value:
         default_factory=lambda: {"sure": 1.0, "likely": 0.5, "impossible": 0.0}
     )
     examples: Mapping[str, str] = field(default_factory=dict)
-    samples: int = 1
+    samples: checks.Few = 1
     model: str | Model | None = None
 
     def __post_init__(self) -> None:
-        checks.must_be(str, "text", question=self.question)
-        checks.must_be(Mapping | range, "a dict of worths, or a range", labels=self.labels)
-        checks.must_be(Mapping, "a dict from states to replies", examples=self.examples)
-        for case, reply in self.examples.items():
-            checks.must_be(str, "text", example=case, reply=reply)
-        checks.few(samples=self.samples)
+        checks.validate_fields(self)
         _scores(self.labels)
 
 
@@ -62,15 +55,14 @@ class Vote:
 
     question: str = "Which is the most promising way to do the task?"
     _: KW_ONLY
-    votes: int = 5
+    votes: checks.Few = 5
     model: str | Model | None = None
 
     def __post_init__(self) -> None:
-        checks.must_be(str, "text", question=self.question)
-        checks.few(votes=self.votes)
+        checks.validate_fields(self)
 
 
-def by_value(value: Value, describe: Describe, speaker: BoundModel | None) -> Judge:
+def by_value(value: Value, describe: Describe) -> Judge:
     scores = _scores(value.labels)
     opening = History().add(Message("system", value.question))
     for case, reply in value.examples.items():
@@ -81,10 +73,10 @@ def by_value(value: Value, describe: Describe, speaker: BoundModel | None) -> Ju
     )
     best, worst = (pick(scores, key=scores.__getitem__) for pick in (max, min))
 
-    async def rate(state: State) -> Verdict:
+    async def rate(state: State, ctx: RunContext) -> Verdict:
         case = describe(state) if value.examples else with_task(state, describe(state))
         request = Request(opening.add(Message("user", case)), text_format=text_format)
-        odds, why = await _poll(request, list(scores), value.samples, speaker)
+        odds, why = await _poll(ctx, request, list(scores), value.samples, value.model)
         score = sum(scores[label] * odds[label] for label in odds) if odds else _UNKNOWN
         feedback = f"Asked {value.question!r}, a judge said: {why}"
         return Opinion("continue", feedback, score, request.history.digest, best, worst)
@@ -92,8 +84,8 @@ def by_value(value: Value, describe: Describe, speaker: BoundModel | None) -> Ju
     return each(rate)
 
 
-def by_vote(vote: Vote, describe: Describe, speaker: BoundModel | None) -> Judge:
-    async def judge(states: Sequence[State]) -> list[Verdict]:
+def by_vote(vote: Vote, describe: Describe) -> Judge:
+    async def judge(states: Sequence[State], ctx: RunContext) -> list[Verdict]:
         if len(states) == 1:
             return [Opinion()]
         numbers = [str(number) for number in range(1, len(states) + 1)]
@@ -104,7 +96,11 @@ def by_vote(vote: Vote, describe: Describe, speaker: BoundModel | None) -> Judge
             Message("system", vote.question), Message("user", with_task(states[0], choices))
         )
         odds, _ = await _poll(
-            Request(history, text_format=TextFormat(tuple(numbers))), numbers, vote.votes, speaker
+            ctx,
+            Request(history, text_format=TextFormat(tuple(numbers))),
+            numbers,
+            vote.votes,
+            vote.model,
         )
         return [Opinion(score=odds.get(n, 0) if odds else _UNKNOWN) for n in numbers]
 
@@ -112,24 +108,21 @@ def by_vote(vote: Vote, describe: Describe, speaker: BoundModel | None) -> Judge
 
 
 async def _poll(
-    request: Request, labels: Sequence[str], count: int, speaker: BoundModel | None
+    ctx: RunContext, request: Request, labels: Sequence[str], count: int, model: str | Model | None
 ) -> tuple[dict[str, float], str]:
     """Each label's share of the replies that name one, and the first reply."""
     try:
-        polled = await current().draws(count, partial(ask, request, step=False, speaker=speaker))
+        polls = [lambda branch: branch.complete(request, model=model)] * count
+        polled = await ctx.parallel(polls, speculative=True)
     except ContextOverflowError:
-        await current().emit_notice(
-            "judge", "a state does not fit the judge's window, so is not rated"
-        )
+        await ctx.notify("judge", "a state does not fit the judge's window, so is not rated")
         return {}, ""
-    said = (one.odds or Counter(verdict_in(one.replies[0].text, labels)) for one in polled)
+    said = (one.odds or Counter(verdict_in(one.text, labels)) for one in polled)
     if not (ballots := [ballot for ballot in said if ballot]):
-        await current().emit_notice(
-            "judge", "the judge's reply names no label, so it counts for nothing"
-        )
+        await ctx.notify("judge", "the judge's reply names no label, so it counts for nothing")
         return {}, ""
     odds = {label: fmean(ballot.get(label, 0) for ballot in ballots) for label in labels}
-    return odds, ends(polled[0].replies[0].text, 1000)
+    return odds, ends(polled[0].text, 1000)
 
 
 def _scores(labels: Mapping[str, float] | range) -> dict[str, float]:

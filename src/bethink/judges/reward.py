@@ -1,6 +1,7 @@
 """An environment's reward as the judge of an answer."""
 
 from bethink.core.state import State, Verdict
+from bethink.judges.guard import REJECTIONS
 
 
 def rewarded(state: State) -> Verdict:
@@ -11,6 +12,6 @@ def rewarded(state: State) -> Verdict:
     if episode.ended:
         earned = f"a reward of {episode.reward:.4g}, and {episode.goal:.4g} is needed"
         return Verdict("stop", f"the episode ended with {earned}", episode.reward)
-    if state.retries.get("reward"):
+    if state.get(REJECTIONS).get("reward"):
         return Verdict("stop", "it gave up before the episode ended", episode.reward)
     return Verdict("retry", "The episode is not over. Take the next action.", episode.reward)

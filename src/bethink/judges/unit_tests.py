@@ -7,18 +7,16 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
+from bethink.context import RunContext
 from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import History, Message
 from bethink.core.model import Model, Request, TextFormat
-from bethink.core.state import Judge, State, Verdict
-from bethink.judges import own
-from bethink.runtime.model_calls import ask
-from bethink.runtime.scope import BoundModel, current
+from bethink.core.state import State, Verdict
+from bethink.judges import Judge, callbacks
 from bethink.tools.sandbox import Sandbox, testing
 
-_MOST, _FEW = 6, 2  # that a model writes; a small one is right only about the task's examples
-_BRIEF = (
+_PROMPT = (
     "Do not write that code yet. Write up to {most} tests for it, each on one line, in the form "
     "{form}. Begin with the task's own examples, and add only tests whose result you are sure of."
 )
@@ -45,44 +43,38 @@ class UnitTests:
     sandbox: Sandbox = field(default_factory=lambda: Sandbox(timeout=10))
 
     def __post_init__(self) -> None:
-        checks.must_be(list | tuple, "a list of statements", tests=self.tests)
-        for test in self.tests:
-            checks.must_be(str, "text", test=test)
-        checks.must_be(str, "text", setup=self.setup)
-        checks.one_of("language", self.language, _FORMS)
-        checks.must_be(Sandbox, "a Sandbox", sandbox=self.sandbox)
+        checks.validate_fields(self)
         if self.language not in self.sandbox._languages:
             raise SetupError("tests in Rust need rustc, which is not installed")
 
 
-def by_tests(settings: UnitTests, speaker: BoundModel | None) -> Judge:
-    async def judge(states: Sequence[State]) -> Sequence[Verdict]:
-        tests = settings.tests or await _written(states[0], settings.language, speaker)
+def by_tests(settings: UnitTests) -> Judge:
+    async def judge(states: Sequence[State], ctx: RunContext) -> Sequence[Verdict]:
+        # One path for every trial, so that the later ones find the tests in the journal.
+        tests = settings.tests or await _write_tests(settings, states[0], ctx.child("tests"))
 
         async def rate(state: State) -> Verdict:
             code = testing.after(settings.setup, testing.code_in(state.answer or ""))
             faults = await testing.failures(settings.sandbox, settings.language, code, tests)
-            shown = faults[:1] if state.model_info.needs_guidance else dict.fromkeys(faults)
+            shown = list(dict.fromkeys(faults))[: ctx.adapter(state).max_failures]
             feedback = "\n".join(["Tests failed:", *shown]) if faults else ""
             return Verdict(feedback=feedback, score=1 - len(faults) / max(len(tests), 1))
 
-        return await own.recorded("tests", rate)(states)
+        return await callbacks.recorded("tests", rate)(states, ctx)
 
     return judge
 
 
-async def _written(state: State, language: str, speaker: BoundModel | None) -> list[str]:
-    """At one path for every trial, so that the later ones find them in the journal."""
-    most = _FEW if (speaker or state).model_info.needs_guidance else _MOST
-    brief = _BRIEF.format(most=most, form=_FORMS[language])
-    asked = Message("user", f"{state.task}\n\n{brief}")  # the task first, as it is in the cache
+async def _write_tests(settings: UnitTests, state: State, ctx: RunContext) -> list[str]:
+    model, is_rust = settings.model, settings.language == "rust"
+    most = (await ctx.adapter_of(model) if model else ctx.adapter(state)).max_tests
+    prompt = _PROMPT.format(most=most, form=_FORMS[settings.language])
+    asked = Message("user", f"{state.task}\n\n{prompt}")  # the task first, as it is in the cache
     request = Request(History().add(asked), text_format=TextFormat(items=most, opening="assert"))
-    with current().within(f"{current().path}/tests"):
-        [reply] = (await ask(request, step=False, speaker=speaker)).replies
-        lines = re.findall(r"(?m)^[\W\d]*?(assert\w*[ !(].*?)[` ]*$", reply.text)
-        tests = [line for line in dict.fromkeys(lines) if language == "rust" or _parses(line)]
-        if not tests:
-            await current().emit_notice("tests", "no test was written, so the code only has to run")
+    written = (await ctx.complete(request, model=model)).text
+    lines = re.findall(r"(?m)^[\W\d]*?(assert\w*[ !(].*?)[` ]*$", written)
+    if not (tests := [line for line in dict.fromkeys(lines) if is_rust or _parses(line)]):
+        await ctx.notify("tests", "no test was written, so the code only has to run")
     return tests[:most]
 
 

@@ -8,14 +8,15 @@ from functools import lru_cache
 import pydantic_core
 
 from bethink.core.errors import DecisionError
-from bethink.core.events import Called, Decision, Entry, Observed, Paused, Question
+from bethink.core.events import Called, Decision, Entry, Observed, Paused, Question, Status
 from bethink.core.messages import Call, Json, encodable
+from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Tool
 from bethink.runtime.log import Log
 from bethink.runtime.scope import RunScope
-from bethink.runtime.stop import StopRun
 
 _NUMBER = re.compile(r"(?<![^/])\d+")
+_CAUSES = {"plan": "plan_review", "in_doubt": "interrupted"}
 _ANSWERS = {
     "approval": ("approve", "deny"),
     "escalation": ("approve", "deny"),
@@ -30,7 +31,8 @@ async def decide(run: RunScope, question: Question, number: int = 1) -> Decision
     if decision := decision_on(run, path):
         return decision
     await run.log.mark(question, path)
-    raise StopRun("in_doubt" if question.kind == "in_doubt" else "waiting", question.text)
+    status: Status = "in_doubt" if question.kind == "in_doubt" else "waiting"
+    raise StopRun(status, question.text, cause=_CAUSES.get(question.kind, question.kind))
 
 
 def question_path(scope: str, number: int) -> str:
@@ -65,7 +67,7 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
 
 
 def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
-    """In pencil: if the code has changed, and never reaches the question, that stays open."""
+    """It is written with the next entry, so a resume that fails first leaves the question open."""
     path, decision = checked(decision, log.entries, tools, about)
     log.stage(decision, f"{path}=")
 

@@ -16,6 +16,7 @@ from bethink.core.errors import NoOutcomeError, SetupError, ToolError
 from bethink.core.events import Called, Guarded, Observed, Paused
 from bethink.core.messages import Call, Json, digest
 from bethink.core.state import State, changes_in
+from bethink.core.stop import StopRun
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runtime import approvals, tracing
@@ -24,7 +25,6 @@ from bethink.runtime.execution import describe_error, invoke, reconcile
 from bethink.runtime.lost_replies import is_lost_reply
 from bethink.runtime.observations import observation_of
 from bethink.runtime.scope import RunScope
-from bethink.runtime.stop import StopRun
 
 log = logging.getLogger("bethink")
 
@@ -62,7 +62,7 @@ async def settle(run: RunScope, state: State, call: Call, tool: Tool | None) -> 
     # The request may still be on its way, so only "it happened" can be believed.
     found = tool and await reconcile(tool, call, context_for(run, state), run.tool_timeout)
     if not found and not (tool and tool.idempotent):
-        raise StopRun("in_doubt", approvals.doubt_about(call).text)
+        raise StopRun("in_doubt", approvals.doubt_about(call).text, cause="interrupted")
     how = "it had taken effect" if found else "it is safe to make again"
     await run.emit_notice("in_doubt", f"{call} was interrupted; {how}")
     return Observed(call, found) if found else None
@@ -79,7 +79,7 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
     context = context_for(run, state)
     inside, started = Budget(Limits(), run.budget), time.monotonic()
     try:
-        with run.within(run.path, budget=inside):
+        with run.at(run.path, budget=inside).entered():
             observed = Observed(call, await _execute(run, call, tool, context))
     except StopRun:
         await run.log.write(Paused(inside.usage, inside.steps), f"{run.path}/paused{number}")
@@ -127,12 +127,13 @@ async def _failed(
     if isinstance(error, ToolError) and not why:
         return Observed(call, failure, outcome="skipped")
     if not is_external:
-        return Observed(call, failure)
+        return Observed(call, failure, raised=True)
     if found := await reconcile(tool, call, context, run.tool_timeout):
         return Observed(call, found)
     if why:
-        raise StopRun("in_doubt", f"{call} {why}, and whether it took effect is unknown")
-    return Observed(call, replace(failure, text=f"{failure.text}\n{_UNCERTAIN}"))
+        reason = f"{call} {why}, and whether it took effect is unknown"
+        raise StopRun("in_doubt", reason, cause="lost_reply")
+    return Observed(call, replace(failure, text=f"{failure.text}\n{_UNCERTAIN}"), raised=True)
 
 
 def _with_changes(

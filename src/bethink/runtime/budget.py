@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bethink.core.errors import SetupError
+from bethink.core.events import Cause
 from bethink.core.model import ModelInfo, Price, Usage
-from bethink.runtime.stop import StopRun
+from bethink.core.stop import StopRun
 
 # A reply must be capped for its cost to be known beforehand. One that reasons needs room.
 _REPLY, _LONGEST_REPLY = 4096, 16_000  # tokens
@@ -59,7 +60,7 @@ class Budget:
             for budget in self._chain:
                 if (limit := budget.limits.steps) is not None and budget.steps >= limit:
                     reason = f"the step limit of {limit} was reached"
-                    raise budget._refuse(reason, may_wrap_up=True)
+                    raise budget._refuse("step_limit", reason)
             self._count(1)
         try:
             yield
@@ -125,7 +126,7 @@ class Budget:
     def _hold(self, prompt: int, samples: int, longest: int, price: Price) -> Usage | None:
         """None if calls now under way must end before it is known whether this one fits."""
         with _lock:
-            room, limit, tightest = min(
+            room, cause, limit, tightest = min(
                 (room for budget in self._chain for room in budget._rooms(prompt, price)),
                 key=lambda room: room[0],
             )
@@ -133,29 +134,33 @@ class Budget:
             if reply < longest and tightest._held:
                 return None
             if reply < _SHORTEST_REPLY:
-                raise tightest._refuse(f"the next model call might pass the limit of {limit}")
+                reason = f"the next model call might pass the limit of {limit}"
+                raise tightest._refuse(cause, reason)
             most = Usage(prompt, reply * samples, cost=price.of(prompt, reply * samples))
             for budget in self._chain:
                 budget._held.append(most)
             return most
 
-    def _rooms(self, prompt: int, price: Price) -> Iterator[tuple[float, str, "Budget"]]:
+    def _rooms(self, prompt: int, price: Price) -> Iterator[tuple[float, Cause, str, "Budget"]]:
         """For each limit, the output tokens that it leaves after this prompt."""
         used, limits = sum(self._held, self.usage), self.limits
         if limits.tokens is not None:
-            yield limits.tokens - used.total_tokens - prompt, f"{limits.tokens:,} tokens", self
+            room = limits.tokens - used.total_tokens - prompt
+            yield room, "token_limit", f"{limits.tokens:,} tokens", self
         if limits.cost is not None:
             left = limits.cost - (used.cost or 0) - price.of(prompt, 0)
             free = _LONGEST_REPLY * 1e9 if left >= 0 else 0
-            yield left / price.of(0, 1) if price.output else free, f"${limits.cost:g}", self
+            affordable = left / price.of(0, 1) if price.output else free
+            yield affordable, "cost_limit", f"${limits.cost:g}", self
 
     def _late(self) -> StopRun:
         soonest = self._soonest
-        return soonest._refuse(f"the time limit of {soonest.limits.seconds:g} s was reached")
+        reason = f"the time limit of {soonest.limits.seconds:g} s was reached"
+        return soonest._refuse("time_limit", reason)
 
-    def _refuse(self, reason: str, *, may_wrap_up: bool = False) -> StopRun:
+    def _refuse(self, cause: Cause, reason: str) -> StopRun:
         self._refused = True
-        return StopRun("budget", reason, may_wrap_up=may_wrap_up)
+        return StopRun("budget", reason, cause=cause, wrap_up=cause == "step_limit")
 
 
 def _share_of(window: int | None) -> int:

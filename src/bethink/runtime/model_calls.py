@@ -1,4 +1,4 @@
-"""Asking a model: journaled, within the budget, and again when its server is busy."""
+"""Calling a model: journaled, within the budget, and retried when its server is busy."""
 
 import asyncio
 import json
@@ -13,11 +13,11 @@ from bethink.core.errors import AdaptedError, ContextOverflowError, ModelError, 
 from bethink.core.events import Event, Overflowed, Replied
 from bethink.core.messages import History, Message
 from bethink.core.model import Completion, DeltaCallback, Prompt, Request
+from bethink.core.stop import StopRun
 from bethink.core.text import shared_start
 from bethink.runtime import tracing
 from bethink.runtime.budget import Budget
-from bethink.runtime.scope import BoundModel, RunScope, current, describe
-from bethink.runtime.stop import StopRun
+from bethink.runtime.scope import BoundModel, RunScope, describe
 
 _FIRST_WAIT = 0.5  # seconds
 _LONGEST_WAIT = 120
@@ -26,45 +26,41 @@ _PREAMBLE = 300  # and before the tools
 _IMAGE = 5000  # tokens; an allowance, since each model counts them its own way
 
 
-async def ask(request: Request, *, step: bool = True, speaker: BoundModel | None = None) -> Replied:
+async def complete(run: RunScope, model: BoundModel, request: Request, *, step: bool) -> Completion:
     """Raises ContextOverflowError, at the same point each time that the run is replayed."""
 
     async def perform(run: RunScope) -> Replied | Overflowed:
-        asked, started = speaker or run.speaker, time.monotonic()
-        on_delta = (
-            run.on_delta if step and request.samples == 1 and not request.text_format else None
-        )
-        send = partial(_send, run, asked, request.history, on_delta)
+        is_streamed = step and request.samples == 1 and not request.text_format
+        send = partial(_send, run, model, request.history, run.on_delta if is_streamed else None)
+        started = time.monotonic()
         try:
             with run.budget.step() if step else nullcontext():
                 async with run.budget.in_time():
-                    got = await asked.put(request, asked.model_info, send, run.emit_notice)
+                    got = await model.put(request, model.info, send, run.emit_notice)
         except ContextOverflowError as error:
             return Overflowed(str(error), error.window)
         except ModelError as error:
-            raise StopRun("failed", f"{asked.model.name}: {error}") from error
-        prompt, seconds = run.log.link(request.history), time.monotonic() - started
-        return Replied(
-            prompt, got.replies, got.usage, round(seconds, 3), got.native, step, got.odds
-        )
+            raise StopRun("failed", f"{model.model.name}: {error}", cause="model_error") from error
+        prompt, seconds = run.log.link(request.history), round(time.monotonic() - started, 3)
+        return Replied(prompt, got.replies, got.usage, seconds, got.native, step, got.odds)
 
-    outcome = await current().once(request.digest, perform, partial(_difference, request))
+    outcome = await run.once(request.digest, perform, partial(_difference, run, request))
     if isinstance(outcome, Overflowed):
         raise ContextOverflowError(outcome.message, outcome.window)
-    return outcome
+    return Completion(outcome.replies, outcome.usage, outcome.native, outcome.odds)
 
 
 async def _send(
     run: RunScope,
-    speaker: BoundModel,
+    bound: BoundModel,
     history: History,
     on_delta: DeltaCallback | None,
     prompt: Prompt,
 ) -> Completion:
     """The only layer that retries: clients are made with their own retries off."""
-    about, attempt = tracing.of_model(speaker.model.name, run.id), 0
-    if on_delta or run.draw:
-        prompt = replace(prompt, on_delta=on_delta, varied=run.draw > 0)
+    about, attempt = tracing.of_model(bound.model.name, run.id), 0
+    if on_delta or run.attempt:
+        prompt = replace(prompt, on_delta=on_delta, varied=run.attempt > 0)
     while True:
         if run.budget.admit:
             await run.budget.admit("model")
@@ -72,8 +68,8 @@ async def _send(
             on_delta("start", "")
         try:
             with tracing.span("chat", str(about["gen_ai.request.model"]), dict(about)) as span:
-                async with run.gate.passed():
-                    completion = await _send_once(run, speaker, history, prompt)
+                async with run.concurrency.passed():
+                    completion = await _send_once(run, bound, history, prompt)
                 span |= tracing.of_usage(completion.usage)
             return completion
         except AdaptedError as error:
@@ -93,22 +89,22 @@ async def _send(
 
 
 async def _send_once(
-    run: RunScope, speaker: BoundModel, history: History, prompt: Prompt
+    run: RunScope, bound: BoundModel, history: History, prompt: Prompt
 ) -> Completion:
     if not run.budget.counts_tokens:
-        return _paid_for(await speaker.model.complete(prompt), speaker, run.budget)
+        return _charged(await bound.model.complete(prompt), bound, run.budget)
     most = _most_tokens(run, history, prompt)
-    async with run.budget.reserve(most, prompt.samples, speaker.model_info) as longest:
-        completion = await speaker.model.complete(replace(prompt, max_tokens=longest))
+    async with run.budget.reserve(most, prompt.samples, bound.info) as longest:
+        completion = await bound.model.complete(replace(prompt, max_tokens=longest))
         if not completion.usage.total_tokens:  # a server that counts nothing must not run free
             written = sum(map(_size, completion.replies))
             guess = replace(completion.usage, input_tokens=most, output_tokens=written)
             completion = replace(completion, usage=guess)
-        return _paid_for(completion, speaker, run.budget)
+        return _charged(completion, bound, run.budget)
 
 
-def _paid_for(completion: Completion, speaker: BoundModel, budget: Budget) -> Completion:
-    usage, price = completion.usage, speaker.model_info.price
+def _charged(completion: Completion, bound: BoundModel, budget: Budget) -> Completion:
+    usage, price = completion.usage, bound.info.price
     if price and usage.cost is None:
         usage = replace(usage, cost=price.of(usage.input_tokens, usage.output_tokens))
     if not usage.model_calls:
@@ -137,10 +133,10 @@ def _size(message: Message) -> int:
     )
 
 
-def _difference(request: Request, recorded: Event | None) -> str:
+def _difference(run: RunScope, request: Request, recorded: Event | None) -> str:
     if not isinstance(recorded, Replied):
         return f"the model is now asked where the journal has {describe(recorded)}"
-    before = current().log.history(recorded.prompt)
+    before = run.log.history(recorded.prompt)
     for old, new in zip_longest(before, request.history, fillvalue=Message("note", "")):
         if old != new:
             start = max(0, shared_start(old.text, new.text) - 30)

@@ -1,14 +1,16 @@
 """Deciding whether a call may be made: it may be invalid, be a repeat, or need approval."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
 
+from bethink.core.errors import SetupError
 from bethink.core.events import Observed, Question
 from bethink.core.messages import Call
-from bethink.core.state import State
+from bethink.core.state import State, Verdict
+from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runtime import approvals, attempts, repeats, sessions
 from bethink.runtime.execution import invoke
@@ -17,21 +19,63 @@ from bethink.runtime.scope import RunScope
 log = logging.getLogger("bethink")
 
 
+@dataclass(frozen=True)
+class Ruling:
+    """What the guards, and the calls before it, have made of a call."""
+
+    call: Call
+    """They may have changed its arguments."""
+    refusal: str = ""
+    """Tells the model why it is not to be made."""
+    concern: str = ""
+    """Tells a person why it needs approval."""
+
+    def amended(self, said: Verdict | Call | None, guard: str, tools: Iterable[Tool]) -> "Ruling":
+        """With what a guard's `before_tool` has returned."""
+        match said:
+            case None | Verdict(decision="continue"):
+                return self
+            case Verdict(decision="escalate"):
+                return replace(self, concern=said.feedback or f"the guard {guard} asks for it")
+            case Verdict(decision="retry"):
+                return replace(self, refusal=f"This call was refused. {said.feedback}".strip())
+            case Verdict():
+                raise StopRun("stuck", said.feedback, cause="judge_stopped", by_judge=True)
+            case Call(tool=self.call.tool):
+                return replace(self, call=validated(replace(said, id=self.call.id), tools))
+        raise SetupError(
+            f"before_tool of {guard} must return None, a Verdict or a call of the same tool"
+        )
+
+
+def validated(call: Call, tools: Iterable[Tool]) -> Call:
+    """With its `problem` set, if it fits none of the tools."""
+    tool = next((tool for tool in tools if tool.name == call.tool), None)
+    if tool is None:
+        return replace(call, problem=f"There is no tool named {call.tool}, so nothing was done.")
+    try:
+        tool.bind(call.args, Context())
+    except ValueError as error:
+        problem = f"{call.tool} does not take those arguments, so nothing was done: {error}"
+        return replace(call, problem=problem)
+    return call
+
+
 async def call_if_permitted(
-    run: RunScope, state: State, call: Call, tools: Mapping[str, Tool], refusal: str
+    run: RunScope, state: State, ruling: Ruling, tools: Mapping[str, Tool]
 ) -> Observed:
-    """`refusal`, if there is one, tells the model why the call is not to be made."""
+    call = ruling.call
     tool, asked = tools.get(call.tool), _questions(run)
     if asked and asked[-1].call:  # a decision is about the call that the person saw
-        call = replace(asked[-1].call, id=call.id)
+        call = validated(replace(asked[-1].call, id=call.id), tools.values())
     if settled := await attempts.settle(run, state, call, tool):
         return settled
-    if problem := call.problem or (_outdated(call, tool) if asked or not tool else ""):
-        await run.emit_notice("reply", problem)
-        return _skipped(call, f"Error: {problem}")
+    if call.problem:
+        await run.emit_notice("reply", call.problem)
+        return _skipped(call, f"Error: {call.problem}")
     assert tool
-    if refusal:
-        return _skipped(call, refusal)
+    if ruling.refusal:
+        return _skipped(call, ruling.refusal)
 
     identity = tool._identity(call) if tool._is_deferred else ""
     async with repeats.lock_for(run, identity) if repeats.applies_to(tool) else nullcontext():
@@ -49,6 +93,8 @@ async def call_if_permitted(
                 return notice
             case True:
                 why = "was made before, and needs approval to be made again"
+            case _ if ruling.concern:
+                why = f"needs approval: {ruling.concern}"
             case _ if await _needs_approval(run, state, call, tool):
                 why = "needs approval"
             case _:
@@ -59,19 +105,6 @@ async def call_if_permitted(
 
 def _skipped(call: Call, why: str) -> Observed:
     return Observed(call, Observation(why, error=True), outcome="skipped")
-
-
-def _outdated(call: Call, tool: Tool | None) -> str:
-    """The reader has checked a new call. One that has waited may no longer fit the tools."""
-    if tool is None:
-        return f"The call was not made, because there is no longer a tool named {call.tool}."
-    try:
-        tool.bind(call.args, Context())
-    except ValueError as error:
-        return (
-            f"The call was not made, because {call.tool} no longer takes those arguments: {error}"
-        )
-    return ""
 
 
 def _questions(run: RunScope) -> list[Question]:

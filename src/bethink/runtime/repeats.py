@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from bethink.core.events import Called, Decision, Entry, Observed
 from bethink.core.messages import Call
-from bethink.core.state import ELSEWHERE, Receipt, State
+from bethink.core.state import ELSEWHERE, State
 from bethink.core.tool import Observation, Tool
 from bethink.runtime.log import started_of
 from bethink.runtime.scope import RunScope
@@ -64,13 +64,9 @@ async def check(
     if place is not None and (last := seen[place]).outcome == "repeat" and last.step < state.steps:
         if last.step == state.steps - 1:
             return not await _others_since(run, earlier.entry)
-        if not any(map(_took_effect, seen[place + 1 :])):
+        if not any(receipt.took_effect for receipt in seen[place + 1 :]):
             return True
     return _notice(call, earlier.observation)
-
-
-def _took_effect(receipt: Receipt) -> bool:
-    return receipt.effect == "external" and receipt.outcome == "made"
 
 
 def _notice(call: Call, earlier: Observation) -> Observed:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from bethink.core.episode import episode_in
 from bethink.core.errors import BethinkError
 from bethink.core.events import (
+    Cause,
     Claim,
     Committed,
     Ended,
@@ -74,6 +75,8 @@ class Result:
     """The sum of its episode's, for a run in an `Environment`."""
     world: dict[str, Json] = field(default_factory=dict, repr=False)
     """As the run left it. Empty while it is unfinished."""
+    cause: Cause | str = ""
+    """Why it is not done, as a code for programs."""
 
     @property
     def tree(self) -> tuple[Node, ...]:
@@ -150,7 +153,9 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
     started, last = trace[0], trace[-1]
     assert isinstance(started, Started)
     end = (
-        last if isinstance(last, Ended) else Ended("failed", reason="it is running, or was cut off")
+        last
+        if isinstance(last, Ended)
+        else Ended("failed", reason="it is running, or was cut off", cause="interrupted")
     )
     return Result(
         run_id,
@@ -167,6 +172,7 @@ def result_of(run_id: str, entries: Sequence[Entry]) -> Result:
         seconds=_busy(entries),
         reward=episode.reward if (episode := episode_in(end.world)) else None,
         world=deepcopy(end.world),
+        cause=end.cause,
     )
 
 

@@ -1,4 +1,4 @@
-"""The Run: the one way from a strategy to anything that is not deterministic.
+"""A scope of a run: the one way to anything that is not deterministic.
 
 Each effect has a path, made from its place in the code's structure and never from timing. An
 effect whose path is in the journal is not performed again. Resume and replay are only that.
@@ -8,35 +8,34 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
-from bethink.core.errors import DivergenceError
+from bethink.core.errors import DivergenceError, SetupError
 from bethink.core.events import Event, Guarded, Halted, Observed, Replied, Started
 from bethink.core.journal import Journal
 from bethink.core.messages import digest
 from bethink.core.model import Completion, DeltaCallback, Model, ModelInfo, Prompt, Request
+from bethink.core.stop import StopRun
 from bethink.runtime.budget import Budget
 from bethink.runtime.concurrency import ConcurrencyLimit
 from bethink.runtime.conversation import Conversation
 from bethink.runtime.log import Log
-from bethink.runtime.stop import StopRun
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Event)
 
 Send = Callable[[Prompt], Awaitable[Completion]]
-EmitNotice = Callable[[str, str], Awaitable[None]]
+Notify = Callable[[str, str], Awaitable[None]]
 
 
 @dataclass(frozen=True)
 class BoundModel:
-    """A model, and the protocol that puts a request to it."""
+    """A model that is ready for one run, and how a request is put to it."""
 
     model: Model
-    model_info: ModelInfo
-    put: Callable[[Request, ModelInfo, Send, EmitNotice], Awaitable[Completion]]
+    info: ModelInfo
+    put: Callable[[Request, ModelInfo, Send, Notify], Awaitable[Completion]]
 
 
 @dataclass
@@ -48,30 +47,50 @@ class RunScope:
     journal: Journal
     log: Log
     budget: Budget
-    speaker: BoundModel
     retries: int
     tool_timeout: float | None
     on_delta: DeltaCallback | None
-    gate: ConcurrencyLimit
+    concurrency: ConcurrencyLimit
     path: str = ""
-    holding: bool = False
-    """The work here may be thrown away, so what would act on the real world is held."""
-    draw: int = 0
+    speculative: bool = False
+    """The work here may be thrown away, so calls that act on the real world are held."""
+    attempt: int = 0
     """Which of several tries at one thing this is. The first gets the likeliest replies."""
-    taken: int = field(default=0, init=False)
+    taken: int = 0
+    """How many paths have been numbered in this scope."""
+    _is_busy: bool = False
 
     def next_path(self) -> str:
+        if self._is_busy:
+            raise SetupError(
+                "two effects were started at once on one RunContext, so their order in the "
+                "journal would depend on timing: use ctx.parallel"
+            )
         self.taken += 1
         return f"{self.path}/{self.taken}"
 
+    def at(self, path: str, **changes: Any) -> "RunScope":
+        """A scope at this path, with a numbering of its own."""
+        scope = object.__new__(RunScope)  # several times quicker than `replace`
+        scope.__dict__ = {**vars(self), "path": path, "taken": 0, "_is_busy": False, **changes}
+        return scope
+
     @contextmanager
-    def within(self, path: str, **changes: Any) -> Iterator["RunScope"]:
-        inner = replace(self, path=path, **changes)
-        token = _current.set(inner)
+    def entered(self) -> Iterator[None]:
+        """Make it the `current` one, for the tools and agents that run inside it."""
+        token = _current.set(self)
         try:
-            yield inner
+            yield
         finally:
             _current.reset(token)
+
+    @contextmanager
+    def _busy(self) -> Iterator[None]:
+        self._is_busy = True
+        try:
+            yield
+        finally:
+            self._is_busy = False
 
     async def once(
         self,
@@ -92,44 +111,30 @@ class RunScope:
         entry = entry or self.log.find_conflict(path)
         if not entry and self.log.replaying and (halted := self.log.recall(f"{path}!")):
             assert isinstance(halted.event, Halted)
-            raise StopRun(halted.event.status, halted.event.reason)
+            raise StopRun(halted.event.status, halted.event.reason, cause=halted.event.cause)
         if entry or self.log.replaying:
             raise self.divergence(difference(entry.event if entry else None))
+        inner = self.at(path)
         try:
-            with self.within(path) as inner:
+            with self._busy(), inner.entered():
                 event = await perform(inner)
-        except StopRun as halt:
-            await self.log.mark(Halted(halt.status, halt.reason), f"{path}!")
+        except StopRun as stop:
+            await self.log.mark(Halted(stop.status, stop.reason, stop.cause), f"{path}!")
             raise
         await self.log.write(event, path, request, durable=durable)
         return event
 
-    async def gather(self, branches: Iterable[Callable[[], Awaitable[T]]]) -> list[T]:
+    async def gather(self, branches: Iterable[Callable[["RunScope"], Awaitable[T]]]) -> list[T]:
         """Run them at once. All finish before any failure is raised, so none is left half done."""
         path = self.next_path()
-
-        async def branch(number: int, function: Callable[[], Awaitable[T]]) -> T:
-            with self.within(f"{path}/{number}"):
-                return await function()
-
-        functions = list(branches)
-        if len(functions) == 1:
-            return [await branch(1, functions[0])]
-        started = (branch(number, function) for number, function in enumerate(functions, 1))
-        outcomes = await asyncio.gather(*started, return_exceptions=True)
-        failures = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
-        if failures:
+        started = [branch(self.at(f"{path}/{n}")) for n, branch in enumerate(branches, 1)]
+        with self._busy():
+            if len(started) == 1:
+                return [await started[0]]
+            outcomes = await asyncio.gather(*started, return_exceptions=True)
+        if failures := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
             raise min(failures, key=lambda failure: isinstance(failure, StopRun))
         return cast(list[T], outcomes)
-
-    async def draws(self, count: int, attempt: Callable[[], Awaitable[T]]) -> list[T]:
-        """So many tries at once."""
-
-        async def drawn(number: int) -> T:
-            with current().within(current().path, draw=self.draw * count + number):
-                return await attempt()
-
-        return await self.gather(partial(drawn, number) for number in range(count))
 
     async def mark(self, event: Event) -> None:
         """Journal something that nothing depends on. It takes no number, so it moves no path."""

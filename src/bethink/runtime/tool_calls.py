@@ -5,7 +5,7 @@ written after it. If a call waits, is denied or fails, those that depend on it a
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -14,22 +14,38 @@ from bethink.core.messages import Call
 from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
 from bethink.core.tool import Effect, Tool
-from bethink.runtime.permission import call_if_permitted
-from bethink.runtime.scope import RunScope, current, describe
+from bethink.runtime.permission import Ruling, call_if_permitted
+from bethink.runtime.scope import RunScope, describe
+
+Review = Callable[[int, State], Awaitable[Ruling]]
+"""Asks the guards about the call with this number."""
 
 
-async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> State:
+async def act(
+    run: RunScope, state: State, calls: Sequence[Call], tools: Sequence[Tool], review: Review
+) -> State:
     """In speculative work, all the calls are held if one is external or may need a person."""
-    named, run = {tool.name: tool for tool in tools}, current()
+    named = {tool.name: tool for tool in tools}
     called = [None if call.problem else named.get(call.tool) for call in calls]
-    if run.holding and any(tool and tool._is_deferred for tool in called):
+    rulings: dict[int, Ruling] = {}
+
+    async def ruling(number: int, view: State) -> Ruling:
+        if number not in rulings:
+            call = calls[number]
+            rulings[number] = await review(number, view) if called[number] else Ruling(call)
+        return rulings[number]
+
+    if run.speculative and (
+        any(tool and tool._is_deferred for tool in called)
+        or any([(await ruling(number, state)).concern for number in range(len(calls))])
+    ):
         return replace(state, held=tuple(calls))
     if state.held:
         await run.log.mark(Committed(state.held), run.next_path())
     effects: list[Effect] = [tool.effect if tool else "read" for tool in called]
     outcomes: list[asyncio.Future[Observed | BaseException]] = [asyncio.Future() for _ in calls]
 
-    async def make(number: int) -> Observed:
+    async def make(scope: RunScope, number: int) -> Observed:
         earlier = [n for n in range(number) if _depends(called[number], called[n])]
         before = [(await _result(outcomes[n]), effects[n]) for n in earlier]
         # A failed call on the world changed nothing, so the next one on it may go on.
@@ -39,12 +55,16 @@ async def act(state: State, calls: Sequence[Call], tools: Sequence[Tool]) -> Sta
             if one.observation.error and _is_ordered(called[number], called[n])
         )
         view = _after(state, before) if before else state
-        return await observe(view, calls[number], named, behind=next(failed, None))
+        if blocker := next(failed, None):
+            first = shorten(str(blocker), 200) if blocker.tool else "an unreadable call"
+            why = f"This call was not made, because {first} came before it and did not succeed."
+            rulings[number] = Ruling(calls[number], refusal=why)
+        return await observe(scope, view, calls[number], named, await ruling(number, view))
 
-    async def lane(numbers: list[int]) -> None:
+    async def lane(numbers: list[int], scope: RunScope) -> None:
         try:
             for number in numbers:
-                outcomes[number].set_result(await make(number))
+                outcomes[number].set_result(await make(scope, number))
         except BaseException as error:
             for number in (n for n in numbers if not outcomes[n].done()):
                 outcomes[number].set_result(error)
@@ -90,20 +110,16 @@ def _after(state: State, outcomes: Sequence[tuple[Observed, Effect]]) -> State:
 
 
 async def observe(
-    state: State, call: Call, tools: dict[str, Tool], *, behind: Call | None = None
+    run: RunScope, state: State, call: Call, tools: dict[str, Tool], ruling: Ruling
 ) -> Observed:
-    """A call's recorded outcome, or a new one. `behind` is a failed call that it depends on."""
-    refusal = ""
-    if behind:
-        first = shorten(str(behind), 200) if behind.tool else "an unreadable call"
-        refusal = f"This call was not made, because {first} came before it and did not succeed."
+    """The recorded outcome of the call that the model asked for, or a new one."""
 
-    async def perform(run: RunScope) -> Observed:
-        return await call_if_permitted(run, state, call, tools, refusal)
+    async def perform(scope: RunScope) -> Observed:
+        return await call_if_permitted(scope, state, ruling, tools)
 
     def difference(recorded: Event | None) -> str:
         return f"{call} is now called where the journal has {describe(recorded)}"
 
     tool = tools.get(call.tool)
     is_external = tool is not None and tool.effect == "external"
-    return await current().once(call.key, perform, difference, durable=is_external)
+    return await run.once(call.key, perform, difference, durable=is_external)

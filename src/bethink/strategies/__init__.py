@@ -1,39 +1,33 @@
-"""Strategies. Each makes a turn: a Step that brings a state nearer to an answer.
-
-A turn that is given a state with held calls makes those calls, and does nothing more.
-"""
+"""The built-in strategies, by name, and what can be asked of any strategy."""
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import fields, replace
+from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from math import prod
 from typing import Any
 
-from bethink.core import checks
+from bethink.context import Strategy
 from bethink.core.errors import SetupError
 from bethink.core.model import Model
-from bethink.core.state import Step
-from bethink.judges.rating import Value, Vote
-from bethink.judges.unit_tests import UnitTests
-from bethink.strategies import direct, fallbacks, lats, plan, react, reflexion, thoughts
+from bethink.strategies.direct import DirectAnswer, SelfConsistency
+from bethink.strategies.fallbacks import ReactThenVote, VoteThenReact
 from bethink.strategies.lats import Lats
 from bethink.strategies.plan import Plan
+from bethink.strategies.react import React
 from bethink.strategies.reflexion import Reflexion
 from bethink.strategies.thoughts import TreeOfThoughts
-from bethink.strategies.turn import StrategyConfig
 
-Strategy = str | TreeOfThoughts | Lats | Plan | Reflexion
-
-SIMPLE: dict[str, Callable[[StrategyConfig], Step]] = {
-    "react": react.react,
-    "act": react.act_only,
-    "io": direct.io,
-    "cot": direct.cot,
-    "cot-sc": direct.cot_sc,
-    "react-then-cot-sc": fallbacks.react_then_cot_sc,
-    "cot-sc-then-react": fallbacks.cot_sc_then_react,
-}
+_SIMPLE: list[Strategy] = [
+    React(),
+    React("act", thoughts=False),
+    DirectAnswer(),
+    React("cot", thoughts=True, uses_tools=False),
+    SelfConsistency(),
+    ReactThenVote(),
+    VoteThenReact(),
+]
+SIMPLE = {strategy.name: strategy for strategy in _SIMPLE}
 NESTING: dict[str, Callable[..., Strategy]] = {
     "plan": Plan,
     "lats": Lats,
@@ -41,118 +35,70 @@ NESTING: dict[str, Callable[..., Strategy]] = {
     "tot-dfs": partial(TreeOfThoughts, search="dfs"),
     "reflexion": Reflexion,
 }
-_DEEPEST = 4
-_ITEMS = 3  # of a plan, for the default limit on steps
+_MAX_DEPTH = 4
 _NAME = re.compile(r"\s*([\w-]+)\s*(?:\((.*)\)\s*)?", re.S)
 
 
-def resolved(given: Strategy, depth: int = 1) -> Strategy:
-    """With names such as "plan(lats)" read, so that a name is left only for a simple one."""
-    if depth > _DEEPEST + 1:  # the innermost is a simple one
-        raise SetupError(f"strategies nest {_DEEPEST} deep at most")
-    checks.must_be(
-        Strategy, "a name, a TreeOfThoughts, a Lats, a Plan or a Reflexion", strategy=given
-    )
-    if isinstance(given, str):
-        name, inside = found.groups() if (found := _NAME.fullmatch(given)) else (given, None)
-        checks.one_of("strategy", name, SIMPLE | NESTING)
-        if name in SIMPLE:
-            if inside:
-                raise SetupError(f"{name} takes no strategy inside it; {', '.join(NESTING)} do")
-            return name
-        given = NESTING[name](inside) if inside else NESTING[name]()
-    assert not isinstance(given, str)
-    if isinstance(given, TreeOfThoughts) and given.inner is None:
+def resolve(given: str | Strategy) -> Strategy:
+    """The strategy with a name such as "react" or "plan(lats)". A strategy is returned as it is."""
+    if not isinstance(given, str):
         return given
-    return replace(given, inner=resolved(given.inner or "", depth + 1))
+    if given in SIMPLE:
+        return SIMPLE[given]
+    name, inner = found.groups() if (found := _NAME.fullmatch(given)) else (given, None)
+    if name in NESTING:
+        return NESTING[name](inner) if inner else NESTING[name]()
+    if name not in SIMPLE:
+        raise SetupError(
+            f"unknown strategy {name!r:.80}: choose from {', '.join(SIMPLE | NESTING)}"
+        )
+    if inner:
+        raise SetupError(f"{name} takes no strategy inside it; {', '.join(NESTING)} do")
+    return SIMPLE[name]
 
 
-def tuned(strategy: Strategy, name: str, value: Any, *, of: type = object) -> Strategy:
-    """With this setting changed at every level that has it, and is `of` that kind."""
-    if isinstance(strategy, str):
-        return strategy
-    has_it = isinstance(strategy, of) and name in (field.name for field in fields(strategy))
-    changes = {name: value} if has_it else {}
-    changes |= {"inner": tuned(strategy.inner, name, value, of=of)} if strategy.inner else {}
-    return replace(strategy, **changes)
+def levels(strategy: str | Strategy) -> Iterator[Strategy]:
+    """The strategy, its `inner` one, and so on."""
+    for _ in range(_MAX_DEPTH + 1):
+        yield (strategy := resolve(strategy))
+        if not (strategy := getattr(strategy, "inner", "")):
+            return
+    raise SetupError(f"strategies nest {_MAX_DEPTH} deep at most")
 
 
-def turn_of(strategy: Strategy, kit: StrategyConfig) -> Step:
-    match strategy:
-        case Plan():
-            return plan.plan(strategy, kit, partial(turn_of, strategy.inner))
-        case Reflexion():
-            return reflexion.reflexion(strategy, kit, partial(turn_of, strategy.inner))
-        case Lats():
-            return lats.lats(strategy, kit, turn_of(strategy.inner, kit))
-        case TreeOfThoughts(inner=inner):
-            return thoughts.tree_of_thoughts(strategy, kit, turn_of(inner, kit) if inner else None)
-    return SIMPLE[strategy](kit)
+def name_of(strategy: str | Strategy) -> str:
+    outer, *inside = levels(strategy)
+    inner = name_of(inside[0]) if inside else None
+    return (
+        outer.name
+        if inner in (None, getattr(type(outer), "inner", None))
+        else f"{outer.name}({inner})"
+    )
 
 
-def levels(strategy: Strategy | None) -> Iterator[Strategy]:
-    """The outermost first."""
-    while strategy:
-        yield strategy
-        strategy = None if isinstance(strategy, str) else strategy.inner
+def breadth(strategy: str | Strategy) -> int:
+    return prod(getattr(level, "breadth", 1) for level in levels(strategy))
 
 
-def acts(strategy: Strategy) -> bool:
-    """It offers the tools to the model."""
+def models_of(strategy: str | Strategy) -> list[str | Model]:
+    return [model for level in levels(strategy) for model in getattr(level, "models", ()) if model]
+
+
+def reflector_of(strategy: str | Strategy) -> str | Model | None:
+    return next(filter(None, (getattr(one, "reflector", None) for one in levels(strategy))), None)
+
+
+def uses_tools(strategy: str | Strategy) -> bool:
     *_, innermost = levels(strategy)
-    return isinstance(innermost, str) and innermost not in ("io", "cot", "cot-sc")
+    return getattr(innermost, "uses_tools", True)
 
 
-def name_of(strategy: Strategy) -> str:
-    match strategy:
-        case str():
-            return strategy
-        case TreeOfThoughts():
-            name, usual = f"tot-{strategy.search}", None
-        case _:
-            name, usual = type(strategy).__name__.lower(), "react"
-    inner = strategy.inner
-    return f"{name}({name_of(inner)})" if inner and inner != usual else name
-
-
-def models_of(strategy: Strategy) -> list[str | Model]:
-    """Those of its planners, reflectors and judges."""
-    return [model for level in levels(strategy) for model in _models(level) if model is not None]
-
-
-def _models(level: Strategy) -> list[str | Model | None]:
-    match level:
-        case Plan():
-            return [level.planner]
-        case Lats():
-            return [_model_of(level.judge), level.reflector]
-        case Reflexion():
-            return [_model_of(level.evaluator), level.reflector]
-        case TreeOfThoughts():
-            return list(map(_model_of, thoughts.raters(level)))
-    return []
-
-
-def _model_of(judge: object) -> str | Model | None:
-    return judge.model if isinstance(judge, Value | Vote | UnitTests) else None
-
-
-def reflector_of(strategy: Strategy) -> str | Model | None:
-    named = (one.reflector for one in levels(strategy) if isinstance(one, Lats | Reflexion))
-    return next(filter(None, named), None)
-
-
-def breadth(strategy: Strategy) -> int:
-    """How many steps it may take in place of one."""
-    return prod(map(_breadth, levels(strategy)))
-
-
-def _breadth(level: Strategy) -> int:
-    match level:
-        case Plan():
-            return _ITEMS
-        case Reflexion():
-            return level.trials
-        case Lats() | TreeOfThoughts():
-            return level.branches
-    return 1
+def tuned(strategy: str | Strategy, name: str, value: Any, *, of: type = object) -> Strategy:
+    """With this setting changed at every level that has it, and is `of` that kind."""
+    found: Any = resolve(strategy)
+    own = {field.name for field in fields(found)} if is_dataclass(found) else set()
+    changes = {name: value} if name in own and isinstance(found, of) else {}
+    if "inner" in own and found.inner:
+        changes["inner"] = tuned(found.inner, name, value, of=of)
+    changed: Strategy = replace(found, **changes) if changes else found
+    return changed

@@ -1,75 +1,58 @@
-"""Answering with no tools: at once, after a chain of thought, or by a vote among several."""
+"""Answering with no tools: at once, or by a vote among several chains of thought."""
 
 import re
 from collections import Counter
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
-from bethink.core.events import Replied
-from bethink.core.messages import Message
-from bethink.core.model import ReplyConstraint, Request, TextFormat
-from bethink.core.state import State, Step
+from bethink.context import RunContext
+from bethink.core.model import Request, TextFormat
+from bethink.core.state import State
+from bethink.core.stop import StopRun
 from bethink.core.text import normal_answer
-from bethink.runtime.model_calls import ask
-from bethink.runtime.scope import current
-from bethink.runtime.stop import StopRun, preserve_state
-from bethink.runtime.tool_calls import act
-from bethink.strategies.react import react, request_for
-from bethink.strategies.turn import StrategyConfig, read, take
+from bethink.strategies.react import React
 
 
-def io(kit: StrategyConfig) -> Step:
+class DirectAnswer:
     """With no examples to set a pattern, the task is put as it is, and the reply is the answer."""
 
-    async def turn(state: State) -> State:
-        [reply] = (await ask(Request(state.history, text_format=TextFormat(code=kit.code)))).replies
+    name, uses_tools = "io", False
+
+    async def step(self, state: State, ctx: RunContext) -> State:
+        if ctx.examples != () or ctx.schema or not ctx.adapter(state).takes_bare_task:
+            return await React(thoughts=False, uses_tools=False).step(state, ctx)
+        request = Request(state.history, text_format=TextFormat(code=ctx.expects_code))
+        [reply] = (await ctx.complete(request, step=True)).replies
         state = replace(state.add(reply), steps=state.steps + 1, rejected=None)
         if reply.cut or not reply.text.strip():
-            with preserve_state(replace(state, thought=reply.text)):
-                raise StopRun("stuck", "the reply was empty, or cut off before its end")
+            reason, state = (
+                "the reply was empty, or cut off before its end",
+                replace(state, thought=reply.text),
+            )
+            raise StopRun("stuck", reason, cause="empty_reply", state=state)
         return replace(state, answer=reply.text.strip())
 
-    bare, labelled = kit.guard(turn), react(replace(kit, tools=(), thoughts=False))
-    is_bare = kit.examples == () and not kit.schema
-    return lambda state: (bare if is_bare and not state.model_info.fine_tuned else labelled)(state)
 
+@dataclass(frozen=True)
+class SelfConsistency:
+    """If less than `quorum` of the samples agree, its step adds nothing to the history."""
 
-def cot(kit: StrategyConfig) -> Step:
-    return react(replace(kit, tools=(), thoughts=True))
+    quorum: float = 0
 
+    name, uses_tools = "cot-sc", False
 
-def cot_sc(kit: StrategyConfig) -> Step:
-    return kit.guard(vote(kit, quorum=0))
-
-
-def vote(kit: StrategyConfig, *, quorum: float) -> Step:
-    """One step. If under `quorum` of the samples agree, nothing is added to the history."""
-    kit = replace(kit, tools=(), thoughts=True)
-
-    async def turn(state: State) -> State:
-        request = replace(request_for(state, kit), constraint=ReplyConstraint(thought=True))
-        samples = await _sample(request, kit.samples, batched=state.model_info.grammar)
-        answers = [read(request, *sample).answer for sample in samples]
-        ballots = [_ballot(answer) if answer else "" for answer in answers]
+    async def step(self, state: State, ctx: RunContext) -> State:
+        ctx = ctx.replace(tools=(), thoughts=True)
+        samples = await ctx.sample(state, ctx.samples)
+        ballots = [_ballot(sample.reading.answer or "") for sample in samples]
         [(winner, votes)] = Counter(filter(None, ballots)).most_common(1) or [("", 0)]
-        await current().emit_notice("vote", f"{votes} of {len(samples)} samples agree")
-        if votes < quorum * len(samples):
+        await ctx.notify("vote", f"{votes} of {len(samples)} samples agree")
+        if votes < self.quorum * len(samples):
             return replace(state, steps=state.steps + 1)
-        state, reading = await take(state, request, *samples[ballots.index(winner)])
-        return await act(state, reading.calls, ()) if reading.calls else state
-
-    return turn
+        chosen = samples[ballots.index(winner)]
+        return await ctx.execute(await ctx.accept(state, chosen), chosen.reading.calls)
 
 
 def _ballot(answer: str) -> str:
     """Punctuation makes no difference, but for a number's sign and point."""
     numbers = re.findall(r"(?<!\w)-?\d+(?:\.\d+)?", answer.replace(",", ""))
     return " ".join([normal_answer(answer) or answer, *numbers])
-
-
-async def _sample(request: Request, count: int, *, batched: bool) -> list[tuple[Replied, Message]]:
-    """Many servers refuse `n`, so each sample is a request. The first warms the prompt cache."""
-    batches = [await ask(replace(request, samples=count if batched else 1))]
-    if not batched and count > 1:
-        batches += await current().gather([partial(ask, request, step=False)] * (count - 1))
-    return [(replied, reply) for replied in batches for reply in replied.replies]

@@ -1,40 +1,21 @@
-"""ReAct: a thought, an action and its raw observation, until there is an answer."""
+"""ReAct (Yao et al., 2022): a thought, an action and its observation, until there is an answer."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
-from bethink.core.model import Request
-from bethink.core.state import State, Step
-from bethink.runtime.scope import current
-from bethink.runtime.tool_calls import act
-from bethink.strategies import leading, primer
-from bethink.strategies.turn import StrategyConfig, think
+from bethink.context import RunContext
+from bethink.core.state import State
 
 
-def react(kit: StrategyConfig) -> Step:
-    async def turn(state: State) -> State:
-        if state.held:
-            return await act(state, state.held, kit.tools)
-        request = request_for(state, kit)
-        if state.model_info.needs_guidance:
-            state, request = leading.lead(state, request, current().draw)
-        state, reading = await think(state, request)
-        return await act(state, reading.calls, kit.tools) if reading.calls else state
+@dataclass(frozen=True)
+class React:
+    """Without thoughts it is "act", and without tools it is a chain of thought, "cot"."""
 
-    return kit.guard(turn)
+    name: str = "react"
+    thoughts: bool | None = None
+    uses_tools: bool = True
 
-
-def act_only(kit: StrategyConfig) -> Step:
-    return react(replace(kit, thoughts=False))
-
-
-def request_for(state: State, kit: StrategyConfig) -> Request:
-    if state.model_info.fine_tuned:
-        return Request(state.history, kit.tools, kit.thoughts, schema=kit.schema)
-    recalled = (one for one in state.examples if kit.tools or not one.moves)
-    examples = primer.with_thoughts((*(kit.examples or ()), *recalled), kit.thoughts is not False)
-    request = Request(state.history, kit.tools, kit.thoughts, examples, schema=kit.schema)
-    if kit.examples is None:
-        return replace(
-            request, primer=primer.fitting(kit.tools, kit.thoughts, state.model_info.needs_guidance)
-        )
-    return request
+    async def step(self, state: State, ctx: RunContext) -> State:
+        if self.thoughts is not None:
+            ctx = ctx.replace(thoughts=self.thoughts, tools=ctx.tools if self.uses_tools else ())
+        state, reading = await ctx.generate(state)
+        return await ctx.execute(state, reading.calls)

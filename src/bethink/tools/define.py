@@ -1,7 +1,6 @@
 """Tools from typed functions and from JSON Schemas."""
 
 import re
-import typing
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
@@ -80,8 +79,8 @@ def tool(
 
 
 def _check(options: Options) -> None:
-    checks.one_of("effect", options.get("effect", "external"), typing.get_args(Effect))
-    checks.positive(int | float, timeout=options.get("timeout", 1))
+    checks.validate(Effect, effect=options.get("effect", "external"))
+    checks.validate(checks.Positive, timeout=options.get("timeout", 1))
     for name, (kind, wanted) in _OPTION_TYPES.items():
         if name in options and not isinstance(value := options.get(name), kind):
             raise SetupError(f"{name} must be {wanted}, not {value!r:.80}")

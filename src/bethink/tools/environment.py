@@ -45,11 +45,11 @@ class Environment:
         goal: float = 1,
         seed: int = 0,
     ) -> None:
-        checks.must_be(Mapping | list | tuple, "a list or a dict of names", actions=actions)
+        checks.validate(Mapping | list | tuple, actions=actions)
         for name in actions:
-            checks.must_be(str, "text", action=name)
-        checks.must_be(int | float, "a number", goal=goal)
-        checks.must_be(str, "text", description=description)
+            checks.validate(str, action=name)
+        checks.validate(int | float, goal=goal)
+        checks.validate(str, description=description)
         is_instance = hasattr(env, "step") and not isinstance(env, type)
         if not is_instance and not callable(env):
             raise SetupError(f"an environment has reset and step, or makes one; not {env!r:.80}")

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import get_args
 
 from bethink.core import checks
 from bethink.evals import user_cases
@@ -44,8 +43,8 @@ def export(
         trim: Leave out the steps that changed nothing and showed nothing new.
         redact: Regular expressions for what to hide, besides keys and passwords.
     """
-    checks.one_of("kind", kind, get_args(exporter.Kind))
-    checks.one_of("dialect", dialect, get_args(chat.Dialect))
+    checks.validate(exporter.Kind, kind=kind)
+    checks.validate(chat.Dialect, dialect=dialect)
     criteria = Criteria(_as_list(status), min_scores or {}, dict(user_cases.by_name(graders)))
     redactor = Redactor(_as_list(redact))
     job = exporter.Exporter(open_journal(store), kind, dialect, criteria, trim, redactor)

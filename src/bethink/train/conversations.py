@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from bethink import Tool
+from bethink.adapters.prompts import typed_answer
 from bethink.core.events import Called, Ended, Entry, Observed, Replied
 from bethink.core.messages import Call, History, Json, Message, digest
-from bethink.models.protocols import typed_answer
 from bethink.models.replies.reader import read_message
 from bethink.runtime.log import Log
 from bethink.tools.define import from_definition

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bethink import SetupError, Tool
+from bethink.adapters.small import as_taught
 from bethink.core.messages import Call, History, Message, digest, encodable
 from bethink.core.model import ModelInfo, Request
 from bethink.core.text import shared_start, shorten
@@ -16,7 +17,6 @@ from bethink.evals import read_records
 from bethink.models import notation
 from bethink.models.local.grammar import MAX_THOUGHT
 from bethink.models.local.model import WINDOW, defused
-from bethink.models.protocols import as_taught
 from bethink.train import chat
 from bethink.train.conversations import Conversation, Exchange, ToolCache
 

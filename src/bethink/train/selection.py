@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import get_args
 
 from bethink import Result, SetupError
 from bethink.core import checks
@@ -25,7 +24,7 @@ class Criteria:
 
     def __post_init__(self) -> None:
         for status in self.statuses:
-            checks.one_of("status", status, get_args(Status))
+            checks.validate(Status, status=status)
         for name, minimum in self.scores.items():
             if not isinstance(minimum, int | float) or not 0 <= minimum <= 1:
                 raise SetupError(f"the least score of {name} is from 0 to 1, not {minimum!r:.40}")

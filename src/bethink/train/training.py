@@ -46,10 +46,10 @@ class Settings:
     held_out: float = 0.05
 
     def __post_init__(self) -> None:
-        checks.must_be(str, "a hub name or a folder", base=self.base)
-        checks.positive(int, epochs=self.epochs)
-        checks.positive(int | None, layers=self.layers)
-        checks.positive(int | float | None, minutes=self.minutes, rate=self.rate)
+        checks.validate(str, base=self.base)
+        checks.validate(checks.Count, epochs=self.epochs)
+        checks.validate(checks.Count | None, layers=self.layers)
+        checks.validate(checks.Positive | None, minutes=self.minutes, rate=self.rate)
         if self.epochs > _MAX_EPOCHS:
             raise SetupError(f"epochs can be {_MAX_EPOCHS:,} at most")
         if not isinstance(self.held_out, int | float) or not 0 <= self.held_out < 1:

@@ -13,7 +13,6 @@ from bethink.benchmarks.alfworld.examples import WALKTHROUGHS, examples
 from bethink.benchmarks.files import unique
 from bethink.benchmarks.job import Job, Setup
 from bethink.evals import Case, Suite, read_records
-from bethink.evals.tailoring import tailored, with_kit
 
 STEPS = 50  # in a trial, as the papers have it
 _COMMANDS = (
@@ -60,8 +59,8 @@ def suite(cases: list[Game], *, is_small: bool) -> Suite:
 
     def agent_for(agent: Agent, case: Game) -> Agent:
         make = partial(environment.AlfworldEnv, case.game, minimal=is_small)
-        agent = tailored(agent, toolsets=(Environment(make, description=_COMMANDS),))
-        return with_kit(agent, examples=tuple(examples(case.group)))
+        house = Environment(make, description=_COMMANDS)
+        return agent.replace(tools=[house], examples=tuple(examples(case.group)))
 
     won = {"won": lambda result, case: (result.reward or 0) >= 1}
     return Suite("alfworld", cases, won, agent_for=agent_for)

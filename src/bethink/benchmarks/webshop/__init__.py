@@ -16,7 +16,6 @@ from bethink.benchmarks.webshop.catalogue import Catalogue, Product
 from bethink.benchmarks.webshop.reward import Goal
 from bethink.benchmarks.webshop.shop import ACTIONS, Reward, Shop
 from bethink.evals import Case, Suite, read_records
-from bethink.evals.tailoring import tailored
 
 STEPS = 15  # in a trial, as the ReAct paper has it
 _ATTRIBUTES = "items_ins_v2*.json"
@@ -117,7 +116,7 @@ def setup(job: Job) -> Setup:
 
     def agent_for(agent: Agent, case: ShoppingCase) -> Agent:
         shop = Environment(partial(Shop, catalogue, case.reward, is_small), description=ACTIONS)
-        return tailored(agent, toolsets=(shop,))
+        return agent.replace(tools=[shop])
 
     name = "success" if chosen[0].is_official else "success_lower_bound"
     success: dict[str, Any] = {name: lambda result, case: (result.reward or 0) >= 1}

@@ -1,9 +1,10 @@
-"""A plan as text: a numbered list, each item with the earlier ones that it needs."""
+"""A plan, and its form as text: a numbered list, each item with the earlier ones that it needs."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
-from bethink.core.state import Item, PlanState
+from bethink.core.state import Slot, State
 from bethink.core.text import shorten
 from bethink.models.replies.lists import listed
 
@@ -16,6 +17,27 @@ _NEEDS = re.compile(
     r"[- *]*[\[(]\s*needs?\b:?((?:[\s\d#{},]|and|none|nothing|items?)*)[\])][.*]*", re.I
 )
 _REFERENCE = re.compile(r"(?<![\w\])])\{(\d{1,3})\}")
+
+
+@dataclass(frozen=True)
+class Item:
+    text: str
+    needs: tuple[int, ...] = ()
+    """The indexes of the items that it waits for."""
+    work: State | None = None
+    """Its state, while it is under way."""
+    outcome: str | None = None
+    failed: bool = False
+    """Its outcome says why the plan cannot go on as it is."""
+
+
+@dataclass(frozen=True)
+class PlanState:
+    items: tuple[Item, ...] = ()
+    replans: int = 0
+    approved: bool = True
+    reported: bool = False
+    """The outcomes have been put in the history."""
 
 
 def read(text: str, done: Sequence[Item] = ()) -> tuple[Item, ...]:
@@ -53,7 +75,20 @@ def written(plan: PlanState, room: int = 300) -> str:
     lines = []
     for number, item in enumerate(plan.items, 1):
         needs = ", ".join(str(place + 1) for place in item.needs) or "none"
-        outcome = f"{'FAILED: ' * item.broke}{shorten(item.outcome or '', room)}"
+        outcome = f"{'FAILED: ' * item.failed}{shorten(item.outcome or '', room)}"
         ending = f"[needs: {needs}]" if item.outcome is None else f"→ {outcome}"
         lines.append(f"{number}. {' '.join(item.text.split())} {ending}")
     return "\n".join(lines)
+
+
+def _key(plan: PlanState) -> Hashable:
+    return tuple((i.text, i.needs, i.outcome, i.work and i.work.key) for i in plan.items)
+
+
+def _describe(plan: PlanState, room: int) -> str:
+    return "\n".join(
+        f"Planned: {i.text} → {shorten(i.outcome or 'to do', room)}" for i in plan.items
+    )
+
+
+PLAN = Slot("Your plan", PlanState(), key=_key, summary=written, describe=_describe)

@@ -3,23 +3,22 @@
 from collections.abc import Awaitable, Callable
 
 from bethink.core.errors import SetupError
-from bethink.core.state import Judge, State
-from bethink.judges import own
+from bethink.core.state import State
+from bethink.judges import Judge, callbacks
 from bethink.judges.rating import Describe, Value, Vote, by_value, by_vote
-from bethink.strategies.turn import StrategyConfig
 
 Rater = Value | Vote | Callable[[State], float | Awaitable[float]]
 
 
 def check_rater(rater: object) -> None:
-    if not (isinstance(rater, Value | Vote) or callable(rater)) or isinstance(rater, type):
+    if isinstance(rater, type):
         raise SetupError(f"a judge is a Value(), a Vote() or a function, not {rater!r:.80}")
 
 
-def judge_of(rater: Rater, describe: Describe, kit: StrategyConfig) -> Judge:
+def judge_of(rater: Rater, describe: Describe) -> Judge:
     match rater:
         case Value():
-            return by_value(rater, describe, kit.speaker_for(rater.model))
+            return by_value(rater, describe)
         case Vote():
-            return by_vote(rater, describe, kit.speaker_for(rater.model))
-    return own.score(rater)
+            return by_vote(rater, describe)
+    return callbacks.score(rater)

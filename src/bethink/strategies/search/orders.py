@@ -26,19 +26,19 @@ class Search:
     """
 
     search: Literal["bfs", "dfs", "mcts"] = "bfs"
-    branches: int = 3
-    beam: int = 2
+    branches: checks.Few = 3
+    beam: checks.Count = 2
     prune: float = 0.1
     enough: float = 0.5
-    expansions: int | None = None
+    expansions: checks.Count | None = None
     merge: bool = True
 
     def __post_init__(self) -> None:
-        checks.one_of("search", self.search, ORDERS)
-        checks.few(branches=self.branches)
-        checks.positive(int, beam=self.beam)
-        checks.positive(int | None, expansions=self.expansions)
-        checks.must_be(int | float, "a number", prune=self.prune, enough=self.enough)
+        checks.validate_fields(self)
+
+    @property
+    def breadth(self) -> int:
+        return self.branches
 
 
 async def breadth_first(settings: Search, tree: Tree) -> None:

@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable, Hashable, Iterable, Iterator, S
 from dataclasses import dataclass, field
 from functools import partial
 
+from bethink.context import RunContext
 from bethink.core.events import Fate, Node
-from bethink.core.state import Judge, Opinion, State
+from bethink.core.state import Opinion, State
 from bethink.core.text import shorten
-from bethink.runtime.scope import current
+from bethink.judges import Judge
 
 _LABEL = 300  # characters
 
@@ -16,7 +17,7 @@ _LABEL = 300  # characters
 class Space:
     """What is searched."""
 
-    expand: Callable[[State], Awaitable[Sequence[State]]]
+    expand: Callable[[State, RunContext], Awaitable[Sequence[State]]]
     judge: Judge
     label: Callable[[State, State], str]
     """For a person, the move from a parent to its child."""
@@ -52,9 +53,11 @@ class Branch:
 
 
 class Tree:
-    def __init__(self, start: State, space: Space, expansions: int | None, merge: bool) -> None:
+    def __init__(
+        self, start: State, space: Space, expansions: int | None, merge: bool, ctx: RunContext
+    ) -> None:
         self.root = Branch("", start, shorten(start.task, _LABEL))
-        self._space, self._left, self._name = space, expansions, current().path
+        self._space, self._left, self._ctx = space, expansions, ctx
         self.branches: list[Branch] = []
         self._by_key: dict[Hashable, Branch] | None = {} if merge else None
 
@@ -66,19 +69,19 @@ class Tree:
         """Expand them at once. Gives their new children, the best first and else in order."""
         parents = parents[: self._left]
         self._left = None if self._left is None else self._left - len(parents)
-        broods = await current().gather(partial(self._space.expand, p.state) for p in parents)
-        born = [
+        expansions = await self._ctx.parallel(partial(self._space.expand, p.state) for p in parents)
+        created = [
             Branch(f"{p.id}.{n}".lstrip("."), state, self._label(p.state, state), p)
-            for p, brood in zip(parents, broods, strict=True)
-            for n, state in enumerate(brood, 1)
+            for p, states in zip(parents, expansions, strict=True)
+            for n, state in enumerate(states, 1)
         ]
-        new = [child for child in born if self._is_new(child)]
-        verdicts = await self._space.judge([child.state for child in new]) if new else []
+        new = [child for child in created if self._is_new(child)]
+        verdicts = await self._space.judge([child.state for child in new], self._ctx) if new else []
         for child, verdict in zip(new, verdicts, strict=True):
             child.score = verdict.score
             child.opinion = verdict if isinstance(verdict, Opinion) else None
         judged = set(new)
-        for child in born:
+        for child in created:
             await self.mark([child], "open" if child in judged else "merged")
         self.branches += new
         new = ranked(new)
@@ -90,7 +93,7 @@ class Tree:
         for branch in branches:
             branch.fate = fate
             score = round(branch.score, 4) if branch.parent and fate != "merged" else None
-            await current().mark(Node(self._name, branch.id, branch.text, score, fate))
+            await self._ctx.emit(Node(self._ctx.path, branch.id, branch.text, score, fate))
 
     def best_end(self, least: float) -> Branch | None:
         """Of those at rest that score at least this."""

@@ -63,8 +63,8 @@ class MCP:
         self._address = address_of(server, env, cwd, headers)
         if not (isinstance(trust, bool) and isinstance(approval, bool)):
             raise SetupError("trust and approval are True or False, for all of a server's tools")
-        checks.positive(int | float, start_timeout=start_timeout)
-        checks.positive(int, max_idle=max_idle)
+        checks.validate(checks.Positive, start_timeout=start_timeout)
+        checks.validate(checks.Count, max_idle=max_idle)
         if not (isinstance(idle_timeout, int | float) and idle_timeout >= 0):
             raise SetupError(f"idle_timeout must be 0 or more seconds, not {idle_timeout!r}")
         self._trust, self._approval, self._prefix = trust, approval, prefix

@@ -38,7 +38,7 @@ class Web:
         max_bytes: int = 10_000_000,
         timeout: float = 30,
     ) -> None:
-        checks.positive(int | float, max_bytes=max_bytes, timeout=timeout)
+        checks.validate(checks.Positive, max_bytes=max_bytes, timeout=timeout)
         searxng = searxng or setting("BETHINK_SEARXNG")
         if not (find_spec("trafilatura") and (searxng or find_spec("ddgs"))):
             raise missing_extra("web", "Web")

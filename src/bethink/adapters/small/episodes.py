@@ -1,4 +1,4 @@
-"""Leading a small model through an episode, by narrowing the valid actions that it chooses from.
+"""Guiding a small model through an episode, by narrowing the valid actions that it chooses from.
 
 It can say what a task takes, and then walks past the thing that it came for. So where its thought
 is a list of steps, with semicolons between them, it is held to those. Nothing here knows any game.

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from bethink.context import RunContext
 from bethink.core.events import Rating, Searched
-from bethink.runtime.scope import current
 from bethink.strategies.search.tree import Branch, Tree
 
 
-async def look_back(tree: Tree) -> None:
+async def record_ratings(tree: Tree, ctx: RunContext) -> None:
     if ratings := tuple(_ratings(tree)):
-        await current().mark(Searched(ratings))
+        await ctx.emit(Searched(ratings))
 
 
 def _ratings(tree: Tree) -> Iterator[Rating]:

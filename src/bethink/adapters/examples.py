@@ -10,7 +10,10 @@ from functools import lru_cache
 
 from bethink.core.messages import Call
 from bethink.core.model import Example, Move
+from bethink.core.state import Slot
 from bethink.core.tool import Tool
+
+RECALLED: Slot[tuple[Example, ...]] = Slot("recalled examples", ())
 
 
 def _search(query: str, observation: str, thought: str = "") -> Move:
@@ -114,7 +117,7 @@ _ANY_TOOL = Example(
 
 @lru_cache(maxsize=64)
 def fitting(
-    tools: tuple[Tool, ...], thoughts: bool | None, needs_guidance: bool
+    tools: tuple[Tool, ...], thoughts: bool | None, is_constrained: bool
 ) -> tuple[Example, ...]:
     """Those that call only tools which are on offer."""
     offered = {tool.name: tool.properties.keys() for tool in tools}
@@ -125,7 +128,7 @@ def fitting(
     examples = [one for one in _EXAMPLES if all(fits(move.call) for move in one.moves)]
     if offered.keys() <= {"calculate", "today"}:
         examples += _FROM_MEMORY
-    elif needs_guidance and not fits(Call("search", {"query": ""})):
+    elif is_constrained and not fits(Call("search", {"query": ""})):
         examples.append(_ANY_TOOL)  # the grammar keeps it from calling the example's tool
     return with_thoughts(examples, thoughts is not False)
 

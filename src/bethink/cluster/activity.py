@@ -1,4 +1,4 @@
-"""One worker's time with one run: until it ends or waits, or must be handed to another."""
+"""The activity that drives a run on one worker, until it ends, waits or must be handed over."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ import math
 import threading
 import time
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
@@ -18,23 +18,23 @@ from temporalio.client import AsyncActivityCancelledError
 from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
+from bethink.agent import Agent
 from bethink.cluster.workflow import ACTIVITY, AHEAD, Order, Outcome
 from bethink.core.errors import DecisionError, SetupError, StoreError
 from bethink.core.events import Decision
-from bethink.guards.remembering import deferring_credit
+from bethink.core.stop import StopRun
 from bethink.journal.postgres import PostgresJournal
-from bethink.runner import Runner
+from bethink.runner.memory import deferring_credit
 from bethink.runtime.approvals import open_questions
 from bethink.runtime.budget import Budget, Limits, Spending
 from bethink.runtime.result import Result
 from bethink.runtime.scope import current, spending_from
-from bethink.runtime.stop import StopRun
 
 HEARTBEAT = timedelta(seconds=2)
 CANCELLED = "it was cancelled"
 
 _TRIES = 5  # at a run that cannot be driven, for a cause other than the store
-_GLANCE = 0.2  # seconds
+_POLL = 0.2  # seconds
 
 log = logging.getLogger("bethink")
 
@@ -58,20 +58,20 @@ class RateLimiter:
 
 @dataclass(frozen=True)
 class WorkerContext:
-    """All that a worker's shifts share."""
+    """What all of a worker's runs share."""
 
-    runner: Runner
+    agent: Agent
     journal: PostgresJournal
-    pace: RateLimiter
+    rate_limiter: RateLimiter
     closing: threading.Event = field(default_factory=threading.Event)
 
     @activity.defn(name=ACTIVITY)
     async def drive(self, order: Order) -> Outcome:
-        attempt, shift = activity.info().attempt, _RunAttempt(self, order)
+        attempt, run = activity.info().attempt, _RunAttempt(self, order)
         try:
-            return await shift.attended(attempt > 1 or order.is_cancelled)
+            return await run.drive(attempt > 1 or order.is_cancelled)
         except _Handover:
-            if shift.is_recalled:
+            if run.is_revoked:
                 raise asyncio.CancelledError from None
             at_once = timedelta(milliseconds=10)
             raise ApplicationError("its worker is stopping", next_retry_delay=at_once) from None
@@ -82,7 +82,11 @@ class WorkerContext:
             raise ApplicationError(str(error), type=kind, non_retryable=is_final) from None
 
 
-async def _keep_ahead() -> None:
+def describe(agent: Agent) -> str:
+    return f"{agent.config.model.name} with {agent.config.strategy_name}"
+
+
+async def _raise_priority() -> None:
     """Or its next try would wait behind the whole queue, as it does on a server that refuses."""
     info, client = activity.info(), activity.client()
     request = UpdateActivityOptionsRequest(
@@ -107,21 +111,21 @@ async def _confirm_task() -> None:
 
 @dataclass
 class _RunAttempt:
-    desk: WorkerContext
+    worker: WorkerContext
     order: Order
-    is_recalled: bool = False
+    is_revoked: bool = False
     """Temporal has cancelled it, or has given the run to another worker."""
 
-    async def attended(self, takes_over: bool) -> Outcome:
+    async def drive(self, takes_over: bool) -> Outcome:
         """The work is never cancelled outright: an external call that is cut off is in doubt."""
-        journal = self.desk.journal
+        journal = self.worker.journal
         if takes_over:
             await _confirm_task()
             journal = journal.taking_over()
         else:
-            await _keep_ahead()
+            await _raise_priority()
         with spending_from(Budget(Limits(), admit=self._admit)):
-            work = asyncio.create_task(self._work(replace(self.desk.runner, journal=journal)))
+            work = asyncio.create_task(self._work(self.worker.agent.replace(store=journal)))
         while not work.done():
             activity.heartbeat()
             try:
@@ -129,52 +133,52 @@ class _RunAttempt:
             except asyncio.CancelledError:
                 if (why := activity.cancellation_details()) and why.worker_shutdown:
                     work.cancel()  # the time to drain is up
-                self.is_recalled = not (why and why.worker_shutdown)
+                self.is_revoked = not (why and why.worker_shutdown)
         if work.cancelled():
             raise _Handover
         return work.result()
 
-    async def _work(self, runner: Runner) -> Outcome:
+    async def _work(self, agent: Agent) -> Outcome:
         order = self.order
-        if order.store != await self.desk.journal.identity():
+        if order.store != await self.worker.journal.identity():
             raise SetupError(
-                f"it was submitted with another store than the worker's, {runner.journal}"
+                f"it was submitted with another store than the worker's, {agent.config.store}"
             )
-        if order.agent not in ("", runner.description):
-            raise SetupError(f"the workers have another agent: {runner.description}")
+        if order.agent not in ("", describe(agent)):
+            raise SetupError(f"the workers have another agent: {describe(agent)}")
         with deferring_credit() if order.agent else nullcontext():  # an eval grades it elsewhere
-            result = await self._go(runner)
+            result = await self._go(agent)
         while order.is_cancelled and result.status == "waiting" and result.question:
             denial = Decision.deny("The run was cancelled.")
-            result = await runner.resume(order.id, denial, about=result.question.id)
+            result = await agent.aresume(order.id, denial, about=result.question.id)
         if result.status not in ("waiting", "in_doubt"):
             return Outcome(result.status)
         return Outcome(
-            result.status, next(iter(open_questions(await runner.journal.read(order.id))), "")
+            result.status, next(iter(open_questions(await agent.config.store.read(order.id))), "")
         )
 
-    async def _go(self, runner: Runner) -> Result:
+    async def _go(self, agent: Agent) -> Result:
         order = self.order
-        if order.job and not order.answer:
-            return await runner.start(order.id, order.job)
+        if (job := order.job) and not order.answer:
+            return await agent.arun(job.task, id=order.id, after=job.after, world=job.world)
         if answer := order.answer:
             kind: Any = answer.kind
             try:
                 decision = Decision(kind, answer.text, answer.args)
-                return await runner.resume(order.id, decision, about=answer.question)
+                return await agent.aresume(order.id, decision, about=answer.question)
             except DecisionError as error:
                 log.warning("run %r takes no such decision: %s", order.id, error)
-        return await runner.resume(order.id, None)
+        return await agent.aresume(order.id)
 
     async def _admit(self, what: Spending) -> None:
         """Asked before each call. An agent that a user's tool runs is part of that tool's call."""
         run = current()
         can_stop = run.id == self.order.id or run.started.parent is not None
         if can_stop and self.order.is_cancelled:
-            raise StopRun("failed", CANCELLED)
-        turn = self.desk.pace.next_turn() if what == "model" else 0
-        while not (can_stop and (self.is_recalled or self.desk.closing.is_set())):
+            raise StopRun("failed", CANCELLED, cause="cancelled")
+        turn = self.worker.rate_limiter.next_turn() if what == "model" else 0
+        while not (can_stop and (self.is_revoked or self.worker.closing.is_set())):
             if (left := turn - time.monotonic()) <= 0:
                 return
-            await asyncio.sleep(min(left, _GLANCE))
+            await asyncio.sleep(min(left, _POLL))
         raise _Handover

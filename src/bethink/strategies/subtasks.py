@@ -1,16 +1,18 @@
 """Work that has a state of its own inside a larger one: an item of a plan, or a trial."""
 
+from collections.abc import Awaitable
 from dataclasses import replace
 
-from bethink.core.state import ELSEWHERE, Receipt, State, Step
-from bethink.runtime.stop import StopRun
+from bethink.core.state import ELSEWHERE, Receipt, State
+from bethink.core.stop import StopRun
 
 
-async def attempt(work: Step, start: State) -> tuple[State, StopRun | None]:
+async def attempt(work: Awaitable[State], start: State) -> tuple[State, StopRun | None]:
+    """The state that the work reached from `start`, and what stopped it, if anything did."""
     try:
-        return await work(start), None
-    except StopRun as halt:
-        return halt.state or start, halt
+        return await work, None
+    except StopRun as stop:
+        return stop.state or start, stop
 
 
 def inherit_receipts(part: State, whole: State) -> State:
@@ -26,9 +28,7 @@ def merge_receipts(whole: State, start: State, end: State) -> State:
 
 def effects(state: State) -> str:
     """For a model that is about to do more. Empty if there were none."""
-    made = [
-        r.brief(300) for r in state.receipts if r.effect == "external" and not r.observation.error
-    ]
+    made = [r.brief(300) for r in state.receipts if r.took_effect and not r.observation.error]
     return "\n".join(["These calls were made, and must not be repeated:", *made]) if made else ""
 
 

@@ -4,26 +4,30 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from bethink import strategies
+from bethink.adapters.examples import RECALLED
+from bethink.context import RunContext
 from bethink.core.events import Claim, Learned, Recalled, Tried
 from bethink.core.journal import memories_of
 from bethink.core.memory import UNKNOWN_WORLD, Kind, Remembered, as_example, learnt_in, world_key
 from bethink.core.model import Move
 from bethink.core.state import ELSEWHERE, State
+from bethink.core.stop import StopRun
 from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.core.tool import Tool
-from bethink.guards import wrap_up
+from bethink.runner import best_effort
+from bethink.runner.config import AgentConfig
 from bethink.runtime.result import renumbered, result_of
-from bethink.runtime.scope import BoundModel, current
-from bethink.runtime.stop import StopRun
+from bethink.runtime.scope import RunScope
 from bethink.strategies.lessons import reflect
 
-_RECALL, _REFLECTION = "/recall", f"{wrap_up.PATH}/lesson"
-_MOST = {"lesson": 3, "example": 2}
+_RECALL = "/recall"
+_MAX = {"lesson": 3, "example": 2}
 _CANDIDATES = 30
-_LONGEST, _OBSERVATION = 2000, 200  # characters that are kept
-_MOST_MOVES = 40
+_MAX_TEXT, _OBSERVATION = 2000, 200  # characters that are kept
+_MAX_MOVES = 40
 
 Credit = Callable[[bool], Awaitable[None]]
 
@@ -31,63 +35,59 @@ log = logging.getLogger("bethink")
 _deferred: ContextVar[list[Credit] | None] = ContextVar("deferred_credit", default=None)
 
 
-@dataclass(frozen=True)
-class MemoryConfig:
-    """How an agent uses its memory."""
-
-    name: str
-    tokens: int
-    is_frozen: bool
-
-
-async def recall(state: State, memory: MemoryConfig | None, tools: Sequence[Tool]) -> State:
+async def recall(config: AgentConfig, run: RunScope, state: State, tools: Sequence[Tool]) -> State:
     """A run keeps what it began with, whatever the memory holds when it is resumed."""
-    run = current()
-    if memory and not run.log.replaying and not any(entry.digest for entry in run.log.entries):
+    if (
+        (name := config.memory)
+        and not run.log.replaying
+        and not any(entry.digest for entry in run.log.entries)
+    ):
         memories, world = memories_of(run.journal), world_key(state.world)
-        found = await memories.find(memory.name, run.started.task, _CANDIDATES, world)
-        if memory.is_frozen and not found and memory.name not in await memories.names():
-            log.warning("there is no memory %r to recall from", memory.name)
+        found = await memories.find(name, run.started.task, _CANDIDATES, world)
+        if config.freeze_memory and not found and name not in await memories.names():
+            log.warning("there is no memory %r to recall from", name)
         usable = [entry for entry in found if _fits(entry, tools)]
-        await run.log.mark(Recalled(memory.name, tuple(_within(memory.tokens, usable))), _RECALL)
-    entries = _recalled().entries
+        await run.log.mark(Recalled(name, tuple(_within(config.memory_tokens, usable))), _RECALL)
+    entries = _recalled(run).entries
     examples = tuple(as_example(entry) for entry in reversed(entries) if entry.kind == "example")
-    state = replace(state, examples=examples)
+    state = state.set(RECALLED, examples)
     return state.learn(entry.text for entry in entries if entry.kind == "lesson")
 
 
 async def remember(
-    memory: MemoryConfig,
+    config: AgentConfig,
+    run: RunScope,
+    ctx: RunContext,
     state: State,
-    halt: StopRun | None,
+    stop: StopRun | None,
     claims: Sequence[Claim],
-    reflector: BoundModel | None,
 ) -> None:
     """Only a failure of the work itself counts against an entry, and no outage or limit does."""
-    run = current()
-    if halt and halt.at_fault:
-        with suppress(StopRun), run.within(f"{_REFLECTION}/{state.history.digest}"):
-            await reflect(state, halt.reason, reflector)
+    if stop and stop.at_fault:
+        with suppress(StopRun):
+            aside = ctx.child(f"{best_effort.SCOPE}/lesson/{state.history.digest}")
+            await reflect(state, stop.reason, aside, strategies.reflector_of(config.strategy))
+    name = config.memory or ""
     result = result_of(run.id, run.log.entries)
     trials = [event for event in result.trace if isinstance(event, Tried)]
     lessons = [event.text for event in result.trace if isinstance(event, Learned)]
-    task, memories = ends(run.started.task, _LONGEST), memories_of(run.journal)
+    task, memories = ends(run.started.task, _MAX_TEXT), memories_of(run.journal)
     entries = [
-        Remembered(text, task, run=run.id, world=_world("lesson", state)) for text in lessons
+        Remembered(text, task, run=run.id, world=_world(run, "lesson", state)) for text in lessons
     ]
     if entries:
-        await memories.add(memory.name, entries)
+        await memories.add(name, entries)
 
-    earned = [replace(entries[-1], helped=1)] if entries and not halt else []
-    if not halt and all(claim.steps for claim in claims):
-        earned += _example(state, {step.number: step.thought for step in result.steps})
-    recalled = _recalled()
-    ids = [entry.id for entry in recalled.entries if trials or not halt or halt.at_fault]
-    helped = trials[0].passed if trials else not halt
+    earned = [replace(entries[-1], helped=1)] if entries and not stop else []
+    if not stop and all(claim.steps for claim in claims):
+        earned += _example(run, state, {step.number: step.thought for step in result.steps})
+    recalled = _recalled(run)
+    ids = [entry.id for entry in recalled.entries if trials or not stop or stop.at_fault]
+    helped = trials[0].passed if trials else not stop
 
     async def credit(is_right: bool) -> None:
         if is_right and earned:
-            await memories.add(memory.name, earned)
+            await memories.add(name, earned)
         if ids:
             await memories.credit(recalled.memory, run.id, ids, helped and is_right)
 
@@ -111,8 +111,8 @@ def deferring_credit() -> Iterator[list[Credit]]:
         _deferred.reset(token)
 
 
-def _recalled() -> Recalled:
-    entry = current().log.recall(_RECALL)
+def _recalled(run: RunScope) -> Recalled:
+    entry = run.log.recall(_RECALL)
     return entry.event if entry and isinstance(entry.event, Recalled) else Recalled("", ())
 
 
@@ -122,7 +122,7 @@ def _fits(entry: Remembered, tools: Sequence[Tool]) -> bool:
 
 def _within(tokens: int, found: Sequence[Remembered]) -> Iterator[Remembered]:
     """Lessons come first, since they say the most in the fewest words."""
-    for kind, places in _MOST.items():
+    for kind, places in _MAX.items():
         for entry in (entry for entry in found if entry.kind == kind):
             moves = (f"{move.thought} {move.call} {move.observation}" for move in entry.moves)
             parts = [entry.text, *([entry.task, *moves] if kind == "example" else [])]
@@ -131,10 +131,9 @@ def _within(tokens: int, found: Sequence[Remembered]) -> Iterator[Remembered]:
                 yield entry
 
 
-def _example(state: State, thoughts: dict[int, str]) -> list[Remembered]:
+def _example(run: RunScope, state: State, thoughts: dict[int, str]) -> list[Remembered]:
     """A follow-up gives none, since its task means little alone. Nor does a very long run."""
-    run = current()
-    own = [r for r in state.receipts if state.plan or r.step != ELSEWHERE]
+    own = [r for r in state.receipts if state.summaries or r.step != ELSEWHERE]
     moves = tuple(
         Move(
             shorten(thoughts.pop(r.step, ""), _OBSERVATION),
@@ -145,14 +144,14 @@ def _example(state: State, thoughts: dict[int, str]) -> list[Remembered]:
         if not r.observation.error
     )
     is_short = (
-        len(moves) <= _MOST_MOVES and max(len(state.task), len(state.answer or "")) <= _LONGEST
+        len(moves) <= _MAX_MOVES and max(len(state.task), len(state.answer or "")) <= _MAX_TEXT
     )
-    world = _world("example", state)
+    world = _world(run, "example", state)
     if run.started.after or not is_short or not state.answer or world == UNKNOWN_WORLD:
         return []
     return [Remembered(state.answer, state.task, "example", moves, run.id, world=world)]
 
 
-def _world(kind: Kind, state: State) -> str:
-    started = current().started
+def _world(run: RunScope, kind: Kind, state: State) -> str:
+    started = run.started
     return learnt_in(kind, started.world, state.world, is_follow_up=bool(started.after))

@@ -12,14 +12,13 @@ _SETTING = {
 }
 
 
-def account(state: State) -> str:
+def summarize(state: State) -> str:
     """A child's begins with its parent's, so the embedded model reads only what is new."""
     room, answer = state.model_info.room, state.answer or state.rejected
-    items = state.plan.items if state.plan else ()
     lines = [
         *state.thoughts,
         *(receipt.brief(room // 2) for receipt in state.receipts[-_RECENT:]),
-        *(f"Planned: {i.text} → {shorten(i.outcome or 'to do', room // 2)}" for i in items),
+        *(slot.describe(value, room // 2) for slot, value in state.slots.items() if slot.describe),
         *(f"About to call, for real: {shorten(str(call), room)}" for call in state.held),
         *([] if answer is None else [f"Answer: {ends(answer, 2 * room)}"]),
     ]

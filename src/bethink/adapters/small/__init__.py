@@ -1,0 +1,99 @@
+"""Adapters for small models, which decode under a grammar and have no tool calls of their own."""
+
+from dataclasses import replace
+
+from bethink.adapters.base import Adapter
+from bethink.adapters.prompts import typed_answer, with_system
+from bethink.adapters.small import leads
+from bethink.core.messages import History, Message
+from bethink.core.model import ModelInfo, Prompt, ReplyConstraint, Request, TextFormat
+from bethink.core.state import State
+from bethink.models import notation
+
+_BREVITY = "Work out the answer to each question. Keep the answer short."
+_SPLIT = "Split the question into the simple questions that must be answered first."
+_SPLITS = {
+    "When was the owner of Cobalt Mills founded?": (
+        "1. Who owns Cobalt Mills? [needs: none]\n2. When was {1} founded? [needs: 1]"
+    ),
+    "Who is older, Lena Voss or Omar Hale?": (
+        "1. When was Lena Voss born? [needs: none]\n2. When was Omar Hale born? [needs: none]"
+    ),
+    "The man who scored the film Salt Road plays in what Welsh band?": (
+        "1. Who scored the film Salt Road? [needs: none]\n"
+        "2. What Welsh band does {1} play in? [needs: 1]"
+    ),
+}
+_MAX_SPLITS = 3
+
+
+class SmallModelAdapter(Adapter):
+    max_tests = 2  # it is right only about the task's own examples
+    max_failures = 1
+    shows_failed_answer = False  # it would copy it
+
+    def __init__(self, info: ModelInfo) -> None:
+        super().__init__(info)
+        self.max_observation = 2 * info.room
+
+    def guide_step(self, state: State, request: Request, attempt: int) -> tuple[State, Request]:
+        return leads.constrain(state, request, attempt)
+
+    def guide_plan(self, state: State, request: Request) -> Request:
+        """It cannot follow instructions to plan, so it is shown made-up questions being split."""
+        history = History().add(Message("system", _SPLIT))
+        for question, split in _SPLITS.items():
+            history = history.add(Message("user", question), Message("assistant", split))
+        asked = (message for message in state.history if message.role in ("user", "note"))
+        return Request(history.add(*asked), text_format=TextFormat(items=_MAX_SPLITS))
+
+    def guide_reflection(self, state: State, request: Request, question: str) -> Request:
+        """It is slow to read, and work that is only a reply is in its cache already."""
+        if state.answer and not (state.receipts or state.thoughts or state.summaries):
+            return replace(request, history=state.note(question).history)
+        return request
+
+    def subtask(self, item: str, briefing: str) -> str:
+        return item  # it would answer the whole task if it saw that
+
+    def final_question(self, task: str) -> str:
+        return notation.reminder(task)
+
+    def _render_step(self, request: Request) -> Prompt:
+        """It follows a pattern far better than an instruction, so the examples are dialogues."""
+        tools, rules = request.tools, notation.rules(request.tools, request.thoughts)
+        additions = [_BREVITY, rules, typed_answer(request.schema)]
+        system, *conversation = with_system(request, additions, native=False)
+        examples = request.primer + request.examples
+        shown = (m for one in examples for m in notation.acted_out(one, tools, remind=True))
+        constraint = replace(request.constraint, schema=request.schema)
+        messages = system, *shown, *conversation
+        return Prompt(messages, constraint=constraint, samples=request.samples)
+
+
+class FineTunedAdapter(SmallModelAdapter):
+    """For a model that `train` made. It is shown no rules, examples or reminders."""
+
+    takes_bare_task = False
+
+    def with_examples(self, state: State, request: Request, *, built_in: bool) -> Request:
+        return replace(request, examples=())
+
+    def render(self, request: Request) -> Prompt:
+        wanted = request.text_format
+        if not (labels := wanted and (wanted.labels or wanted.ends_in)):
+            return super().render(request)
+        system, *_, case = as_taught(request).messages
+        constraint = ReplyConstraint(False, answers=labels)
+        return Prompt((system, case), constraint=constraint, text_format=TextFormat(labels))
+
+    def _render_step(self, request: Request) -> Prompt:
+        return as_taught(request)
+
+
+def as_taught(request: Request) -> Prompt:
+    """Training uses this too. Users keep the models that they trained, so it must never change."""
+    additions = [typed_answer(request.schema), "\n".join(map(notation.describe, request.tools))]
+    messages = with_system(request, additions, native=False)
+    constraint = replace(request.constraint, schema=request.schema)
+    return Prompt(tuple(messages), constraint=constraint, samples=request.samples)

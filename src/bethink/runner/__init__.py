@@ -1,0 +1,192 @@
+"""Starting, resuming, forking and replaying a run."""
+
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain
+
+from bethink.core.errors import SetupError
+from bethink.core.events import Decision, Entry, Resumed, Started
+from bethink.core.journal import Journal, Writer
+from bethink.core.messages import Call
+from bethink.core.model import DeltaCallback, ModelInfo
+from bethink.core.tool import Tool
+from bethink.judges.shape import Shape
+from bethink.runner.config import AgentConfig
+from bethink.runner.execution import Execution
+from bethink.runner.models import Clients, RunModels
+from bethink.runtime import approvals, conversation
+from bethink.runtime.budget import Budget
+from bethink.runtime.concurrency import ConcurrencyLimit
+from bethink.runtime.conversation import Conversation
+from bethink.runtime.fork import external_calls, forked
+from bethink.runtime.job import Job
+from bethink.runtime.log import Listener, Log, started_of
+from bethink.runtime.result import Result, result_of, spent
+from bethink.runtime.scope import RunScope, enclosing_budget
+from bethink.store import recorded, runs_inside
+from bethink.tools.define import gather_tools
+
+
+@dataclass(frozen=True)
+class Runner:
+    config: AgentConfig
+    journal: Journal
+    shape: Shape | None
+    clients: Clients = field(default_factory=Clients)
+    listener: Listener | None = None
+    on_delta: DeltaCallback | None = None
+    caller: RunScope | None = None
+    """Of a specialist: the call that it is working for."""
+    name: str = ""
+
+    async def start(self, run_id: str, job: Job, parent: str | None = None) -> Result:
+        """An id that is already there is resumed, so a job that is retried does its work once."""
+        if entries := await self.journal.read(run_id):
+            job.check_same(run_id, entries)
+            return await self.resume(run_id, None)
+        models = await self.prepare()
+        started = Started(
+            job.task,
+            self.config.model.name,
+            self.config.strategy_name,
+            (await models.find()).info,
+            self.config._limits.steps or 0,
+            metadata=dict(self.config.metadata),
+            parent=parent,
+            world=job.world,
+        )
+        if job.after:
+            after = await conversation.end_of(self.journal, job.after)
+            first = await self.journal.conversation_of(job.after)
+            started = replace(started, after=after, conversation=first)
+        elif caller := self.caller:
+            done = (*caller.conversation.forked_calls, *caller.started.already_done)
+            first = caller.conversation_id
+            started = replace(started, parent=caller.id, conversation=first, already_done=done)
+        return await self._begin(run_id, [Entry(started, time.time())], models)
+
+    async def resume(
+        self, run_id: str, decision: Decision | None, *, about: str | None = None
+    ) -> Result:
+        result = result_of(run_id, entries := await recorded(self.journal, run_id))
+        if result.status == "done" and not decision:
+            return self._typed(result)
+        models = await self.prepare()
+        before = await conversation.load(self.journal, run_id, entries[0])
+        async with self._tools(before) as tools, self.journal.drive(run_id) as writer:
+            log = await self._log(await recorded(self.journal, run_id), before, writer)
+            log.preface = [Entry(Resumed(dict(self.config.metadata)), time.time())]
+            if decision:
+                approvals.record(decision, log, tools, about)
+            execution = await self._execution(run_id, log, before, tools, models)
+            return self._typed(await execution.run(self.name))
+
+    async def fork(
+        self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
+    ) -> Result:
+        entries = await recorded(self.journal, source)
+        before = await conversation.load(self.journal, source, entries[0])
+        origin = await self._log(entries, before, None)
+        entries = forked(source, origin, before.history, step, observation, thought)
+        inside = chain(*(await runs_inside(self.journal, [source])).values())
+        done: tuple[Call, ...] = started_of(entries).already_done + external_calls(inside)
+        started = replace(
+            started_of(entries),
+            metadata=dict(self.config.metadata),
+            already_done=done,
+            conversation=await self.journal.conversation_of(source),
+        )
+        entries[0] = replace(entries[0], event=started)
+        return await self._begin(run_id, entries, await self.prepare(), thought)
+
+    async def replay(self, run_id: str) -> Result:
+        result = result_of(run_id, entries := await recorded(self.journal, run_id))
+        if result.status == "unfinished":
+            raise SetupError(f"run {run_id!r} has not ended; resume it before replaying it")
+        before = await conversation.load(self.journal, run_id, entries[0])
+        log = await self._log(entries, before, None)
+        models = self._models(started_of(entries).model_info)
+        async with self._tools(before) as tools:
+            await (await self._execution(run_id, log, before, tools, models)).replay(result)
+        return self._typed(result)
+
+    async def prepare(self) -> RunModels:
+        """All that can be wrong with the models is found here, before anything is written."""
+        models = self._models()
+        for model in (None, *self.config._other_models):
+            await models.find(model)
+        return models
+
+    def _models(self, recorded: ModelInfo | None = None) -> RunModels:
+        own = self.clients.of(self.config.model, self.config.protocol)
+        budget = Budget(self.config._limits, enclosing_budget())
+        return RunModels(self.clients, own, budget, recorded)
+
+    async def _begin(
+        self, run_id: str, entries: list[Entry], models: RunModels, thought: str | None = None
+    ) -> Result:
+        before = await conversation.load(self.journal, run_id, entries[0])
+        async with self._tools(before) as tools, self.journal.drive(run_id) as writer:
+            if await self.journal.read(run_id):
+                raise SetupError(f"run {run_id!r} already exists")
+            log = await self._log(entries, before, writer)
+            await writer(*entries)
+            if self.listener:
+                self.listener(entries[0].event)
+            execution = await self._execution(run_id, log, before, tools, models)
+            return self._typed(await execution.run(self.name, thought))
+
+    @asynccontextmanager
+    async def _tools(self, before: Conversation) -> AsyncIterator[tuple[Tool, ...]]:
+        """The agent's own, and those of its toolsets, which are open for as long as the run is."""
+        ready = [one for one in self.config.tools if isinstance(one, Tool)]
+        async with AsyncExitStack() as stack:
+            for toolset in (one for one in self.config.tools if not isinstance(one, Tool)):
+                ready += await stack.enter_async_context(toolset.open_tools(before.key))
+            yield gather_tools(ready)
+
+    async def _log(self, entries: list[Entry], before: Conversation, writer: Writer | None) -> Log:
+        started = started_of(entries)
+        is_format_1 = started.after and not started.conversation
+        earlier = await conversation.entries_before(self.journal, started) if is_format_1 else ()
+        log = Log(entries, earlier, writer, self.listener, base=before.history)
+        if last := before.last_reply:
+            log.prompt_tokens.setdefault(before.history.digest, last.usage.total_tokens)
+        return log
+
+    async def _execution(
+        self,
+        run_id: str,
+        log: Log,
+        before: Conversation,
+        tools: tuple[Tool, ...],
+        models: RunModels,
+    ) -> Execution:
+        config, started = self.config, started_of(log.entries)
+        budget = Budget(config._limits, enclosing_budget())
+        budget.usage, budget.steps = spent(log.entries)
+        has_source = started.after or started.parent or started.forked_from
+        scope = RunScope(
+            run_id,
+            started,
+            await self.journal.conversation_of(run_id) if has_source else run_id,
+            before,
+            self.journal,
+            log,
+            budget,
+            config.guards.retries,
+            config.tool_timeout,
+            self.on_delta,
+            ConcurrencyLimit(config.max_concurrency),
+        )
+        return Execution(config, self.shape, scope, tools, models)
+
+    def _typed(self, result: Result) -> Result:
+        if self.shape is None or result.status != "done":
+            return result
+        try:
+            return replace(result, output=self.shape.read(result.answer or ""))
+        except ValueError:
+            raise SetupError(f"run {result.id!r} was answered with another type") from None

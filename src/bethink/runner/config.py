@@ -1,0 +1,77 @@
+"""An agent's settings."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from bethink import strategies
+from bethink.adapters.client import ProtocolName
+from bethink.context import Strategy
+from bethink.core import checks
+from bethink.core.errors import SetupError
+from bethink.core.events import Event
+from bethink.core.journal import Journal
+from bethink.core.messages import Json
+from bethink.core.model import Example, Model
+from bethink.core.tool import Tool, Toolset
+from bethink.guards import Guards
+from bethink.judges.callbacks import Check, Critic
+from bethink.runtime.budget import Limits
+
+DEFAULT_GUARDS = Guards()
+_STEPS = 30
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig:
+    """The arguments of `Agent`, with the model, the tools and the store as objects."""
+
+    model: Model
+    tools: tuple[Tool | Toolset, ...]
+    store: Journal
+    metadata: Mapping[str, Json]
+    guards: Guards = DEFAULT_GUARDS
+    strategy: str | Strategy = "react"
+    protocol: ProtocolName = "auto"
+    instructions: str = ""
+    output: Any = None
+    examples: Sequence[Example] | None = None
+    thoughts: Literal["dense", "sparse"] = "sparse"
+    samples: checks.Few = 5
+    max_steps: checks.Count | None = None
+    max_tokens: checks.Count | None = None
+    max_cost: checks.Positive | None = None
+    max_seconds: checks.Positive | None = None
+    max_concurrency: checks.Count = 64
+    tool_timeout: checks.Positive | None = 60
+    check: Check | None = None
+    critic: Critic | str | Model | None = None
+    memory: str | None = None
+    memory_tokens: checks.Count = 800
+    freeze_memory: bool = False
+    on_event: Callable[[Event], None] | None = None
+
+    def __post_init__(self) -> None:
+        checks.validate_fields(self)
+        if isinstance(self.strategy, type):
+            raise SetupError(f"{self.strategy.__name__} is a class: pass one made from it")
+        if inspect.iscoroutinefunction(self.on_event):
+            raise SetupError("on_event is not awaited: give a plain function, or use stream")
+        if self.memory is not None:
+            checks.name("a memory's name", self.memory)
+
+    @property
+    def strategy_name(self) -> str:
+        """As runs record it, such as "plan(lats)"."""
+        return strategies.name_of(self.strategy)
+
+    @property
+    def _other_models(self) -> list[str | Model]:
+        critics = [] if self.critic is None or callable(self.critic) else [self.critic]
+        return [*strategies.models_of(self.strategy), *critics]
+
+    @property
+    def _limits(self) -> Limits:
+        steps = self.max_steps or _STEPS * strategies.breadth(self.strategy)
+        return Limits(steps, self.max_tokens, self.max_cost, self.max_seconds)

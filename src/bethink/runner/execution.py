@@ -1,0 +1,148 @@
+"""One pass of a strategy over a run's journal, from its first state to its end."""
+
+from dataclasses import replace
+
+from bethink import guards, strategies
+from bethink.context import RunContext
+from bethink.core.errors import ContextOverflowError
+from bethink.core.events import (
+    Decision,
+    Ended,
+    Judged,
+    Observed,
+    Recorded,
+    Replied,
+    Started,
+    Steered,
+)
+from bethink.core.messages import encodable
+from bethink.core.state import State
+from bethink.core.stop import StopRun
+from bethink.core.tool import Tool
+from bethink.judges import Judge, by_rule, callbacks, grounding
+from bethink.judges.critic import critic
+from bethink.judges.shape import Shape
+from bethink.runner import best_effort, episodes, memory
+from bethink.runner.config import AgentConfig
+from bethink.runner.models import RunModels
+from bethink.runtime import tracing
+from bethink.runtime.result import Result, renumbered, result_of, unresolved
+from bethink.runtime.scope import RunScope, describe
+from bethink.tools.define import gather_tools
+
+
+class Execution:
+    def __init__(
+        self,
+        config: AgentConfig,
+        shape: Shape | None,
+        scope: RunScope,
+        tools: tuple[Tool, ...],
+        models: RunModels,
+    ) -> None:
+        self._config, self._scope, self._log, self._models = config, scope, scope.log, models
+        chain = guards.assemble(config.guards, tools, _judges(config, shape))
+        self._ctx = RunContext(
+            scope,
+            strategies.resolve,
+            models.find,
+            gather_tools([tools, *(guard.tools(tools) for guard in chain)]),
+            tuple(chain),
+            thoughts=True if config.thoughts == "dense" else None,
+            examples=None if config.examples is None else tuple(config.examples),
+            samples=config.samples,
+            schema=shape and shape.schema,
+        )
+
+    async def run(self, agent_name: str, thought: str | None = None) -> Result:
+        scope, log, config = self._scope, self._log, self._config
+        await self._record_model(thought)
+        about = tracing.of_model(config.model.name, scope.id)
+        about |= {"gen_ai.agent.name": agent_name} if agent_name else {}
+        with tracing.span("invoke_agent", agent_name, about) as span, scope.entered():
+            state, stop = await self._work()
+            ended = await self._ending(state, stop)
+            if config.memory and not config.freeze_memory:
+                await memory.remember(config, scope, self._ctx, state, stop, ended.claims)
+            span["bethink.run.status"] = ended.status
+            span |= {} if ended.status in ("done", "waiting") else {"error.type": ended.status}
+        last = log.entries[-1].event
+        is_unchanged = isinstance(last, Ended) and replace(last, history=ended.history) == ended
+        if not is_unchanged or any(isinstance(entry.event, Decision) for entry in log.preface):
+            await log.write(ended, durable=True)
+        return result_of(scope.id, log.entries)
+
+    async def replay(self, result: Result) -> None:
+        """Raises DivergenceError unless the code does just what the journal says that it did."""
+        with self._scope.entered():
+            state, stop = await self._work()
+        for entry in self._log.entries:
+            is_effect = isinstance(entry.event, Replied | Observed | Judged | Recorded)
+            is_missed = entry.path not in self._log.recalled and best_effort.SCOPE not in entry.path
+            if is_effect and is_missed:
+                how = f"it now ends where the journal has {describe(entry.event)}"
+                raise self._scope.divergence(how)
+        was = result.answer if result.status == "done" else result.status
+        if (now := stop.status if stop else state.answer) != was:
+            raise self._scope.divergence(
+                f"it ended with {was!r:.200} and now ends with {now!r:.200}"
+            )
+
+    async def _work(self) -> tuple[State, StopRun | None]:
+        scope, ctx, config = self._scope, self._ctx, self._config
+        parts = dict.fromkeys([config.instructions, *(tool.instructions for tool in ctx.tools)])
+        state = scope.conversation.first_state(
+            scope.started, encodable("\n\n".join(filter(None, parts)))
+        )
+        stop = None
+        try:
+            state = await episodes.begin(self._log, state, ctx.tools)
+            recalled = await memory.recall(config, scope, state, ctx.tools)
+            state = await ctx.until_answered(strategies.resolve(config.strategy), recalled)
+        except StopRun as error:
+            state, stop = error.state or state, error
+        except ContextOverflowError as error:  # only with compaction turned off
+            stop = StopRun("failed", str(error), cause="context_overflow")
+        if state.held and state.history.last and state.history.last.role == "assistant":
+            # No server takes a history in which a call has no result.
+            state = replace(state, history=state.history.without_last(1)[0], held=())
+        return state, stop
+
+    async def _ending(self, state: State, stop: StopRun | None) -> Ended:
+        ctx, entries = self._ctx, self._log.entries
+        ended = Ended("done", state.answer)
+        if stop:
+            answer = await best_effort.best_effort(stop, state, ctx)
+            where = unresolved(state, entries)
+            ended = Ended(stop.status, answer, stop.reason, where, cause=stop.cause)
+        if ended.answer and ctx.tools and self._config.guards.grounding != "off":
+            receipts = renumbered(state.receipts, entries)
+            claims = grounding.claims(replace(state, answer=ended.answer, receipts=receipts))
+            ended = replace(ended, claims=claims)
+            if complaint := grounding.complaint(claims):
+                await ctx.notify("grounding", complaint)
+        offered = ctx.tools if strategies.uses_tools(self._config.strategy) else ()
+        return replace(
+            ended,
+            history=self._log.link(state.history),
+            world=dict(state.world),
+            tools=tuple(tool.definition for tool in offered),
+            answer_schema=ctx.schema,
+        )
+
+    async def _record_model(self, thought: str | None) -> None:
+        """The journal must say where the model changed, since the guards depend on its limits."""
+        name, info = self._config.model.name, (await self._models.find()).info
+        events = (entry.event for entry in reversed(self._log.entries))
+        last = next(event for event in events if isinstance(event, Started | Steered))
+        if thought or (last.model, last.model_info) != (name, info):
+            await self._log.write(Steered(name, info, thought))
+
+
+def _judges(config: AgentConfig, shape: Shape | None) -> dict[str, Judge]:
+    judges = {"check": callbacks.check(config.check)} if config.check else {}
+    if shape:
+        judges["output"] = by_rule(shape.rate)
+    if given := config.critic:
+        judges["critic"] = callbacks.critic(given) if callable(given) else critic(given)
+    return judges
