@@ -155,6 +155,15 @@ def test_the_wait_that_a_429_asks_for_is_read(service, run):
     assert "900 s" in result.reason
 
 
+@only(Chat)
+def test_retries_outlast_a_per_minute_limit_that_names_no_wait(service, monkeypatch):
+    waits, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+    service.script = [*[Fault("busy")] * 4, "Done."]
+    assert Agent(service.connect()).run(TASK).answer == "Done."
+    assert sum(waits) > 60 and max(waits) <= 60
+
+
 def test_the_sdk_does_not_retry(service, run):
     service.script = [Fault("busy", 0.01), "Done."]
     result = run(service.connect(), guards=Guards(retries=0))

@@ -33,6 +33,10 @@ class UnavailableError(ModelError):
         self.retry_after = retry_after
 
 
+class RateLimitError(UnavailableError):
+    """Too many requests. The limit is often for each minute, so retries wait longer."""
+
+
 class RefusedError(ModelError):
     """The server will not take the request as it is. `details` is all that it said."""
 

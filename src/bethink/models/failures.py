@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from bethink.core.errors import (
     ContextOverflowError,
     ModelError,
+    RateLimitError,
     RefusedError,
     ToolsRefusedError,
     UnavailableError,
@@ -90,8 +91,8 @@ def failure(status: int, body: Json, headers: Mapping[str, str] | None = None) -
     is_transient = status in (408, 409, 429) or (status >= 500 and "image input" not in details)
     if not is_transient or headers.get("x-should-retry") == "false":
         return RefusedError(message, details)
-    wait = retry_after(headers)
-    return UnavailableError(message, _wait_in(details) if wait is None else wait)
+    wait, kind = retry_after(headers), RateLimitError if status == 429 else UnavailableError
+    return kind(message, _wait_in(details) if wait is None else wait)
 
 
 def _innermost(body: Json) -> Json:

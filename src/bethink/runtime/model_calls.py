@@ -9,7 +9,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
-from bethink.core.errors import AdaptedError, ContextOverflowError, ModelError, UnavailableError
+from bethink.core.errors import (
+    AdaptedError,
+    ContextOverflowError,
+    ModelError,
+    RateLimitError,
+    UnavailableError,
+)
 from bethink.core.events import Event, Overflowed, Replied
 from bethink.core.messages import History, Message
 from bethink.core.model import Completion, DeltaCallback, Prompt, Request
@@ -19,8 +25,7 @@ from bethink.runtime import tracing
 from bethink.runtime.budget import Budget
 from bethink.runtime.scope import BoundModel, RunScope, describe
 
-_FIRST_WAIT = 0.5  # seconds
-_LONGEST_WAIT = 120
+_LONGEST_WAIT = 120  # seconds
 _FRAME = 16  # tokens that a chat template may put around a message or a tool
 _PREAMBLE = 300  # and before the tools
 _IMAGE = 5000  # tokens; an allowance, since each model counts them its own way
@@ -77,7 +82,7 @@ async def _send(
         except UnavailableError as error:
             wait, attempt = error.retry_after, attempt + 1
             if wait is None:
-                wait = min(_FIRST_WAIT * 2 ** (attempt - 1), 30) * random.uniform(0.75, 1)
+                wait = _backoff(error, attempt)
             if wait > _LONGEST_WAIT:
                 raise ModelError(f"{error} (it asks for a wait of {wait:.0f} s)") from error
             if attempt > run.retries:
@@ -86,6 +91,12 @@ async def _send(
                 "retry", f"{error}; retry {attempt} of {run.retries} in {wait:.1f} s"
             )
             await asyncio.sleep(wait)
+
+
+def _backoff(error: UnavailableError, attempt: int) -> float:
+    """Four retries of a rate limit take over a minute, which outlasts a limit for each minute."""
+    first, growth, longest = (2.5, 3, 60) if isinstance(error, RateLimitError) else (0.5, 2, 30)
+    return float(min(first * growth ** min(attempt - 1, 9), longest) * random.uniform(0.75, 1))
 
 
 async def _send_once(
