@@ -12,6 +12,7 @@ from bethink.core import checks
 from bethink.core.tool import Tool
 from bethink.guards.compaction import Compaction
 from bethink.guards.episodes import EpisodeEnd
+from bethink.guards.tool_search import MIN_TOOLS, ToolSearch
 from bethink.guards.truncation import MIN_LIMIT, Truncation
 from bethink.judges import Judge, by_rule
 from bethink.judges.grounding import grounded
@@ -60,6 +61,7 @@ def assemble(settings: Guards, tools: Sequence[Tool], judges: Mapping[str, Judge
         has_episodes and judged("reward", by_rule(rewarded), cause="episode_lost"),
         has_episodes and EpisodeEnd(),
         settings.compact_at and Compaction(settings.compact_at, pageable),
+        len(tools) > MIN_TOOLS and ToolSearch(tools),
         settings.observation and Truncation(settings.observation, pageable),
     ]
     return [guard for guard in guards if isinstance(guard, Guard)]
