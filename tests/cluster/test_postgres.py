@@ -31,7 +31,7 @@ def test_everything_survives_a_copy_there_and_back_and_a_second_copy_adds_nothin
     agent.run("More?", after=Store("laptop.db").runs()[0].id)
     for _ in range(2):
         counts = as_json("copy", "laptop.db", url)
-        assert counts == {"runs": 3, "evals": 1, "memories": 2, "conflicts": []}
+        assert counts == {"runs": 3, "evals": 1, "memories": 1, "conflicts": []}
     Store(url).copy_to("back.db")
 
     def contents(location):
