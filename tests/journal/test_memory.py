@@ -14,11 +14,6 @@ from shop import FIND, Shop, sent
 LESSON = "State weights in kilograms."
 
 
-@pytest.fixture(autouse=True)
-def _by_words_alone(_alone, monkeypatch):
-    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
-
-
 def weighing(messages):
     if is_reflecting(messages):
         return LESSON

@@ -13,11 +13,6 @@ ADA, BO = {"customer": "ada"}, {"customer": "bo"}
 TASK, LESSON = "What is my address?", "Ada's address is under her old name."
 
 
-@pytest.fixture(autouse=True)
-def _by_words_alone(_alone, monkeypatch):
-    monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
-
-
 def set_key(key: str, value: str, context: Context):
     context.world[key] = value
     return "Set."

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from bethink import Agent, Call, Decision, SetupError, Store, StoreError, evals
-from bethink.journal.codec import decode_entry
+from bethink import Agent, Call, Decision, SetupError, Store, StoreError, decode_entry, evals
 from bethink.testing import ScriptedModel
 from dict_journal import DictJournal
 from shop import FIND, REFUND, Shop

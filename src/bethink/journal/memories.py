@@ -1,6 +1,6 @@
 """Memories, in SQL that SQLite and PostgreSQL share. Each has its own index of tokens."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -40,7 +40,7 @@ class SqlMemories:
     async def find(
         self, name: str, text: str, limit: int, world: str | None = None
     ) -> list[Remembered]:
-        found = await self._read(partial(_candidates, name, text, world))
+        found = await self._read(partial(_candidates, name, text, limit, world))
         usable = [
             entry
             for entry in found
@@ -111,7 +111,9 @@ def _entries(name: str, tables: Tables) -> list[Remembered]:
     return list(map(_entry, tables.rows(query.format(_FIELDS), name)))
 
 
-def _candidates(name: str, text: str, world: str | None, tables: Tables) -> list[Remembered]:
+def _candidates(
+    name: str, text: str, limit: int, world: str | None, tables: Tables
+) -> list[Remembered]:
     if tables.format() == 1:
         return _entries(name, tables)
     worlds = {world or EVERY_WORLD, EVERY_WORLD}
@@ -120,23 +122,26 @@ def _candidates(name: str, text: str, world: str | None, tables: Tables) -> list
         worlds = {one for (one,) in every}
     found = []
     for one in worlds:
-        ids = set(_candidate_ids(name, text, one, tables))
+        newest = "SELECT id FROM memories WHERE name = ? AND world = ? ORDER BY id DESC LIMIT ?"
+        ids = {id for (id,) in tables.rows(newest, name, one, relevance.RECENT)}
+        if len(ids) == relevance.RECENT:
+            ids.update(_best_matches(relevance.tokens(name, one, text), limit, tables))
         rows = _among(tables, f"SELECT name, {_FIELDS} FROM memories WHERE id IN", ids)
         found += [_entry(row) for owner, *row in rows if owner == name]  # tokens may collide
     return found
 
 
-def _candidate_ids(name: str, text: str, world: str, tables: Tables) -> Iterator[int]:
+def _best_matches(tokens: list[str], limit: int, tables: Tables) -> list[int]:
     """Ranking every match would take too long, so a few look-ups each give their newest."""
-    newest = "SELECT id FROM memories WHERE name = ? AND world = ? ORDER BY id DESC LIMIT ?"
-    recent = tables.rows(newest, name, world, relevance.RECENT)
-    yield from (id for (id,) in recent)
-    if len(recent) == relevance.RECENT:
-        known = "SELECT token, count FROM memory_counts WHERE token IN"
-        counts = dict(_among(tables, known, relevance.tokens(name, world, text)))
-        rarest = tuple(sorted(counts, key=lambda token: (counts[token], token))[:_RAREST])
-        for tokens in {*zip(rarest), *(rarest[:count] for count in (2, 3, 5, _RAREST) if rarest)}:
-            yield from tables.newest(tokens, _NEWEST)
+    counts = dict(_among(tables, "SELECT token, count FROM memory_counts WHERE token IN", tokens))
+    rarest = tuple(sorted(counts, key=lambda token: (counts[token], token))[:_RAREST])
+    look_ups = {*zip(rarest), *(rarest[:count] for count in (2, 3, 5, _RAREST) if rarest)}
+    ids = {id for some in look_ups for id in tables.newest(some, _NEWEST)}
+    weights = {
+        id: sum(counts[token] ** -0.5 for token in counts.keys() & held.split())
+        for id, held in _among(tables, "SELECT id, tokens FROM memories WHERE id IN", ids)
+    }
+    return sorted(weights, key=lambda id: (-weights[id], -id))[: max(limit, _NEWEST)]
 
 
 def _among(tables: Tables, query: str, values: Collection[object]) -> list[Any]:
