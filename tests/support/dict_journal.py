@@ -1,4 +1,4 @@
-"""A store as a user would write it."""
+"""A store as a user would write it, from public names alone."""
 
 from contextlib import asynccontextmanager
 

@@ -5,7 +5,6 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
-from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.journal import Journal
 from bethink.core.settings import default_store, missing_extra
@@ -32,7 +31,8 @@ def open_journal(store: Location) -> Journal:
 
 def location_of(store: str | os.PathLike[str] | None) -> str:
     """A URL or an absolute path."""
-    checks.validate(str | os.PathLike | None, store=store)
+    if not isinstance(store, str | os.PathLike | None):
+        raise SetupError(f"store must be a path, a URL or a bethink.Journal, not {store!r:.80}")
     location = os.fspath(store or default_store()).strip()
     if is_postgres(location) or location == ":memory:":
         return location
