@@ -264,6 +264,17 @@ def test_a_conversation_keeps_its_cookies_with_no_profile(site):
     assert "production" in seen(operator.run("Which project is it?"))[-1].text
 
 
+def test_the_approver_is_asked_again_when_the_cookies_are_lost(site):
+    site.pages = {
+        "/use": lambda request: request.redirect("/use/form", cookie="project=staging"),
+        "/use/form": "<form method=post action=/purge><button>Purge</button></form>",
+    }
+    script = [go(f"{site.url}/use"), click(1, "Purge", f"{site.url}/use/form")]
+    agent(site, script, approval=True).run("Purge staging", id="run")
+    again = agent(site, [], approval=True).resume("run", Decision.approve())
+    assert "is lost: browser_open" in again.question.text and site.posts == []
+
+
 def test_private_addresses_are_refused_however_a_page_reaches_for_them(site, elsewhere):
     connections = []
     elsewhere.verify_request = lambda *_: connections.append(1)
