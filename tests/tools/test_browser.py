@@ -338,21 +338,26 @@ def test_an_approved_click_is_made_only_on_the_same_page_and_form(site):
     pay = click(3, "Pay", site.url)
     script = [go(site.url), type_in(1, "Note", "two\n lines"), click(2, "Gift", site.url)]
     payer = agent(site, [*script, pay, pay, pay], approval=True)
-    payer.run("Pay", id="run")
+    results = [payer.run("Pay", id="run")]
+
+    def approve():
+        results.append(payer.resume("run", Decision.approve(), about=results[-1].question.id))
+        return results[-1]
+
     assert set(site.posts) == {"/draft"}
     site.requests.clear()
-    payer.resume("run", Decision.approve())
+    approve()
 
     order(item="Piano")
-    assert "`Lamp` it has `Piano`" in heads(payer.resume("run", Decision.approve()))[-1]
+    assert "`Lamp` it has `Piano`" in heads(approve())[-1]
     order(item="Piano", number=18)
-    result = payer.resume("run", Decision.approve())
+    result = approve()
     assert "where it had `Forms:" in heads(result)[-1]
     assert '"Note" = "two\\n lines"\n[2] checkbox "Gift" = true' in seen(result)[-1].text
     assert site.posts == []
 
     order(item="Piano", number=18, clock="9:05")
-    assert "Paid" in seen(payer.resume("run", Decision.approve()))[-1].text
+    assert "Paid" in seen(approve())[-1].text
     assert site.posts == ["/pay"]
 
 

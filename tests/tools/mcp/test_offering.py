@@ -140,8 +140,8 @@ async def test_instructions_are_bounded():
         ("run", {"approval": lambda **_: True}, "True or False"),
         ("run", {"approval": "all"}, "True or False"),
         ("run", {"idle_timeout": -1}, "0 or more"),
-        ("run", {"max_idle": 0}, "above 0"),
-        ("run", {"start_timeout": 0}, "above 0"),
+        ("run", {"max_idle": 0}, "greater than 0"),
+        ("run", {"start_timeout": 0}, "greater than 0"),
     ],
 )
 def test_bad_arguments(server, options, words):
