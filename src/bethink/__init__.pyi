@@ -47,6 +47,7 @@ from .strategies.lats import Lats
 from .strategies.plan import Plan
 from .strategies.reflexion import Reflexion
 from .strategies.thoughts import TreeOfThoughts
+from .tools.ask_user import ask_user
 from .tools.browser import Browser
 from .tools.calculator import calculate
 from .tools.clock import today
@@ -134,6 +135,7 @@ __all__ = [
     "WaitingError",
     "Web",
     "Wikipedia",
+    "ask_user",
     "calculate",
     "command_check",
     "decode_entry",

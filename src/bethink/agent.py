@@ -1,7 +1,7 @@
 """The agent: a model, tools and a strategy, with guards around them."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from bethink.core.errors import SetupError
 from bethink.core.events import Decision, Event
 from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Example, Model, ModelInfo
-from bethink.core.tool import Tool
+from bethink.core.tool import Context, Tool
 from bethink.delegation import as_tool
 from bethink.guards import Guards
 from bethink.journal import Location, open_journal
@@ -20,12 +20,13 @@ from bethink.judges.callbacks import Check, Critic
 from bethink.judges.shape import Shape
 from bethink.models import open_model
 from bethink.models.replies.drafts import Drafts
-from bethink.runner import Runner
+from bethink.runner import Inputs, Runner
+from bethink.runner.attachments import Attachment
 from bethink.runner.config import DEFAULT_GUARDS, AgentConfig
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.job import Job, World
 from bethink.runtime.log import Listener
-from bethink.runtime.result import Result
+from bethink.runtime.result import Result, result_of
 from bethink.runtime.stream import Put, Stream
 from bethink.store import checked_id
 from bethink.tools.define import flattened, gather_tools
@@ -38,14 +39,14 @@ class Agent:
 
     Args:
         model: A name such as "local" or "openai:NAME", or a model object. By default
-            `BETHINK_MODEL`, else "local".
+            `BETHINK_MODEL`, else "local". With a list, each is a fallback for those before it.
         tools: Functions, tools, and sets of tools such as `Documents`.
         strategy: A name such as "react", "cot-sc", "tot-bfs" or "plan(lats)", or a
             `TreeOfThoughts`, a `Lats`, a `Plan`, a `Reflexion` or your own `Strategy`.
         protocol: How tools are offered: as "native" calls, in "text", or "auto".
         store: A SQLite file, a PostgreSQL URL or a `Journal`. By default `BETHINK_STORE`, else
             this user's file.
-        instructions: The start of the system prompt.
+        instructions: The start of the system prompt, or a function from a `Context` to it.
         output: A type that pydantic can validate. The answer must fit it: see `Result.output`.
         examples: Worked examples. None for the built-in ones, where the model needs them; an
             empty list for none at all.
@@ -68,13 +69,13 @@ class Agent:
 
     def __init__(
         self,
-        model: str | Model | None = None,
+        model: str | Model | Sequence[str | Model] | None = None,
         tools: Iterable[Any] = (),
         *,
         strategy: str | Strategy = "react",
         protocol: ProtocolName = "auto",
         store: Location = None,
-        instructions: str = "",
+        instructions: str | Callable[[Context], str | Awaitable[str]] = "",
         output: Any = None,
         examples: Sequence[Example] | None = None,
         thoughts: Literal["dense", "sparse"] = "sparse",
@@ -95,8 +96,12 @@ class Agent:
         on_event: Callable[[Event], None] | None = None,
     ) -> None:
         given = {name: value for name, value in locals().items() if name != "self"}
+        models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
+        if not models:
+            raise SetupError("give at least one model")
         given |= {
-            "model": open_model(model),
+            "model": open_model(models[0]),
+            "fallbacks": tuple(map(open_model, models[1:])),
             "tools": tuple(flattened([tools])),
             "store": open_journal(store),
             "guards": DEFAULT_GUARDS if guards is None else guards,
@@ -117,9 +122,11 @@ class Agent:
 
     def replace(self, **changes: Any) -> "Agent":
         """An agent like this one, with these arguments changed. They share models and the store."""
-        if unknown := changes.keys() - vars(self.config).keys():
+        given = dict(vars(self.config))
+        given["model"] = [self.config.model, *given.pop("fallbacks")]
+        if unknown := changes.keys() - given.keys():
             raise SetupError(f"an agent has no setting {min(unknown)!r}")
-        other = Agent(**vars(self.config) | changes)
+        other = Agent(**given | changes)
         if "model" not in changes:
             other._runner = replace(other._runner, clients=self._runner.clients)
         return other
@@ -135,17 +142,24 @@ class Agent:
         id: str | None = None,
         after: str | None = None,
         world: World = None,
+        files: Iterable[Attachment] = (),
+        history: Sequence[Mapping[str, Json]] | None = None,
+        deps: Any = None,
         parent: str | None = None,
     ) -> Result:
         """Work on a task. With the id of a run of the same task, that run is resumed.
 
         Args:
-            after: The id of a run whose conversation this one continues.
+            after: The id of a run whose conversation this one continues, in whatever state it is.
             world: JSON for the tools' `context.world`, such as whom the run is for. It is kept
                 with the run, and the model is not shown it.
+            files: Images, PDFs and text to attach: paths, or pairs of a name and bytes.
+            history: OpenAI-style messages to start from.
+            deps: Any object, for the tools' `context.deps`. It is never stored.
             parent: The id of a run to file this one under, as a specialist's run is.
         """
-        return wait_for(self.arun(task, id=id, after=after, world=world, parent=parent))
+        job, inputs = Job.checked(task, after, world), Inputs(files, history, parent)
+        return wait_for(self._with(deps).start(_run_id(id), job, inputs))
 
     async def arun(
         self,
@@ -154,42 +168,84 @@ class Agent:
         id: str | None = None,
         after: str | None = None,
         world: World = None,
+        files: Iterable[Attachment] = (),
+        history: Sequence[Mapping[str, Json]] | None = None,
+        deps: Any = None,
         parent: str | None = None,
     ) -> Result:
-        return await self._runner.start(_run_id(id), Job.checked(task, after, world), parent)
+        job, inputs = Job.checked(task, after, world), Inputs(files, history, parent)
+        return await self._with(deps).start(_run_id(id), job, inputs)
 
     def stream(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+        self,
+        task: str,
+        *,
+        id: str | None = None,
+        after: str | None = None,
+        world: World = None,
+        files: Iterable[Attachment] = (),
+        history: Sequence[Mapping[str, Json]] | None = None,
+        deps: Any = None,
     ) -> Stream:
         """As `run`, giving each event as it happens, and each reply as it is written."""
-        run_id, job, runner = _run_id(id), Job.checked(task, after, world), self._runner
-
-        async def drive(put: Put) -> Result:
-            drafts = Drafts(put)
-
-            def both(event: Event) -> None:
-                drafts.see(event)
-                if runner.listener:
-                    runner.listener(event)
-
-            return await replace(runner, listener=both, on_delta=drafts.on_delta).start(run_id, job)
-
-        return Stream(run_id, drive)
+        id, job, inputs = _run_id(id), Job.checked(task, after, world), Inputs(files, history)
+        return Stream(id, lambda put: self._with(deps, put).start(id, job, inputs))
 
     def resume(
-        self, id: str, decision: Decision | None = None, *, about: str | None = None
+        self,
+        id: str,
+        decision: Decision | None = None,
+        *,
+        about: str | None = None,
+        deps: Any = None,
     ) -> Result:
-        """Go on from where a run stopped. `decision` answers its `result.question`.
+        """Go on from where a run stopped, with this agent's code. `decision` answers its question.
 
-        With that question's id as `about`, a decision that comes twice or late is refused, and is
-        never taken for an answer to the next question.
+        `about` is that question's id, so that a decision which comes twice or late is refused. It
+        can be left out only for a run's first question.
         """
-        return wait_for(self.aresume(id, decision, about=about))
+        return wait_for(self.aresume(id, decision, about=about, deps=deps))
 
     async def aresume(
-        self, id: str, decision: Decision | None = None, *, about: str | None = None
+        self,
+        id: str,
+        decision: Decision | None = None,
+        *,
+        about: str | None = None,
+        deps: Any = None,
     ) -> Result:
-        return await self._runner.resume(id, decision, about=about)
+        return await self._with(deps).resume(id, decision, about=about)
+
+    def stream_resume(
+        self,
+        id: str,
+        decision: Decision | None = None,
+        *,
+        about: str | None = None,
+        deps: Any = None,
+    ) -> Stream:
+        """As `resume`, giving each new event."""
+        return Stream(id, lambda put: self._with(deps, put).resume(id, decision, about=about))
+
+    def cancel(self, id: str) -> Result:
+        """End a run that is waiting or unfinished, and not running. An open approval lapses."""
+        return wait_for(self.acancel(id))
+
+    async def acancel(self, id: str) -> Result:
+        return result_of(id, await self._runner.close(id, "cancelled"))
+
+    def _with(self, deps: Any, put: Put | None = None) -> Runner:
+        runner = self._runner if deps is None else replace(self._runner, deps=deps)
+        if put is None:
+            return runner
+        drafts = Drafts(put)
+
+        def listen(event: Event) -> None:
+            drafts.see(event)
+            if runner.listener:
+                runner.listener(event)
+
+        return replace(runner, listener=listen, on_delta=drafts.on_delta, stream=put)
 
     def as_tool(self, name: str, description: str) -> Tool:
         """This agent as a specialist, which works under its caller's budget and journal."""
@@ -207,12 +263,15 @@ class Agent:
         observation: str | None = None,
         thought: str | None = None,
         id: str | None = None,
+        deps: Any = None,
     ) -> Result:
         """A new run that has the source's steps up to `step`, and goes on with this agent.
 
         `observation` takes the place of that step's. With `thought`, that step is taken afresh.
         """
-        return wait_for(self.afork(source, step, observation=observation, thought=thought, id=id))
+        return wait_for(
+            self.afork(source, step, observation=observation, thought=thought, id=id, deps=deps)
+        )
 
     async def afork(
         self,
@@ -222,9 +281,10 @@ class Agent:
         observation: str | None = None,
         thought: str | None = None,
         id: str | None = None,
+        deps: Any = None,
     ) -> Result:
         thought = thought and encodable(thought)
-        return await self._runner.fork(source, _run_id(id), step, observation, thought)
+        return await self._with(deps).fork(source, _run_id(id), step, observation, thought)
 
 
 def _run_id(given: str | None) -> str:

@@ -101,6 +101,11 @@ class RunContext:
     _is_in_step: bool = False
 
     @property
+    def deps(self) -> Any:
+        """The object given to `run` or `resume`. Use it through `record`: a replay has none."""
+        return self._scope.deps
+
+    @property
     def path(self) -> str:
         """Its place in the journal."""
         return self._scope.path
@@ -277,20 +282,22 @@ class RunContext:
             return state
         # The reader has validated the model's own calls, but a strategy may have made these up.
         calls = [one if one.problem else validated(one, self.tools) for one in calls]
+        return await tool_calls.act(self._scope, state, calls, self.tools, self._reviewer())
+
+    def _reviewer(self) -> tool_calls.Review:
         guards = [(one, self._beside(one)) for one in self._overriding("before_tool")]
 
-        async def review(number: int, view: State) -> Ruling:
-            ruling = Ruling(calls[number])
+        async def review(call: Call, number: int, state: State) -> Ruling:
+            ruling = Ruling(call)
             for guard, beside in guards:
-                said = await guard.before_tool(ruling.call, view, beside.child(str(number)))
-                ruling = ruling.amended(said, guard.name, self.tools)
-                if isinstance(said, Verdict) and said.decision != "continue":
-                    await beside.notify(guard.name, said.feedback)
-                if ruling.refusal:
-                    break
+                if not (ruling.refusal or ruling.call.problem):
+                    said = await guard.before_tool(ruling.call, state, beside.child(str(number)))
+                    ruling = ruling.amended(said, guard.name, self.tools)
+                    if isinstance(said, Verdict) and said.decision != "continue":
+                        await beside.notify(guard.name, said.feedback)
             return ruling
 
-        return await tool_calls.act(self._scope, state, calls, self.tools, review)
+        return review
 
     def _overriding(self, hook: str) -> list[Guard]:
         return [one for one in self.guards if getattr(type(one), hook) is not getattr(Guard, hook)]

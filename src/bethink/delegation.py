@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from bethink.core.errors import BethinkError
-from bethink.core.events import Decision
+from bethink.core.events import Decision, Event, Nested
 from bethink.core.state import Receipt
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
@@ -35,9 +35,17 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
             task: All that it needs to know, since it sees nothing of this conversation.
         """
         run = current()
-        inner = replace(runner, journal=run.journal, caller=run, name=name)
+        run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
+
+        def listen(event: Event) -> None:
+            if runner.listener:
+                runner.listener(event)
+            if run.stream:
+                run.stream(Nested(run_id, name, event))
+
+        inner = replace(runner, journal=run.journal, caller=run, name=name, deps=run.deps)
+        inner = replace(inner, listener=listen, stream=run.stream)
         try:
-            run_id = f"{stem_of(run.id)}/{name}-{context.key[:8]}"
             result = await _run_specialist(inner, run_id, Job(task, world=context.world))
         except BethinkError as error:
             raise StopRun("failed", f"{name}: {error}", cause="specialist_error") from error
@@ -69,9 +77,11 @@ async def _run_specialist(runner: Runner, run_id: str, job: Job) -> Result:
     billed = spent([entry for entry in run.log.entries if entry.path.startswith(f"{run.path}/")])
     run.budget.spend(usage - billed[0], max(steps - billed[1], 0))
     result = await runner.start(run_id, job)
-    while result.question:
+    while result.question and result.status != "failed":
         decided = sum(isinstance(event, Decision) for event in result.trace)
         decision = await approvals.decide(run.at(f"{run.path}/asks{decided}"), result.question)
+        if decision.kind == "lapse":
+            decision = Decision.deny(decision.text)
         result = await runner.resume(run_id, decision, about=result.question.id)
     return result
 
@@ -85,4 +95,6 @@ def _report(result: Result, calls: list[Receipt]) -> Observation:
         lines += ["It had made these calls:", *made] if made else []
     if result.ungrounded:  # or the caller would take its inventions for findings
         lines.append(f"(Unverified: {'; '.join(map(str, result.ungrounded[:10]))}.)")
-    return Observation("\n".join(lines), result.sources, error=result.status != "done")
+    return Observation(
+        "\n".join(lines), result.sources, error=result.status != "done", files=result.files
+    )

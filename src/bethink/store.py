@@ -3,16 +3,20 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from typing import Literal
 
-from bethink.core import checks
+from bethink.core import chat_format, checks
 from bethink.core.errors import SetupError
-from bethink.core.events import Entry, Status
+from bethink.core.events import Ended, Entry, Started, Status
 from bethink.core.journal import EVAL_PREFIX, Journal, RunFilter, Summary, memories_of
-from bethink.core.messages import Json
+from bethink.core.messages import Json, Message
 from bethink.journal import Location, errors, is_postgres, open_journal
 from bethink.memory import Memory
+from bethink.runtime import transcript
 from bethink.runtime.blocking import wait_for
+from bethink.runtime.conversation import entries_before
+from bethink.runtime.log import started_of
 from bethink.runtime.result import Result, result_of
 
 QUEUE = "task_queue"
@@ -85,6 +89,24 @@ class Store:
 
     def result(self, id: str) -> Result:
         return result_of(id, wait_for(recorded(self._journal, id)))
+
+    def messages(self, id: str) -> list[dict[str, Json]]:
+        """The conversation up to the end of this run, as OpenAI-style messages.
+
+        It is whole, even where it was compacted. It has no instructions, which are the agent's.
+        """
+        messages: list[Message] = []
+        entries = wait_for(recorded(self._journal, id))
+        earlier = wait_for(entries_before(self._journal, started_of(entries)))
+        every = [*earlier, *entries]
+        starts = [n for n, entry in enumerate(every) if isinstance(entry.event, Started)]
+        for start, end in pairwise([*starts, len(every)]):
+            started, last = started_of(turn := every[start:end]), turn[-1].event
+            messages += (message for message in started.history if message.role != "note")
+            messages += started.message or Message("user", started.task), *transcript.messages(turn)
+            if isinstance(last, Ended) and last.answer is not None:
+                messages.append(Message("assistant", last.answer))
+        return list(map(chat_format.write, messages))
 
     def memories(self) -> dict[str, int]:
         """Each memory's name, with its number of entries."""

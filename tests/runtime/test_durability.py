@@ -164,8 +164,8 @@ def test_a_replay_shows_where_changed_code_diverges(shop, change, shown):
 def test_a_resume_with_code_of_another_shape_repeats_nothing():
     shop = Shop()
     Agent(ScriptedModel([FIND, REFUND, "?"]), shop.tools, max_steps=2).run("Refund it", id="r")
-    with pytest.raises(DivergenceError, match="the critic is now asked"):
-        Agent(ScriptedModel([REFUND, "ok"]), shop.tools, critic=lambda _: None).resume("r")
+    agent = Agent(ScriptedModel([REFUND, "ok"]), shop.tools, critic=lambda _: None)
+    assert agent.resume("r").status == "done"
     assert len(shop.refunded) == 1
 
 
@@ -200,16 +200,6 @@ def test_a_fork_that_cannot_be_made_leaves_nothing(shop, wrong):
     with pytest.raises(SetupError):
         Agent(ScriptedModel([]), shop.tools).fork("r", **wrong)
     assert [run.id for run in Store().runs()] == ["r"]
-
-
-def test_a_decision_that_changed_code_never_reaches_is_not_kept():
-    shop = Shop(approval=True)
-    agent = Agent(ScriptedModel([REFUND, "ok"]), shop.tools)
-    question = agent.run("?", id="r").question
-    with pytest.raises(DivergenceError):
-        Agent(ScriptedModel([]), shop.tools, instructions="New").resume("r", Decision.approve())
-    assert (Store().result("r").status, Store().result("r").question) == ("waiting", question)
-    assert (agent.resume("r", Decision.deny()).status, shop.refunded) == ("done", [])
 
 
 def test_a_decision_that_is_sent_twice_does_not_answer_the_next_question():

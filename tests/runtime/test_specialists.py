@@ -88,11 +88,10 @@ def test_after_an_outage_it_goes_on_and_all_is_counted():
     assert (result.status, paid, result.usage.model_calls) == ("done", [1], 4)
 
 
-def test_a_specialist_that_has_changed_stops_its_caller_and_loses_nothing():
+def test_a_specialist_that_has_changed_goes_on():
     office(paid := [], approval=True).run("?", id="top")
     changed = office(paid, approval=True, inner={"instructions": "Be quick."})
-    assert "diverges" in changed.resume("top", Decision.approve()).reason
-    assert (office(paid, approval=True).resume("top").status, paid) == ("done", [40])
+    assert (changed.resume("top", Decision.approve()).status, paid) == ("done", [40])
 
 
 def test_a_fork_asks_before_a_specialist_repeats_an_effect():

@@ -12,17 +12,21 @@ CHOICES = {
     "approval": ("approve", "edit", "deny"),
     "plan": ("approve", "edit", "deny"),
     "escalation": ("approve", "deny"),
+    "question": ("answer", "deny"),
     "in_doubt": ("happened", "not happened"),
 }
 
 
-def from_flags(note: str, edit: str | None, **flags: bool) -> Decision | None:
+def from_flags(note: str, edit: str | None, answer: str | None, **flags: bool) -> Decision | None:
+    flags["answer"] = answer is not None
     flags["approve"] |= edit is not None
     chosen = [kind for kind, given in flags.items() if given]
     if len(chosen) > 1 or (note and not chosen):
-        raise SetupError("give one of --approve, --edit, --deny, --happened and --not-happened")
+        raise SetupError(
+            "give one of --approve, --edit, --deny, --answer, --happened and --not-happened"
+        )
     args = None if edit is None else _arguments(edit)
-    return Decision(chosen[0], note, args) if chosen else None  # type: ignore[arg-type]
+    return Decision(chosen[0], answer or note, args) if chosen else None  # type: ignore[arg-type]
 
 
 def from_keyboard(question: Question) -> Decision | None:
@@ -30,6 +34,11 @@ def from_keyboard(question: Question) -> Decision | None:
     if not is_interactive():
         return None
     echo(question.text, "bold magenta", label="Question")
+    if question.kind == "question":
+        try:
+            return Decision.answer(text) if (text := read_line("Answer: ")) else None
+        except EOFError:
+            return None
     choices = (*CHOICES[question.kind], "later")
     menu = ", ".join(f"({choice[0]}){choice[1:]}" for choice in choices)
     try:

@@ -16,6 +16,7 @@ from bethink.journal import without_password
 from bethink.report.formatting import describe, tokens
 from bethink.runtime.result import Result, begins_step
 
+_VALUES = {"--edit": " JSON", "--answer": " TEXT"}
 _SHOWN_IN_TREE = events.Replied | events.Thought | events.Called | events.Observed | events.Planned
 _STYLES = {"seen": "", "warn": "yellow", "bad": "red", "good": "green"}
 _RESUME_HINTS = {
@@ -97,7 +98,7 @@ def show_question(result: Result, store: str | None, *, stderr: bool = True) -> 
         echo(question.text, "bold magenta", label="Question", stderr=stderr)
         command = f"{resume_command(result.id, store)} --about {shlex.quote(question.id)}"
         flags = (f"--{choice.replace(' ', '-')}" for choice in CHOICES[question.kind])
-        commands = (f"{command} {flag}{' JSON' * (flag == '--edit')}" for flag in flags)
+        commands = (f"{command} {flag}{_VALUES.get(flag, '')}" for flag in flags)
         echo("\n".join(commands), label="To go on", stderr=stderr)
 
 
@@ -133,6 +134,8 @@ def as_json(result: Result) -> dict[str, Json]:
         "reward": result.reward,
         "best_effort": result.best_effort,
         "reason": result.reason,
+        "cause": result.cause,
+        "files": result.files,
         "unresolved": result.unresolved,
         "question": result.question and asdict(result.question),
         "steps": [asdict(step) for step in result.steps],

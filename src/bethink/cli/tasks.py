@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,15 +36,20 @@ def ask(
     ],
     id: flags.NewId = None,
     after: After = None,
+    file: Annotated[
+        list[Path] | None, Option(metavar="PATH", help="Attach an image, a PDF or a text file.")
+    ] = None,
     store: StorePath = None,
     as_json: AsJson = False,
 ) -> None:
     """Give an agent a task, and watch it work."""
     task = sys.stdin.read() if task == "-" else task
+    files = [path.absolute() for path in file or ()]  # --after may change the folder
     session = _Session.open(options, store, after)
     run_id = new_id() if id is None else id
     run_views.finish(
-        session.run(run_id, lambda: session.agent.run(task, id=run_id, after=after)), as_json
+        session.run(run_id, lambda: session.agent.run(task, id=run_id, after=after, files=files)),
+        as_json,
     )
 
 
@@ -59,8 +65,6 @@ def chat(
         results.append(result)
         if result.answer is not None:
             echo(result.answer, "bold green", stderr=as_json)
-        if result.question:
-            break
         after = result.id
     if as_json:
         runs = [run_views.as_json(result) for result in results]
@@ -77,6 +81,9 @@ def resume(
         str | None, Option(metavar="JSON", help="Allow the call, with these arguments changed.")
     ] = None,
     deny: Annotated[bool, Option("--deny", help="Refuse what the run waits for.")] = False,
+    answer: Annotated[
+        str | None, Option(metavar="TEXT", help="Reply to the question that the model asked.")
+    ] = None,
     happened: Annotated[bool, Option("--happened", help="The call in doubt took effect.")] = False,
     not_happened: Annotated[
         bool, Option("--not-happened", help="It took no effect: make it now.")
@@ -92,7 +99,7 @@ def resume(
 ) -> None:
     """Resume a stopped run, repeating no call."""
     decision = decisions.from_flags(
-        note, edit, approve=approve, deny=deny, happened=happened, not_happened=not_happened
+        note, edit, answer, approve=approve, deny=deny, happened=happened, not_happened=not_happened
     )
     location = location_of(store)
     try:

@@ -26,7 +26,7 @@ from bethink.core.settings import setting
 from bethink.journal import open_journal
 from bethink.journal.postgres import PostgresJournal
 from bethink.models.local.model import LocalModel
-from bethink.runtime import approvals, conversation
+from bethink.runtime import approvals
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.job import Job, World
 from bethink.runtime.result import Result, result_of
@@ -88,7 +88,7 @@ class Cluster:
             if result_of(id, entries).status == "done":
                 return id
         elif job.after:
-            await conversation.end_of(self._journal, job.after)
+            await recorded(self._journal, job.after)
         order = Order(id, await self._journal.identity(), job, agent)
         temporal = await self._service()
         if not await temporal.start(order):

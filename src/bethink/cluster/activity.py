@@ -133,9 +133,8 @@ class _RunAttempt:
             except asyncio.CancelledError:
                 if (why := activity.cancellation_details()) and why.worker_shutdown:
                     work.cancel()  # the time to drain is up
-                self.is_revoked = not (why and why.worker_shutdown)
-        if work.cancelled():
-            raise _Handover
+                    raise _Handover from None
+                self.is_revoked = True
         return work.result()
 
     async def _work(self, agent: Agent) -> Outcome:

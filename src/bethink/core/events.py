@@ -35,6 +35,7 @@ Cause = Literal[
     "specialist_error",
     "step_limit",
     "stopped",
+    "superseded",
     "time_limit",
     "token_limit",
     "trial_step_limit",
@@ -85,11 +86,20 @@ class Started:
     """What it was given, over any that it takes from the run before."""
     conversation: str = ""
     """The id of the conversation's first run, in its later turns, forks and specialists."""
+    history: tuple[Message, ...] = ()
+    """Messages that come just before the task: the user's `history`, or a note on the last turn."""
+    message: Message | None = None
+    """The task with its attachments, if it has any."""
 
 
 @dataclass(frozen=True)
 class Resumed:
     metadata: dict[str, Json] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Restarted:
+    """The code had changed shape, so the strategy starts again from what has been observed."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +130,8 @@ class Replied:
     """False for a call on the side, such as a critic's."""
     odds: dict[str, float] = field(default_factory=dict)
     """Of a judge's labels, from a model that can tell."""
+    model: str = ""
+    """The fallback that replied, if the agent's first model did not."""
 
 
 @dataclass(frozen=True)
@@ -285,7 +297,7 @@ class Halted:
 class Question:
     """Something that only a person can decide."""
 
-    kind: Literal["approval", "in_doubt", "escalation", "plan"]
+    kind: Literal["approval", "in_doubt", "escalation", "plan", "question"]
     text: str
     call: Call | None = None
     id: str = ""
@@ -298,9 +310,14 @@ class Question:
 class Decision:
     """A person's answer to a `Question`."""
 
-    kind: Literal["approve", "deny", "happened", "not_happened"]
+    kind: Literal["approve", "deny", "happened", "not_happened", "answer", "lapse"]
+    """A "lapse" is written by bethink, when a run is cancelled or followed up while it waits."""
     text: str = ""
     args: dict[str, Json] | None = None
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.kind in ("deny", "lapse")
 
     @classmethod
     def approve(cls, note: str = "") -> "Decision":
@@ -315,6 +332,11 @@ class Decision:
     @classmethod
     def deny(cls, reason: str = "") -> "Decision":
         return cls("deny", reason)
+
+    @classmethod
+    def answer(cls, text: str) -> "Decision":
+        """The reply to a question that the model asked with `ask_user`."""
+        return cls("answer", text)
 
     @classmethod
     def happened(cls, result: str = "") -> "Decision":
@@ -347,6 +369,7 @@ class Ended:
 Event = (
     Started
     | Resumed
+    | Restarted
     | Steered
     | Opened
     | Replied
@@ -383,6 +406,15 @@ class Delta:
 
     kind: Literal["thought", "answer", "withdrawn"]
     text: str
+
+
+@dataclass(frozen=True)
+class Nested:
+    """An event of a specialist's run, in its caller's stream."""
+
+    run: str
+    name: str
+    event: Event
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,10 @@ def storable(value: Json) -> Json:
     return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
 
 
+def is_image(content: bytes) -> bool:
+    return bool(_SIGNATURES.match(content))
+
+
 def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 

@@ -35,6 +35,8 @@ class Observation:
     error: bool = False
     images: tuple[Image, ...] = ()
     """Shown with the text, to a model that can see."""
+    files: tuple[str, ...] = ()
+    """The paths of the files that the call made or changed."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Context:
     """The same for every attempt at this call, and for no other: an idempotency key."""
     observations: tuple[Observation, ...] = field(default=(), repr=False)
     """All that this task's calls have shown so far, whole."""
+    deps: Any = field(default=None, repr=False, compare=False)
+    """The object given to `run` or `resume`. It is never stored."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +79,8 @@ class Tool:
     """Running it twice with one `Context.key` has the effect of running it once."""
     reconcile: Callable[..., Any] | None = field(default=None, repr=False)
     """Takes the tool's arguments; gives the result if such a call took effect, else None."""
+    preview: Callable[..., Any] | None = field(default=None, repr=False)
+    """Takes the tool's arguments; gives text, such as a diff, for the person who approves it."""
     timeout: float | None = None
     """In seconds, in place of the agent's."""
     instructions: str = field(default="", repr=False)

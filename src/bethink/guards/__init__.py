@@ -9,6 +9,7 @@ from annotated_types import Ge, Gt, Le
 
 from bethink.context import Guard
 from bethink.core import checks
+from bethink.core.model import Model
 from bethink.core.tool import Tool
 from bethink.guards.compaction import Compaction
 from bethink.guards.episodes import EpisodeEnd
@@ -37,6 +38,8 @@ class Guards:
     """How often a model call is tried again when its server is busy or out of reach."""
     rejections: checks.NonNegative = 3
     """How often in a row the critic, the check or strict grounding may send work back."""
+    summarize: bool | str | Model = False
+    """Have a model add a summary to a new context: True for the agent's own, or another."""
     custom: Sequence[Guard] = ()
     """Your own, the outermost first. They go around the built-in ones."""
 
@@ -60,7 +63,7 @@ def assemble(settings: Guards, tools: Sequence[Tool], judges: Mapping[str, Judge
         settings.loops and judged("loop", loops, every_step=True, cause="loop"),
         has_episodes and judged("reward", by_rule(rewarded), cause="episode_lost"),
         has_episodes and EpisodeEnd(),
-        settings.compact_at and Compaction(settings.compact_at, pageable),
+        settings.compact_at and Compaction(settings.compact_at, pageable, settings.summarize),
         len(tools) > MIN_TOOLS and ToolSearch(tools),
         settings.observation and Truncation(settings.observation, pageable),
     ]

@@ -10,7 +10,8 @@ from itertools import takewhile
 
 from bethink.context import Guard, NextStep, RunContext
 from bethink.core.errors import ContextOverflowError
-from bethink.core.messages import History, Message
+from bethink.core.messages import History, Message, digest
+from bethink.core.model import Model
 from bethink.core.state import Receipt, Slot, State
 from bethink.core.stop import StopRun
 from bethink.core.text import ends, estimate_tokens, shorten
@@ -20,13 +21,18 @@ _TRIES = 3
 _SMALLEST_GUESS = 2048  # tokens
 _LINE = 200  # characters for one earlier call
 _HEADING = "The work so far no longer fits. This is a record of it"
-_RECORD: Slot[Message | None] = Slot("compaction record", None)
+_SUMMARIZE = (
+    "Summarize the conversation above for an assistant that must continue it: what was found, "
+    "what was decided and what is left to do. Keep names, numbers and ids exactly, and add nothing."
+)
+_OWN_NOTES: Slot[tuple[Message, ...]] = Slot("compaction notes", ())
 
 
 @dataclass(frozen=True)
 class Compaction(Guard):
     threshold: float
     pageable: bool
+    summarizer: bool | str | Model
 
     name = "compact"
 
@@ -38,7 +44,7 @@ class Compaction(Guard):
             smaller = _compacted(state, ctx, window // 2, self.pageable)
             if _size(smaller.history) < 0.7 * _size(state.history):  # or it would be every step
                 await ctx.notify("compact", f"the window of {window:,} tokens was nearly full")
-                state = smaller
+                state = await self._summarized(state, smaller, ctx)
         for attempt in range(_TRIES):
             try:
                 return await call_next(state)
@@ -47,12 +53,37 @@ class Compaction(Guard):
                 window = error.window or max(_tokens(state) * 3 // 4, _SMALLEST_GUESS)
                 state = replace(state, model_info=replace(state.model_info, window=window))
                 room = min(window, _tokens(state) + 1000) // 2 >> attempt
-                state = _compacted(state, ctx, room, self.pageable)
+                state = await self._summarized(
+                    state, _compacted(state, ctx, room, self.pageable), ctx
+                )
         try:
             return await call_next(state)
         except ContextOverflowError as error:
             reason = f"the task and the tools alone do not fit the window: {error}"
             raise StopRun("failed", reason, cause="context_overflow") from error
+
+    async def _summarized(self, whole: State, compacted: State, ctx: RunContext) -> State:
+        """The summary goes beside the record, so nothing that it gets wrong can replace that."""
+        if not self.summarizer:
+            return compacted
+        window = whole.model_info.window or _SMALLEST_GUESS
+        said = "\n".join(
+            f"{message.role}: {' '.join(_texts(message))}" for message in whole.history
+        )
+        prompt = f"{ends(said, 2 * window)}\n\n{_SUMMARIZE}"
+        model = None if self.summarizer is True else self.summarizer
+        try:
+            summary = await ctx.child(f"summary:{digest(prompt)}").complete(prompt, model=model)
+        except ContextOverflowError:
+            return compacted
+        text = f"A summary of the earlier work:\n{ends(summary.text, window // 4)}"
+        note, (before, notes) = (
+            Message("note", text),
+            compacted.history.since(compacted.history.through_task()),
+        )
+        return replace(compacted, history=before.add(note, *notes)).set(
+            _OWN_NOTES, (note, notes[0])
+        )
 
 
 def _tokens(state: State) -> int:
@@ -66,8 +97,11 @@ def _since_reply(state: State) -> list[Message]:
 
 
 def _size(messages: Iterable[Message]) -> int:
-    parts = (part for m in messages for part in (m.text, *(call.arguments for call in m.calls)))
-    return sum(estimate_tokens(part) + 4 for part in parts)
+    return sum(estimate_tokens(text) + 4 for message in messages for text in _texts(message))
+
+
+def _texts(message: Message) -> list[str]:
+    return [message.text, *(c.arguments for c in message.calls), *(f.text for f in message.files)]
 
 
 def _compacted(state: State, ctx: RunContext, room: int, pageable: bool) -> State:
@@ -77,8 +111,8 @@ def _compacted(state: State, ctx: RunContext, room: int, pageable: bool) -> Stat
     older = state.receipts[: len(state.receipts) - len(state.latest)]
     calls = [*ctx.earlier_calls, *older]
     made, others = [r for r in calls if r.took_effect], [r for r in calls if not r.took_effect]
-    record = state.get(_RECORD)
-    feedback = [m.text for m in _since_reply(state) if m.role == "note" and m != record]
+    own = state.get(_OWN_NOTES)
+    feedback = [m.text for m in _since_reply(state) if m.role == "note" and m not in own]
     sections = {
         "Calls that have taken effect, and must not be repeated": (
             condensing.effects(made, effect_tokens) if made else ""
@@ -103,7 +137,7 @@ def _compacted(state: State, ctx: RunContext, room: int, pageable: bool) -> Stat
     history = History().add(
         *system, *condensing.conversation(earlier, user_tokens, room // 16), task
     )
-    return replace(state, history=history.add(*notes), tokens=0).set(_RECORD, record)
+    return replace(state, history=history.add(*notes), tokens=0).set(_OWN_NOTES, (record,))
 
 
 def _listed(receipts: Sequence[Receipt], room: int) -> str:

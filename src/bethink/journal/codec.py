@@ -44,6 +44,7 @@ KINDS: dict[str, type[Event]] = {
     "Recalled": events.Recalled,
     "Recorded": events.Recorded,
     "Replied": events.Replied,
+    "Restarted": events.Restarted,
     "Resumed": events.Resumed,
     "Searched": events.Searched,
     "Started": events.Started,

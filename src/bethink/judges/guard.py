@@ -56,7 +56,7 @@ class JudgeGuard(Guard):
                 return replace(state.note(feedback), answer=None, rejected=state.answer)
             case "escalate":
                 decision = await ctx.ask(Question("escalation", feedback))
-                if decision.kind == "deny":
+                if decision.is_refusal:
                     reason = f"a person stopped the run. {decision.text}".strip()
                     raise StopRun("failed", reason, cause="denied")
                 feedback = (

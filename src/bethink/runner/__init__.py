@@ -1,18 +1,22 @@
 """Starting, resuming, forking and replaying a run."""
 
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
+from bethink.core import chat_format, threads
 from bethink.core.errors import SetupError
-from bethink.core.events import Decision, Entry, Resumed, Started
+from bethink.core.events import Cause, Decision, Entry, Nested, Resumed, Started
 from bethink.core.journal import Journal, Writer
-from bethink.core.messages import Call
+from bethink.core.messages import Call, Json
 from bethink.core.model import DeltaCallback, ModelInfo
 from bethink.core.tool import Tool
 from bethink.judges.shape import Shape
+from bethink.runner import closing
+from bethink.runner.attachments import Attachment, attach
 from bethink.runner.config import AgentConfig
 from bethink.runner.execution import Execution
 from bethink.runner.models import Clients, RunModels
@@ -20,6 +24,7 @@ from bethink.runtime import approvals, conversation
 from bethink.runtime.budget import Budget
 from bethink.runtime.concurrency import ConcurrencyLimit
 from bethink.runtime.conversation import Conversation
+from bethink.runtime.driving import driving
 from bethink.runtime.fork import external_calls, forked
 from bethink.runtime.job import Job
 from bethink.runtime.log import Listener, Log, started_of
@@ -30,6 +35,18 @@ from bethink.tools.define import gather_tools
 
 
 @dataclass(frozen=True)
+class Inputs:
+    """What a run starts from, beside its job."""
+
+    files: Iterable[Attachment] = ()
+    history: Sequence[Mapping[str, Json]] | None = None
+    parent: str | None = None
+
+
+_NO_INPUTS = Inputs()
+
+
+@dataclass(frozen=True)
 class Runner:
     config: AgentConfig
     journal: Journal
@@ -37,14 +54,22 @@ class Runner:
     clients: Clients = field(default_factory=Clients)
     listener: Listener | None = None
     on_delta: DeltaCallback | None = None
+    stream: Callable[[Nested], None] | None = None
+    deps: Any = None
     caller: RunScope | None = None
     """Of a specialist: the call that it is working for."""
     name: str = ""
 
-    async def start(self, run_id: str, job: Job, parent: str | None = None) -> Result:
+    async def start(self, run_id: str, job: Job, inputs: Inputs = _NO_INPUTS) -> Result:
         """An id that is already there is resumed, so a job that is retried does its work once."""
+        history = chat_format.read(inputs.history or ())
+        if history and job.after:
+            raise SetupError("give history or after, but not both: after has a history of its own")
+        message = await threads.in_thread(attach, job.task, inputs.files) if inputs.files else None
         if entries := await self.journal.read(run_id):
             job.check_same(run_id, entries)
+            if message and message != started_of(entries).message:
+                raise SetupError(f"run {run_id!r} exists, and was given other files")
             return await self.resume(run_id, None)
         models = await self.prepare()
         started = Started(
@@ -54,34 +79,56 @@ class Runner:
             (await models.find()).info,
             self.config._limits.steps or 0,
             metadata=dict(self.config.metadata),
-            parent=parent,
+            parent=inputs.parent,
             world=job.world,
+            history=history,
+            message=message,
         )
         if job.after:
-            after = await conversation.end_of(self.journal, job.after)
-            first = await self.journal.conversation_of(job.after)
-            started = replace(started, after=after, conversation=first)
+            started = await self._following(started, job.after)
         elif caller := self.caller:
             done = (*caller.conversation.forked_calls, *caller.started.already_done)
             first = caller.conversation_id
             started = replace(started, parent=caller.id, conversation=first, already_done=done)
         return await self._begin(run_id, [Entry(started, time.time())], models)
 
+    async def _following(self, started: Started, after: str) -> Started:
+        """It names how far that run has come, since a resume of it must not change this one."""
+        if not (entries := await self.journal.read(after)):
+            raise SetupError(f"there is no run {after!r} to follow up")
+        if closing.is_open(entries):
+            entries = await self.close(after, "superseded")
+        return replace(
+            started,
+            after=(after, len(entries)),
+            conversation=await self.journal.conversation_of(after),
+            history=await closing.report(self.journal, after, entries),
+        )
+
+    async def close(self, run_id: str, cause: Cause) -> list[Entry]:
+        await recorded(self.journal, run_id)
+        async with driving(self.journal, run_id) as writer:
+            await closing.close(self.journal, run_id, writer, cause)
+            return await self.journal.read(run_id)
+
     async def resume(
         self, run_id: str, decision: Decision | None, *, about: str | None = None
     ) -> Result:
         result = result_of(run_id, entries := await recorded(self.journal, run_id))
-        if result.status == "done" and not decision:
-            return self._typed(result)
+        if _is_final(result) and not decision:
+            return await self._typed(result)
         models = await self.prepare()
         before = await conversation.load(self.journal, run_id, entries[0])
-        async with self._tools(before) as tools, self.journal.drive(run_id) as writer:
-            log = await self._log(await recorded(self.journal, run_id), before, writer)
+        async with self._tools(before) as tools, driving(self.journal, run_id) as writer:
+            entries = await recorded(self.journal, run_id)
+            if not decision and _is_final(result := result_of(run_id, entries)):
+                return await self._typed(result)  # it ended while this waited for it
+            log = await self._log(entries, before, writer)
             log.preface = [Entry(Resumed(dict(self.config.metadata)), time.time())]
             if decision:
                 approvals.record(decision, log, tools, about)
             execution = await self._execution(run_id, log, before, tools, models)
-            return self._typed(await execution.run(self.name))
+            return await self._typed(await execution.run(self.name))
 
     async def fork(
         self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
@@ -110,7 +157,7 @@ class Runner:
         models = self._models(started_of(entries).model_info)
         async with self._tools(before) as tools:
             await (await self._execution(run_id, log, before, tools, models)).replay(result)
-        return self._typed(result)
+        return await self._typed(result)
 
     async def prepare(self) -> RunModels:
         """All that can be wrong with the models is found here, before anything is written."""
@@ -120,7 +167,8 @@ class Runner:
         return models
 
     def _models(self, recorded: ModelInfo | None = None) -> RunModels:
-        own = self.clients.of(self.config.model, self.config.protocol)
+        models = self.config.model, *self.config.fallbacks
+        own = [self.clients.of(model, self.config.protocol) for model in models]
         budget = Budget(self.config._limits, enclosing_budget())
         return RunModels(self.clients, own, budget, recorded)
 
@@ -128,7 +176,7 @@ class Runner:
         self, run_id: str, entries: list[Entry], models: RunModels, thought: str | None = None
     ) -> Result:
         before = await conversation.load(self.journal, run_id, entries[0])
-        async with self._tools(before) as tools, self.journal.drive(run_id) as writer:
+        async with self._tools(before) as tools, driving(self.journal, run_id) as writer:
             if await self.journal.read(run_id):
                 raise SetupError(f"run {run_id!r} already exists")
             log = await self._log(entries, before, writer)
@@ -136,7 +184,7 @@ class Runner:
             if self.listener:
                 self.listener(entries[0].event)
             execution = await self._execution(run_id, log, before, tools, models)
-            return self._typed(await execution.run(self.name, thought))
+            return await self._typed(await execution.run(self.name, thought))
 
     @asynccontextmanager
     async def _tools(self, before: Conversation) -> AsyncIterator[tuple[Tool, ...]]:
@@ -148,13 +196,7 @@ class Runner:
             yield gather_tools(ready)
 
     async def _log(self, entries: list[Entry], before: Conversation, writer: Writer | None) -> Log:
-        started = started_of(entries)
-        is_format_1 = started.after and not started.conversation
-        earlier = await conversation.entries_before(self.journal, started) if is_format_1 else ()
-        log = Log(entries, earlier, writer, self.listener, base=before.history)
-        if last := before.last_reply:
-            log.prompt_tokens.setdefault(before.history.digest, last.usage.total_tokens)
-        return log
+        return await conversation.open_log(self.journal, entries, before, writer, self.listener)
 
     async def _execution(
         self,
@@ -180,13 +222,19 @@ class Runner:
             config.tool_timeout,
             self.on_delta,
             ConcurrencyLimit(config.max_concurrency),
+            self.deps,
+            self.stream,
         )
         return Execution(config, self.shape, scope, tools, models)
 
-    def _typed(self, result: Result) -> Result:
+    async def _typed(self, result: Result) -> Result:
         if self.shape is None or result.status != "done":
             return result
         try:
-            return replace(result, output=self.shape.read(result.answer or ""))
+            return replace(result, output=await threads.call(self.shape.read, result.answer or ""))
         except ValueError:
             raise SetupError(f"run {result.id!r} was answered with another type") from None
+
+
+def _is_final(result: Result) -> bool:
+    return result.status == "done" or result.cause == "superseded"

@@ -1,7 +1,7 @@
 """An agent's settings."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ from bethink.core.events import Event
 from bethink.core.journal import Journal
 from bethink.core.messages import Json
 from bethink.core.model import Example, Model
-from bethink.core.tool import Tool, Toolset
+from bethink.core.tool import Context, Tool, Toolset
 from bethink.guards import Guards
 from bethink.judges.callbacks import Check, Critic
 from bethink.runtime.budget import Limits
@@ -28,13 +28,14 @@ class AgentConfig:
     """The arguments of `Agent`, with the model, the tools and the store as objects."""
 
     model: Model
+    fallbacks: tuple[Model, ...]
     tools: tuple[Tool | Toolset, ...]
     store: Journal
     metadata: Mapping[str, Json]
     guards: Guards = DEFAULT_GUARDS
     strategy: str | Strategy = "react"
     protocol: ProtocolName = "auto"
-    instructions: str = ""
+    instructions: str | Callable[[Context], str | Awaitable[str]] = ""
     output: Any = None
     examples: Sequence[Example] | None = None
     thoughts: Literal["dense", "sparse"] = "sparse"
@@ -69,7 +70,9 @@ class AgentConfig:
     @property
     def _other_models(self) -> list[str | Model]:
         critics = [] if self.critic is None or callable(self.critic) else [self.critic]
-        return [*strategies.models_of(self.strategy), *critics]
+        summarizer = self.guards.summarize
+        summarizers = [] if isinstance(summarizer, bool) else [summarizer]
+        return [*strategies.models_of(self.strategy), *critics, *summarizers]
 
     @property
     def _limits(self) -> Limits:

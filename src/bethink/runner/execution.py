@@ -1,13 +1,17 @@
 """One pass of a strategy over a run's journal, from its first state to its end."""
 
+from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 from bethink import guards, strategies
 from bethink.context import RunContext
-from bethink.core.errors import ContextOverflowError
+from bethink.core import threads
+from bethink.core.errors import ContextOverflowError, DivergenceError
 from bethink.core.events import (
     Decision,
     Ended,
+    Guarded,
     Judged,
     Observed,
     Recorded,
@@ -22,13 +26,18 @@ from bethink.core.tool import Tool
 from bethink.judges import Judge, by_rule, callbacks, grounding
 from bethink.judges.critic import critic
 from bethink.judges.shape import Shape
-from bethink.runner import best_effort, episodes, memory
+from bethink.runner import best_effort, episodes, memory, recovery
 from bethink.runner.config import AgentConfig
 from bethink.runner.models import RunModels
-from bethink.runtime import tracing
+from bethink.runtime import tracing, transcript
+from bethink.runtime.attempts import context_for
+from bethink.runtime.execution import describe_error
 from bethink.runtime.result import Result, renumbered, result_of, unresolved
 from bethink.runtime.scope import RunScope, describe
+from bethink.strategies import subtasks
 from bethink.tools.define import gather_tools
+
+_INSTRUCTIONS = "/instructions"
 
 
 class Execution:
@@ -60,7 +69,7 @@ class Execution:
         about = tracing.of_model(config.model.name, scope.id)
         about |= {"gen_ai.agent.name": agent_name} if agent_name else {}
         with tracing.span("invoke_agent", agent_name, about) as span, scope.entered():
-            state, stop = await self._work()
+            state, stop = await self._resume()
             ended = await self._ending(state, stop)
             if config.memory and not config.freeze_memory:
                 await memory.remember(config, scope, self._ctx, state, stop, ended.claims)
@@ -75,7 +84,7 @@ class Execution:
     async def replay(self, result: Result) -> None:
         """Raises DivergenceError unless the code does just what the journal says that it did."""
         with self._scope.entered():
-            state, stop = await self._work()
+            state, stop = await self._work(None)
         for entry in self._log.entries:
             is_effect = isinstance(entry.event, Replied | Observed | Judged | Recorded)
             is_missed = entry.path not in self._log.recalled and best_effort.SCOPE not in entry.path
@@ -88,21 +97,73 @@ class Execution:
                 f"it ended with {was!r:.200} and now ends with {now!r:.200}"
             )
 
-    async def _work(self) -> tuple[State, StopRun | None]:
-        scope, ctx, config = self._scope, self._ctx, self._config
-        parts = dict.fromkeys([config.instructions, *(tool.instructions for tool in ctx.tools)])
-        state = scope.conversation.first_state(
-            scope.started, encodable("\n\n".join(filter(None, parts)))
+    async def _resume(self) -> tuple[State, StopRun | None]:
+        """Follow the journal as far as it goes, and go on. A new run has only its start there."""
+        log, recorded = self._log, list(self._log.entries)
+        restart = recovery.last_restart(recorded)
+        # Another strategy's replies mean something else, even where they are at the same paths.
+        log.is_strict = (
+            restart is None and self._scope.started.strategy != self._config.strategy_name
         )
-        stop = None
+        with suppress(DivergenceError):
+            state, stop = await self._work(restart)
+            if not recovery.has_missed_work(log, recorded, stop):
+                return state, stop
+        log.is_strict = False
+        state = self._scope.conversation.first_state(self._scope.started, None)
         try:
-            state = await episodes.begin(self._log, state, ctx.tools)
-            recalled = await memory.recall(config, scope, state, ctx.tools)
-            state = await ctx.until_answered(strategies.resolve(config.strategy), recalled)
+            state = await self._first_state(len(log.entries))
+            await recovery.restart(self._scope, self._ctx, state)
+        except StopRun as error:
+            return state, error
+        return await self._work(recovery.last_restart(log.entries))
+
+    async def _first_state(self, restart: int | None) -> State:
+        """After a restart, it has the calls in the entries before that index."""
+        scope, config, tools = self._scope, self._config, self._ctx.tools
+        parts = dict.fromkeys([await self._instructions(), *(tool.instructions for tool in tools)])
+        instructions = encodable("\n\n".join(filter(None, parts)))
+        state = scope.conversation.first_state(scope.started, instructions)
+        state = await episodes.begin(self._log, state, tools)
+        state = await memory.recall(config, scope, state, tools)
+        if restart is None:
+            return state
+        state = transcript.replayed_onto(
+            state, self._log.entries[:restart], config.guards.observation
+        )
+        # A plan's items do not see the transcript, but they do see notes.
+        is_composite = getattr(strategies.resolve(config.strategy), "composite", False)
+        return state.note(made) if is_composite and (made := subtasks.effects(state)) else state
+
+    async def _instructions(self) -> str:
+        scope, given = self._scope, self._config.instructions
+        if isinstance(given, str):
+            return given
+        if self._log.replaying and (entry := self._log.recall(_INSTRUCTIONS)):
+            return str(cast(Recorded, entry.event).value)
+        context = context_for(scope, scope.conversation.first_state(scope.started, None))
+        try:
+            text = await threads.call(given, context)
+            if not isinstance(text, str):
+                raise TypeError(f"it must return text, not {text!r:.80}")
+        except Exception as error:
+            reason = f"the instructions function failed: {describe_error(error)}"
+            raise StopRun("failed", reason, cause="callback_error") from error
+        await self._log.mark(Recorded("instructions", encodable(text)), _INSTRUCTIONS)
+        return text
+
+    async def _work(self, restart: int | None) -> tuple[State, StopRun | None]:
+        scope, state, stop = self._scope, None, None
+        if restart is not None:
+            self._ctx = self._ctx.replace(_scope=scope.at(self._log.entries[restart].path))
+        try:
+            state = await self._first_state(restart)
+            state = await self._ctx.until_answered(strategies.resolve(self._config.strategy), state)
         except StopRun as error:
             state, stop = error.state or state, error
         except ContextOverflowError as error:  # only with compaction turned off
             stop = StopRun("failed", str(error), cause="context_overflow")
+        state = state or scope.conversation.first_state(scope.started, None)
         if state.held and state.history.last and state.history.last.role == "assistant":
             # No server takes a history in which a call has no result.
             state = replace(state, history=state.history.without_last(1)[0], held=())
@@ -135,6 +196,8 @@ class Execution:
         name, info = self._config.model.name, (await self._models.find()).info
         events = (entry.event for entry in reversed(self._log.entries))
         last = next(event for event in events if isinstance(event, Started | Steered))
+        for number, why in enumerate(self._models.unavailable):
+            await self._log.mark(Guarded("fallback", why), f"/unavailable{number}")
         if thought or (last.model, last.model_info) != (name, info):
             await self._log.write(Steered(name, info, thought))
 

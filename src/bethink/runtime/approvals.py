@@ -2,13 +2,23 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import pydantic_core
 
 from bethink.core.errors import DecisionError
-from bethink.core.events import Called, Decision, Entry, Observed, Paused, Question, Status
+from bethink.core.events import (
+    Called,
+    Decision,
+    Ended,
+    Entry,
+    Observed,
+    Paused,
+    Question,
+    Restarted,
+    Status,
+)
 from bethink.core.messages import Call, Json, encodable
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Tool
@@ -21,6 +31,7 @@ _ANSWERS = {
     "approval": ("approve", "deny"),
     "escalation": ("approve", "deny"),
     "plan": ("approve", "deny"),
+    "question": ("answer", "deny"),
     "in_doubt": ("happened", "not_happened"),
 }
 
@@ -56,14 +67,49 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
         match entry.event:
             case Question() as question:
                 by_scope[scope] = entry.path, question
-            case Called(call, "external"):
+            case Called(call, "external", nested=False):
                 by_scope[scope] = entry.path, doubt_about(call)
             case Decision() | Paused():
                 by_scope.pop(scope, None)
             case Observed():
                 by_scope.pop(entry.path, None)
+            case Restarted() | Ended(status="done") | Ended(cause="superseded"):
+                by_scope.clear()
     found = (by_scope[scope] for scope in sorted(by_scope, key=in_order))
     return {path: replace(question, id=path) for path, question in found}
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """A call that was put to a person or started, and has no outcome."""
+
+    path: str
+    call: Call
+    is_in_doubt: bool = False
+    is_nested: bool = False
+
+
+def unfinished_calls(entries: Iterable[Entry]) -> list[Unfinished]:
+    found: dict[str, Unfinished] = {}
+    for entry in entries:
+        scope = entry.path.rpartition("/")[0]
+        match entry.event:
+            case Question("approval", call=Call() as call) if scope.rpartition("/")[2].isdigit():
+                found[scope] = Unfinished(scope, call)
+            case Called(call, "external", nested=nested):
+                found[scope] = Unfinished(scope, call, not nested, nested)
+            case Paused() | Decision("not_happened") if scope in found:
+                found[scope] = replace(found[scope], is_in_doubt=False)
+            case Observed():
+                found.pop(entry.path, None)
+    return [found[scope] for scope in sorted(found, key=in_order)]
+
+
+def lapsed_questions(entries: Sequence[Entry]) -> list[str]:
+    """What the model asked the user, who did not reply with a decision."""
+    lapsed = {e.path for e in entries if isinstance(e.event, Decision) and e.event.kind == "lapse"}
+    asked = ((e.path, e.event) for e in entries if isinstance(e.event, Question))
+    return [one.text for path, one in asked if one.kind == "question" and f"{path}=" in lapsed]
 
 
 def record(decision: Decision, log: Log, tools: Iterable[Tool], about: str | None) -> None:
@@ -79,7 +125,14 @@ def checked(
     if not isinstance(decision, Decision):
         raise DecisionError(f"expected a Decision, such as Decision.approve(), not {decision!r}")
     if not (questions := open_questions(entries)):
-        raise DecisionError("the run has no open question, so there is nothing to decide")
+        last = entries[-1].event
+        is_lapsed = isinstance(last, Ended) and last.cause in ("cancelled", "superseded")
+        why = (
+            f": its question lapsed when {last.reason}"
+            if isinstance(last, Ended) and is_lapsed
+            else ""
+        )
+        raise DecisionError(f"the run has no open question, so there is nothing to decide{why}")
     path, question = next(iter(questions.items()))
     if about and about != path:
         raise DecisionError(f"that question is not the open one, which is: {question.text}")
@@ -89,6 +142,8 @@ def checked(
             "this is not the run's first question, so a decision must say which it answers: "
             f"give about={path!r} (result.question.id) to decide that {question.text}"
         )
+    if not isinstance(decision.text, str):
+        raise DecisionError(f"a decision's text must be a string, not {decision.text!r:.80}")
     if decision.kind not in _ANSWERS[question.kind]:
         wanted = " or ".join(_ANSWERS[question.kind]).replace("_", " ")
         raise DecisionError(f"the decision must be {wanted}: {question.text}")

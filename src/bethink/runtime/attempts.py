@@ -4,6 +4,7 @@ The intent is on disk before an external call starts, and the outcome after it e
 with no outcome is in doubt until an idempotency key, a reconcile function or a person settles it.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import Mapping
@@ -38,6 +39,7 @@ def context_for(run: RunScope, state: State) -> Context:
         state.model_info.room,
         key=digest(run.id, run.log.entries[0].at, run.path),
         observations=tuple(receipt.observation for receipt in state.receipts),
+        deps=run.deps,
     )
 
 
@@ -54,6 +56,10 @@ async def settle(run: RunScope, state: State, call: Call, tool: Tool | None) -> 
     if not (intents := _intents(run)) or intents[-1].effect != "external":
         return None
     if run.log.recall(f"{run.path}/paused{len(intents)}"):
+        return None
+    if intents[-1].call.tool != call.tool:
+        raise run.divergence(f"{call} is now called where the journal has {intents[-1].call}")
+    if intents[-1].nested:  # its own calls are journaled, and it goes on from them
         return None
     call = replace(intents[-1].call, id=call.id)
     if decision := approvals.decision_on(run, f"{run.path}/try{len(intents)}"):
@@ -72,6 +78,8 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
     run.budget.check_time()
     if run.budget.admit:
         await run.budget.admit("tool")
+    if run.log.is_closing:
+        raise asyncio.CancelledError
     number, is_external = len(_intents(run)) + 1, tool.effect == "external"
     intent = Called(call, tool.effect, tool._identity(call) if is_external else "", tool._is_nested)
     await run.log.write(intent, f"{run.path}/try{number}", durable=is_external)

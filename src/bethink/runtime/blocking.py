@@ -41,7 +41,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
         return future.result()
     finally:
         if future.cancel():
-            over.wait(15)
+            over.wait(75)  # for an external call to finish; a second Ctrl-C leaves it in doubt
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -1,16 +1,18 @@
 """What the earlier turns of a conversation leave to the next one."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from bethink.core.errors import SetupError, StoreError
+from bethink.core.errors import StoreError
 from bethink.core.events import Ended, Entry, Observed, Overflowed, Replied, Started, Steered
-from bethink.core.journal import Journal
-from bethink.core.messages import Call, History, Json, Message, digest
+from bethink.core.journal import Journal, Writer
+from bethink.core.messages import Call, History, Json, Message, RawCall, digest
 from bethink.core.state import ELSEWHERE, Receipt, State
+from bethink.core.text import estimate_tokens
 from bethink.core.tool import Observation
 from bethink.runtime import sessions
-from bethink.runtime.log import Log, calls_in, started_of
+from bethink.runtime.log import Listener, Log, calls_in, started_of
 
 _MAX_CACHED = 256  # conversations
 _MAX_READS = 50  # that are kept from earlier turns, and as many calls on a server's session
@@ -33,10 +35,13 @@ class Conversation:
     session_calls: tuple[Observed, ...] = ()
     forked_calls: tuple[Call, ...] = ()
     """Made by a run that it was forked from, after the fork's step."""
+    imported_calls: tuple[Receipt, ...] = ()
+    system: tuple[str, ...] = ()
+    """The calls and the system messages in the history that its first run was given."""
 
     def followed_by(self, entries: Sequence[Entry], log: Log) -> "Conversation":
         """`log` knows the histories that the run's entries refer to."""
-        model, now = "", self
+        started, model, now = started_of(entries), "", self
         for entry in entries:
             log.learn(event := entry.event)
             match event:
@@ -55,19 +60,41 @@ class Conversation:
             effects=self.effects + tuple(r for r in made if r.effect == "external"),
             reads=(*self.reads, *(r for r in made if r.effect != "external"))[-_MAX_READS:],
             session_calls=tuple(one for one in on_servers if one.session)[-_MAX_READS:],
-            forked_calls=self.forked_calls + started_of(entries).already_done,
+            forked_calls=self.forked_calls + started.already_done,
+            imported_calls=self.imported_calls + tuple(imported_calls(started)),
+            system=(*self.system, *_system_texts(started)),
         )
 
-    def first_state(self, started: Started, instructions: str) -> State:
+    def first_state(self, started: Started, instructions: str | None) -> State:
+        """With None for `instructions`, the system message stays as it is."""
+        history = self.history
+        if instructions is not None:
+            parts = dict.fromkeys([instructions, *self.system, *_system_texts(started)])
+            history = _with_instructions(history, "\n\n".join(filter(None, parts)))
+        given = [message for message in started.history if message.role != "system"]
+        tokens = self.last_reply.usage.total_tokens if self.last_reply else 0
         window = self.windows.get(started.model, started.model_info.window)
-        state = State(
+        return State(
             started.task,
-            _with_instructions(self.history, instructions),
+            history.add(*given, started.message or Message("user", started.task)),
             self.world | started.world,
             model_info=replace(started.model_info, window=window),
-            tokens=self.last_reply.usage.total_tokens if self.last_reply else 0,
+            tokens=tokens + sum(estimate_tokens(message.text) for message in given),
         )
-        return state.add(Message("user", started.task))
+
+
+def _system_texts(started: Started) -> list[str]:
+    return [message.text for message in started.history if message.role == "system"]
+
+
+def imported_calls(started: Started) -> Iterator[Receipt]:
+    """Those in the history that a run was given."""
+    calls: dict[str, RawCall] = {}
+    for message in started.history:
+        calls |= {call.id: call for call in message.calls if call.is_well_formed}
+        if raw := calls.get(message.call_id):
+            seen = Observation(message.text, error=message.error)
+            yield Receipt(Call(raw.name, json.loads(raw.arguments)), seen, "read", ELSEWHERE)
 
 
 def _brief(receipt: Receipt) -> Receipt:
@@ -111,15 +138,20 @@ async def load(journal: Journal, run_id: str, first: Entry) -> Conversation:
     return conversation
 
 
-async def end_of(journal: Journal, run_id: str) -> tuple[str, int]:
-    """A run, and how far it has come: it may yet be resumed, and its follow-up must not change."""
-    entries = await journal.read(run_id)
-    if not entries:
-        raise SetupError(f"there is no run {run_id!r} to follow up")
-    last = entries[-1].event
-    if not isinstance(last, Ended) or last.status in ("waiting", "in_doubt"):
-        raise SetupError(f"run {run_id!r} has not ended; resume it before following it up")
-    return run_id, len(entries)
+async def open_log(
+    journal: Journal,
+    entries: list[Entry],
+    before: Conversation,
+    writer: Writer | None = None,
+    listener: Listener | None = None,
+) -> Log:
+    started = started_of(entries)
+    is_format_1 = started.after and not started.conversation
+    earlier = await entries_before(journal, started) if is_format_1 else ()
+    log = Log(entries, earlier, writer, listener, base=before.history)
+    if last := before.last_reply:
+        log.prompt_tokens.setdefault(before.history.digest, last.usage.total_tokens)
+    return log
 
 
 async def entries_before(journal: Journal, started: Started) -> list[Entry]:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from bethink.core import threads
@@ -28,7 +29,18 @@ async def invoke(
             raise NoOutcomeError("was cancelled")
         return task.result()
     finally:
-        task.cancel()  # and not awaited, since a function may ignore it
+        # It is not awaited, since a function may ignore that. A specialist has a call to finish.
+        if task.cancel() and tool._is_nested:
+            await uninterrupted(task)
+
+
+async def uninterrupted(task: "asyncio.Future[Any]") -> None:
+    """Wait for it to end, however often the waiter is cancelled. Its outcome is dropped."""
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    if not task.cancelled():
+        task.exception()
 
 
 async def reconcile(

@@ -45,6 +45,10 @@ class Log:
         """By a history's digest, what a server counted for it."""
         self.preface: list[Entry] = []
         """Written with the next entry, so a resume that does nothing new leaves no trace."""
+        self.is_strict = writer is None
+        """An outcome is used only for the very request that it answered."""
+        self.is_closing = False
+        """The run has been cancelled, so no call may start."""
         self._writer, self._listener = writer, listener
         self._by_path: dict[str, Entry] = {}
         self._beneath: dict[str, Entry] = {}
@@ -141,6 +145,9 @@ class Log:
             case Replied():
                 self.prompt_tokens[self.history(event.prompt).digest] = event.usage.input_tokens
                 self._messages.update((reply.digest, reply) for reply in event.replies)
+            case Started():
+                given = (*event.history, *filter(None, [event.message]))
+                self._messages.update((message.digest, message) for message in given)
             case Observed():
                 self._messages[event.message.digest] = event.message
             case Ended(history=Link() as link):

@@ -25,7 +25,7 @@ from bethink.runtime import tracing
 from bethink.runtime.budget import Budget
 from bethink.runtime.scope import BoundModel, RunScope, describe
 
-_LONGEST_WAIT = 120  # seconds
+_LONGEST_WAIT, _LONGEST_WAIT_WITH_FALLBACK = 120, 1  # seconds
 _FRAME = 16  # tokens that a chat template may put around a message or a tool
 _PREAMBLE = 300  # and before the tools
 _IMAGE = 5000  # tokens; an allowance, since each model counts them its own way
@@ -35,24 +35,49 @@ async def complete(run: RunScope, model: BoundModel, request: Request, *, step: 
     """Raises ContextOverflowError, at the same point each time that the run is replayed."""
 
     async def perform(run: RunScope) -> Replied | Overflowed:
-        is_streamed = step and request.samples == 1 and not request.text_format
-        send = partial(_send, run, model, request.history, run.on_delta if is_streamed else None)
         started = time.monotonic()
         try:
             with run.budget.step() if step else nullcontext():
                 async with run.budget.in_time():
-                    got = await model.put(request, model.info, send, run.emit_notice)
+                    got, used = await _put(run, model, request, step)
         except ContextOverflowError as error:
             return Overflowed(str(error), error.window)
-        except ModelError as error:
-            raise StopRun("failed", f"{model.model.name}: {error}", cause="model_error") from error
         prompt, seconds = run.log.link(request.history), round(time.monotonic() - started, 3)
-        return Replied(prompt, got.replies, got.usage, seconds, got.native, step, got.odds)
+        name = "" if used is model else used.model.name
+        return Replied(prompt, got.replies, got.usage, seconds, got.native, step, got.odds, name)
 
-    outcome = await run.once(request.digest, perform, partial(_difference, run, request))
+    def stands(event: Event) -> bool:
+        return isinstance(event, Overflowed) or (isinstance(event, Replied) and event.step == step)
+
+    outcome = await run.once(
+        request.digest, perform, partial(_difference, run, request), stands=stands
+    )
     if isinstance(outcome, Overflowed):
         raise ContextOverflowError(outcome.message, outcome.window)
     return Completion(outcome.replies, outcome.usage, outcome.native, outcome.odds)
+
+
+async def _put(
+    run: RunScope, bound: BoundModel, request: Request, step: bool
+) -> tuple[Completion, BoundModel]:
+    """The reply of this model, or of the first of its fallbacks that can be reached."""
+    if not bound.failures:
+        is_streamed = step and request.samples == 1 and not request.text_format
+        send = partial(_send, run, bound, request.history, run.on_delta if is_streamed else None)
+        try:
+            return await bound.put(request, bound.info, send, run.emit_notice), bound
+        except ContextOverflowError:
+            raise
+        except ModelError as error:
+            reason = f"{bound.model.name}: {error}"
+            if bound.fallback is None:
+                raise StopRun("failed", reason, cause="model_error") from error
+            bound.failures.append(reason)
+            await run.emit_notice(
+                "fallback", f"{reason}; falling back to {bound.fallback.model.name}"
+            )
+    assert bound.fallback
+    return await _put(run, bound.fallback, request, step)
 
 
 async def _send(
@@ -83,6 +108,8 @@ async def _send(
             wait, attempt = error.retry_after, attempt + 1
             if wait is None:
                 wait = _backoff(error, attempt)
+            if bound.fallback and (attempt > 1 or wait > _LONGEST_WAIT_WITH_FALLBACK):
+                raise
             if wait > _LONGEST_WAIT:
                 raise ModelError(f"{error} (it asks for a wait of {wait:.0f} s)") from error
             if attempt > run.retries:
@@ -138,10 +165,10 @@ def _most_tokens(run: RunScope, history: History, prompt: Prompt) -> int:
 
 def _size(message: Message) -> int:
     parts = [message.text, *(f"{call.id}{call.name}{call.arguments}" for call in message.calls)]
+    parts += (file.text for file in message.files)
     opaque = len(json.dumps(message.native)) if message.native else 0
-    return (
-        sum(len(part.encode()) + _FRAME for part in parts) + opaque + _IMAGE * len(message.images)
-    )
+    attached = _IMAGE * (len(message.images) + len(message.files))
+    return sum(len(part.encode()) + _FRAME for part in parts) + opaque + attached
 
 
 def _difference(run: RunScope, request: Request, recorded: Event | None) -> str:

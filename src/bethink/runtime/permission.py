@@ -8,12 +8,12 @@ from itertools import chain
 
 from bethink.core.errors import SetupError
 from bethink.core.events import Observed, Question
-from bethink.core.messages import Call
+from bethink.core.messages import Call, encodable
 from bethink.core.state import State, Verdict
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
 from bethink.runtime import approvals, attempts, repeats, sessions
-from bethink.runtime.execution import invoke
+from bethink.runtime.execution import describe_error, invoke
 from bethink.runtime.scope import RunScope
 
 log = logging.getLogger("bethink")
@@ -67,6 +67,8 @@ async def call_if_permitted(
     call = ruling.call
     tool, asked = tools.get(call.tool), _questions(run)
     if asked and asked[-1].call:  # a decision is about the call that the person saw
+        if asked[-1].call.tool != call.tool:
+            raise run.divergence(f"{call} is now called where the journal has {asked[-1].call}")
         call = validated(replace(asked[-1].call, id=call.id), tools.values())
     if settled := await attempts.settle(run, state, call, tool):
         return settled
@@ -99,7 +101,8 @@ async def call_if_permitted(
                 why = "needs approval"
             case _:
                 return await attempts.attempt(run, state, call, tool)
-        question = Question("approval", f"{call} {why}", call)
+        text = "\n".join(filter(None, [f"{call} {why}", await _preview(run, state, call, tool)]))
+        question = Question("approval", text, call)
         return await _call_once_approved(run, state, call, tool, [question], lost)
 
 
@@ -127,12 +130,24 @@ async def _needs_approval(run: RunScope, state: State, call: Call, tool: Tool) -
         return True
 
 
+async def _preview(run: RunScope, state: State, call: Call, tool: Tool) -> str:
+    if tool.preview is None:
+        return ""
+    try:
+        context = attempts.context_for(run, state)
+        shown = await invoke(tool.preview, tool, call, context, run.tool_timeout)
+    except Exception as error:
+        return f"(There is no preview: {describe_error(error)})"
+    return encodable(str(shown or ""))
+
+
 async def _call_once_approved(
     run: RunScope, state: State, call: Call, tool: Tool, asked: list[Question], lost: list[Observed]
 ) -> Observed:
     decision = await approvals.decide(run, asked[-1], len(asked))
-    if decision.kind == "deny":
-        text = f"A person denied this call, so it was not made. {decision.text}"
+    if decision.is_refusal:
+        how = "A person denied this call, so it" if decision.kind == "deny" else "This call"
+        text = f"{how} was not made. {decision.text}"
         return _skipped(call, text.strip())
     edited = replace(call, args={**call.args, **(decision.args or {})})
     if not set(sessions.ids(lost)) <= set(asked[-1].lost_sessions):

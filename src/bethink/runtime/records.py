@@ -28,7 +28,11 @@ async def value(
     async def perform(scope: RunScope) -> Recorded:
         return Recorded(name, await _called(scope, call, f"{name} failed"))
 
-    return (await run.once(digest(name, args), perform, partial(_difference, name))).value
+    def stands(event: Event) -> bool:
+        return isinstance(event, Recorded) and event.name == name
+
+    difference = partial(_difference, name)
+    return (await run.once(digest(name, args), perform, difference, stands=stands)).value
 
 
 async def verdict(
@@ -39,7 +43,8 @@ async def verdict(
         return Judged(replace(given, feedback=encodable(ends(given.feedback, _MAX_FEEDBACK))))
 
     request = digest(name, state.history.digest, *state.thoughts)
-    return (await run.once(request, perform, partial(_difference, f"the {name}"))).verdict
+    difference = partial(_difference, f"the {name}")
+    return (await run.once(request, perform, difference, stands=_is(Judged))).verdict
 
 
 async def interruption(run: RunScope, name: str, state: State, stop: StopRun) -> None:
@@ -48,7 +53,7 @@ async def interruption(run: RunScope, name: str, state: State, stop: StopRun) ->
             raise stop
         return Guarded(name, "resumed, with as many tries again")
 
-    await run.once(state.history.digest, perform, lambda _: stop.reason)
+    await run.once(state.history.digest, perform, lambda _: stop.reason, stands=_is(Guarded))
 
 
 async def _called(run: RunScope, function: Callable[[], Awaitable[T]], failure: str) -> T:
@@ -58,6 +63,10 @@ async def _called(run: RunScope, function: Callable[[], Awaitable[T]], failure: 
         except Exception as error:
             reason = f"{failure}: {describe_error(error)}"
             raise StopRun("failed", reason, cause="callback_error") from error
+
+
+def _is(kind: type) -> Callable[[Event], bool]:
+    return lambda event: isinstance(event, kind)
 
 
 def _difference(what: str, found: Event | None) -> str:

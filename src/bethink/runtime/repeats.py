@@ -13,6 +13,7 @@ from bethink.core.events import Called, Decision, Entry, Observed
 from bethink.core.messages import Call
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.tool import Observation, Tool
+from bethink.runtime.conversation import imported_calls
 from bethink.runtime.log import started_of
 from bethink.runtime.scope import RunScope
 
@@ -21,8 +22,8 @@ _locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDiction
 
 @dataclass(frozen=True)
 class _Earlier:
-    entry: Entry
-    """Its intent."""
+    entry: Entry | None
+    """Its intent. None for a call in a history that the user gave."""
     observation: Observation | None
     """None if its outcome is unknown."""
 
@@ -53,7 +54,9 @@ async def check(
     if tool.effect != "external":
         made = (r for r in state.receipts if r.outcome == "made" and not r.observation.error)
         return any(is_same(receipt.call) for receipt in made)
-    if not (earlier := await _find(run, call, identity)):
+    imported = (*run.conversation.imported_calls, *imported_calls(run.started))
+    known = (_Earlier(None, r.observation) for r in reversed(imported) if is_same(r.call))
+    if not (earlier := await _find(run, call, identity) or next(known, None)):
         return False
     if tool.once or earlier.observation is None:
         return True
@@ -92,7 +95,7 @@ async def _find(run: RunScope, call: Call, identity: str) -> _Earlier | None:
     return None
 
 
-async def _others_since(run: RunScope, first: Entry) -> bool:
+async def _others_since(run: RunScope, first: Entry | None) -> bool:
     """Whether another call is known to have been made. One by a run beside this does not count."""
     for run_id, entry in await run.journal.calls(run.conversation_id):
         if entry == first:

@@ -99,6 +99,12 @@ class Result:
         seen = (observation for step in self.steps for observation in step.observations)
         return tuple(dict.fromkeys(source for one in seen for source in one.sources))
 
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The paths of those that its tools made or changed."""
+        seen = (observation for step in self.steps for observation in step.observations)
+        return tuple(dict.fromkeys(path for one in seen for path in one.files))
+
     def raise_for_status(self) -> "Result":
         if self.status != "done":
             raise _ERRORS.get(self.status, RunError)(self)

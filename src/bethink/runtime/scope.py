@@ -8,11 +8,11 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, cast
 
 from bethink.core.errors import DivergenceError, SetupError
-from bethink.core.events import Event, Guarded, Halted, Observed, Replied, Started
+from bethink.core.events import Event, Guarded, Halted, Nested, Observed, Replied, Started
 from bethink.core.journal import Journal
 from bethink.core.messages import digest
 from bethink.core.model import Completion, DeltaCallback, Model, ModelInfo, Prompt, Request
@@ -36,6 +36,9 @@ class BoundModel:
     model: Model
     info: ModelInfo
     put: Callable[[Request, ModelInfo, Send, Notify], Awaitable[Completion]]
+    fallback: "BoundModel | None" = None
+    failures: list[str] = field(default_factory=list)
+    """Once it has failed, the rest of the run goes straight to its fallback."""
 
 
 @dataclass
@@ -51,6 +54,9 @@ class RunScope:
     tool_timeout: float | None
     on_delta: DeltaCallback | None
     concurrency: ConcurrencyLimit
+    deps: Any
+    stream: Callable[[Nested], None] | None
+    """Takes the events of its specialists."""
     path: str = ""
     speculative: bool = False
     """The work here may be thrown away, so calls that act on the real world are held."""
@@ -99,14 +105,19 @@ class RunScope:
         difference: Callable[[Event | None], str],
         *,
         durable: bool = False,
+        stands: Callable[[Event], bool] = lambda event: False,
     ) -> E:
         """The recorded outcome of the request with this digest, or else a new one, recorded.
 
-        `difference` says how the request differs from the one that an event answered.
+        `difference` says how the request differs from the one that an event answered. On a resume
+        under changed code, a recorded outcome is used all the same if it `stands`.
         """
         path = self.next_path()
         entry = self.log.recall(path)
         if entry and entry.digest == request:
+            return cast(E, entry.event)
+        if entry and not self.log.is_strict and stands(entry.event):
+            self._note_change(difference, entry.event)
             return cast(E, entry.event)
         entry = entry or self.log.find_conflict(path)
         if not entry and self.log.replaying and (halted := self.log.recall(f"{path}!")):
@@ -123,6 +134,11 @@ class RunScope:
             raise
         await self.log.write(event, path, request, durable=durable)
         return event
+
+    def _note_change(self, difference: Callable[[Event | None], str], recorded: Event) -> None:
+        if not self.log.recall("/changed"):
+            text = f"the code has changed, and the run goes on under it: {difference(recorded)}"
+            self.log.stage(Guarded("changed", text), "/changed")
 
     async def gather(self, branches: Iterable[Callable[["RunScope"], Awaitable[T]]]) -> list[T]:
         """Run them at once. All finish before any failure is raised, so none is left half done."""

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import suppress
 
 from bethink.core.errors import SetupError
-from bethink.core.events import Delta, Event
+from bethink.core.events import Delta, Event, Nested
 from bethink.runtime.blocking import wait_for
+from bethink.runtime.execution import uninterrupted
 from bethink.runtime.result import Result
 
-Put = Callable[[Event | Delta], None]
+Put = Callable[[Event | Delta | Nested], None]
 
 
 class Stream:
@@ -28,8 +28,8 @@ class Stream:
             raise SetupError("a stream has a result only when it has been read to its end")
         return self._result
 
-    async def __aiter__(self) -> AsyncGenerator[Event | Delta]:
-        events: asyncio.Queue[Event | Delta | None] = asyncio.Queue()
+    async def __aiter__(self) -> AsyncGenerator[Event | Delta | Nested]:
+        events: asyncio.Queue[Event | Delta | Nested | None] = asyncio.Queue()
         task = asyncio.ensure_future(self._drive(events.put_nowait))
         task.add_done_callback(lambda _: events.put_nowait(None))
         try:
@@ -38,13 +38,12 @@ class Stream:
             self._result = task.result()
         finally:
             if task.cancel():
-                with suppress(asyncio.CancelledError):
-                    await task
+                await uninterrupted(task)
 
-    def __iter__(self) -> Iterator[Event | Delta]:
+    def __iter__(self) -> Iterator[Event | Delta | Nested]:
         events = self.__aiter__()
 
-        async def following() -> Event | Delta | None:
+        async def following() -> Event | Delta | Nested | None:
             return await anext(events, None)
 
         try:

@@ -14,11 +14,12 @@ from bethink.core.messages import Call
 from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
 from bethink.core.tool import Effect, Tool
+from bethink.runtime.execution import uninterrupted
 from bethink.runtime.permission import Ruling, call_if_permitted
 from bethink.runtime.scope import RunScope, describe
 
-Review = Callable[[int, State], Awaitable[Ruling]]
-"""Asks the guards about the call with this number."""
+Review = Callable[[Call, int, State], Awaitable[Ruling]]
+"""Asks the guards about a call, which has this number in its reply."""
 
 
 async def act(
@@ -31,8 +32,7 @@ async def act(
 
     async def ruling(number: int, view: State) -> Ruling:
         if number not in rulings:
-            call = calls[number]
-            rulings[number] = await review(number, view) if called[number] else Ruling(call)
+            rulings[number] = await review(calls[number], number, view)
         return rulings[number]
 
     if run.speculative and (
@@ -122,4 +122,14 @@ async def observe(
 
     tool = tools.get(call.tool)
     is_external = tool is not None and tool.effect == "external"
-    return await run.once(call.key, perform, difference, durable=is_external)
+    outcome = run.once(call.key, perform, difference, durable=is_external)
+    if tool is None or not is_external or tool._is_nested:
+        return await outcome
+    # Cancelling a call that is under way would leave it in doubt, so it finishes and is recorded.
+    task = asyncio.create_task(outcome)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        run.log.is_closing = True
+        await uninterrupted(task)
+        raise

@@ -32,12 +32,13 @@ class Options(TypedDict, total=False):
     idempotent: bool
     reconcile: Function
     timeout: float
+    preview: Function
 
 
 _OPTION_TYPES: dict[str, tuple[Any, str]] = {
     "approval": (bool | Callable, "True, False or a function of the tool's arguments"),
     "once": (bool | None, "True, False or None"),
-    "reconcile": (Callable | None, "a function"),
+    **dict.fromkeys(["reconcile", "preview"], (Callable | None, "a function")),
     **dict.fromkeys(["polling", "bounded", "idempotent"], (bool, "True or False")),
     **dict.fromkeys(["name", "description"], (str, "text")),
 }

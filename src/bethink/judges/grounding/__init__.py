@@ -67,7 +67,8 @@ def is_miss(observation: Observation) -> bool:
 def _given(state: State) -> str:
     """The task, the instructions and the conversation before, but nothing that the model said."""
     before = dropwhile(lambda message: message.role != "user", reversed(state.history))
-    texts = (message.text for message in before if message.role in ("system", "user", "tool"))
+    given = [message for message in before if message.role in ("system", "user", "tool")]
+    texts = [one.text for one in given] + [file.text for one in given for file in one.files]
     return "\n".join([state.task, *texts])
 
 

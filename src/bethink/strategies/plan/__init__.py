@@ -102,7 +102,7 @@ class Plan:
             return replace(state, held=(call,))
         decision = await ctx.ask(Question("plan", f"Is this plan right?\n{text}", call))
         state = replace(state, held=())
-        if decision.kind == "deny":
+        if decision.is_refusal:
             if not decision.text:
                 raise StopRun("failed", "a person refused the plan", cause="denied")
             state = state.note(f"A person refused this plan:\n{text}\nWhy: {decision.text}")
