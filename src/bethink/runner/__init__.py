@@ -119,7 +119,10 @@ class Runner:
             return await self._typed(result)
         models = await self.prepare()
         before = await conversation.load(self.journal, run_id, entries[0])
-        async with self._tools(before) as tools, driving(self.journal, run_id) as writer:
+        async with (
+            self._tools(before.key_for(entries[0])) as tools,
+            driving(self.journal, run_id) as writer,
+        ):
             entries = await recorded(self.journal, run_id)
             if not decision and _is_final(result := result_of(run_id, entries)):
                 return await self._typed(result)  # it ended while this waited for it
@@ -155,7 +158,7 @@ class Runner:
         before = await conversation.load(self.journal, run_id, entries[0])
         log = await self._log(entries, before, None)
         models = self._models(started_of(entries).model_info)
-        async with self._tools(before) as tools:
+        async with self._tools(before.key_for(entries[0])) as tools:
             await (await self._execution(run_id, log, before, tools, models)).replay(result)
         return await self._typed(result)
 
@@ -176,7 +179,10 @@ class Runner:
         self, run_id: str, entries: list[Entry], models: RunModels, thought: str | None = None
     ) -> Result:
         before = await conversation.load(self.journal, run_id, entries[0])
-        async with self._tools(before) as tools, driving(self.journal, run_id) as writer:
+        async with (
+            self._tools(before.key_for(entries[0])) as tools,
+            driving(self.journal, run_id) as writer,
+        ):
             if await self.journal.read(run_id):
                 raise SetupError(f"run {run_id!r} already exists")
             log = await self._log(entries, before, writer)
@@ -187,12 +193,12 @@ class Runner:
             return await self._typed(await execution.run(self.name, thought))
 
     @asynccontextmanager
-    async def _tools(self, before: Conversation) -> AsyncIterator[tuple[Tool, ...]]:
+    async def _tools(self, key: str) -> AsyncIterator[tuple[Tool, ...]]:
         """The agent's own, and those of its toolsets, which are open for as long as the run is."""
         ready = [one for one in self.config.tools if isinstance(one, Tool)]
         async with AsyncExitStack() as stack:
             for toolset in (one for one in self.config.tools if not isinstance(one, Tool)):
-                ready += await stack.enter_async_context(toolset.open_tools(before.key))
+                ready += await stack.enter_async_context(toolset.open_tools(key))
             yield gather_tools(ready)
 
     async def _log(self, entries: list[Entry], before: Conversation, writer: Writer | None) -> Log:

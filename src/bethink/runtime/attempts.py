@@ -84,6 +84,7 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
     intent = Called(call, tool.effect, tool._identity(call) if is_external else "", tool._is_nested)
     await run.log.write(intent, f"{run.path}/try{number}", durable=is_external)
 
+    session = tool.session() if tool.session else None  # a server may die just after it answers
     context = context_for(run, state)
     inside, started = Budget(Limits(), run.budget), time.monotonic()
     try:
@@ -99,7 +100,7 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
         seconds=round(time.monotonic() - started, 3),
         usage=inside.usage,
         steps=inside.steps,
-        session=tool.session() if tool.session else None,
+        session=tool.session() if tool.session and not session else session,
     )
     if tool.effect == "world" and not observed.observation.error:
         return _with_changes(observed, state.world, context.world)

@@ -22,7 +22,7 @@ _MAX_RESULT = 400  # characters of each result that is kept
 @dataclass(frozen=True)
 class Conversation:
     key: str
-    """Identifies it among all stores. A specialist has its own."""
+    """Identifies it among all stores. A fork or a specialist has its own."""
     history: History = field(default_factory=History)
     world: dict[str, Json] = field(default_factory=dict)
     last_reply: Replied | None = None
@@ -38,6 +38,10 @@ class Conversation:
     imported_calls: tuple[Receipt, ...] = ()
     system: tuple[str, ...] = ()
     """The calls and the system messages in the history that its first run was given."""
+
+    def key_for(self, first: Entry) -> str:
+        """For the run with this first entry. A fork must not act on its source's connections."""
+        return digest(self.key, first.at) if started_of([first]).forked_from else self.key
 
     def followed_by(self, entries: Sequence[Entry], log: Log) -> "Conversation":
         """`log` knows the histories that the run's entries refer to."""
@@ -57,6 +61,7 @@ class Conversation:
         on_servers = sessions.unreported([*self.session_calls, *(e.event for e in entries)])
         return replace(
             now,
+            key=self.key_for(entries[0]),
             effects=self.effects + tuple(r for r in made if r.effect == "external"),
             reads=(*self.reads, *(r for r in made if r.effect != "external"))[-_MAX_READS:],
             session_calls=tuple(one for one in on_servers if one.session)[-_MAX_READS:],

@@ -26,6 +26,7 @@ class _Earlier:
     """Its intent. None for a call in a history that the user gave."""
     observation: Observation | None
     """None if its outcome is unknown."""
+    session: str | None = None
 
 
 def applies_to(tool: Tool) -> bool:
@@ -59,6 +60,10 @@ async def check(
     if not (earlier := await _find(run, call, identity) or next(known, None)):
         return False
     if tool.once or earlier.observation is None:
+        return True
+
+    # Its recorded result, such as "project selected", may no longer hold.
+    if tool.session and earlier.session not in ("", tool.session()):
         return True
 
     # Only a notice that this model has read counts, and only if the call has not run since.
@@ -120,8 +125,8 @@ def _outcome(intent: Entry, entries: Sequence[Entry]) -> _Earlier | None:
     match events.get(f"{intent.path}="), events.get(scope):
         case Decision(kind="not_happened"), _:
             return None
-        case _, Observed(outcome="made", observation=observation):
-            return _Earlier(intent, observation)
+        case _, Observed(outcome="made", observation=observation, session=session):
+            return _Earlier(intent, observation, session)
         case _, Observed() if f"{scope}/try{int(attempt) + 1}" not in events:
             return None
     return _Earlier(intent, None)

@@ -78,3 +78,14 @@ def test_a_fork_and_another_store_do_not_share_a_session():
     agent(Call("use", {"project": "fork"}), Call("use", {"project": "fork"})).fork("run", 1)
     agent(PURGE).run("Purge", after="run")
     assert noted("purged") == ["production", "staging"]
+
+
+def test_a_call_that_sets_up_lost_state_again_is_not_answered_from_the_record():
+    server = MCP(ROUGH)
+    first = Agent(ScriptedModel([USE, "Done."]), [server]).run("Use staging")
+    server.close()
+    agent = Agent(ScriptedModel([PURGE, USE, PURGE, "Done."]), [server])
+    second = agent.run("Purge", after=first.id)
+    assert (second.question.call, noted("purged")) == (USE, [])
+    assert agent.resume(second.id, Decision.approve()).status == "done"
+    assert noted("purged") == ["staging"]

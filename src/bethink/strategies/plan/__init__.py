@@ -18,11 +18,13 @@ from bethink.strategies import subtasks
 from bethink.strategies.plan import outline
 from bethink.strategies.plan.items import advance, reported
 from bethink.strategies.plan.outline import PLAN, Item, PlanState
+from bethink.tools import catalog
 
 _PROMPT = (
     "Do not do the task: plan it, in as few items as it takes. Each item goes to a worker who "
     "has the tools, and reports back. Add no item for the final answer."
 )
+_MAX_TOOLS = 128
 _MAX_ITEMS = 10  # that a model under a grammar may write
 
 
@@ -72,7 +74,10 @@ class Plan:
 
     async def _write(self, state: State, ctx: RunContext) -> State:
         """What has been done stays, and the rest is written anew."""
-        plan, tools = state.get(PLAN), "\n".join(map(notation.describe, ctx.tools)) or "none"
+        shown = list(ctx.tools)
+        if len(shown) > _MAX_TOOLS:  # by words alone, which gives the same on a resume
+            shown = catalog.search(shown, state.task, _MAX_TOOLS // 4, None)
+        plan, tools = state.get(PLAN), "\n".join(map(notation.describe, shown)) or "none"
         prompt = f"{_PROMPT}\n\nThe tools:\n{tools}\n\n{outline.FORMAT}"
         request = Request(state.note(prompt).history, text_format=TextFormat(items=_MAX_ITEMS))
         if self.planner is None:
