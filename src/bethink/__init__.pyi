@@ -51,6 +51,7 @@ from .tools.ask_user import ask_user
 from .tools.browser import Browser
 from .tools.calculator import calculate
 from .tools.clock import today
+from .tools.database.toolset import Database
 from .tools.define import tool
 from .tools.documents.search import Documents
 from .tools.environment import Environment
@@ -72,6 +73,7 @@ __all__ = [
     "Completion",
     "Context",
     "ContextOverflowError",
+    "Database",
     "Decision",
     "DecisionError",
     "DivergenceError",
