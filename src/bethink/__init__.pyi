@@ -58,6 +58,7 @@ from .tools.environment import Environment
 from .tools.files import Files
 from .tools.mcp import MCP
 from .tools.sandbox import Sandbox
+from .tools.skills import Skills
 from .tools.web import Web
 from .tools.wikipedia import Wikipedia
 
@@ -115,6 +116,7 @@ __all__ = [
     "Sandbox",
     "SetupError",
     "Slot",
+    "Skills",
     "Source",
     "State",
     "StopRun",
