@@ -60,7 +60,7 @@ def test_credentials_are_not_listed_searched_read_or_changed(folder, name):
     content = BY_CONTENT.get(name, b"password hunter2")
     put(folder, {name: content})
     (folder / "alias.txt").symlink_to(name)
-    list_files, search_files, read_file, write_file, edit_file = Files(folder)
+    list_files, search_files, read_file, write_file, _, edit_file = Files(folder)
 
     assert search_files("hunter2", Context()) == "No line holds that text."
     parent = name.rpartition("/")[0]

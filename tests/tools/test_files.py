@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import bethink
 from bethink import Call, Context, Files
 from bethink.testing import ScriptedModel
+from bethink.tools.files.textfile import TextFile
 from bethink.tools.folder import Folder
-from bethink.tools.textfile import TextFile
 from direct_call import execute
 
 
@@ -39,6 +39,7 @@ def every_use(use, path):
         use("read_file", path=path),
         use("write_file", path=path, text="changed"),
         use("edit_file", path=path, old="secret", new="changed"),
+        use("edit_files", edits=[{"path": path, "old": "secret", "new": "changed"}]),
         use("list_files", path=path),
     ]
 
@@ -130,7 +131,7 @@ def test_a_given_encoding_is_used_where_a_file_is_not_unicode(root, encoding, sh
     content = shown.replace("\ufffd", "\udcff").encode(encoding, "surrogateescape") + b" old"
     (root / "f").write_bytes(content)
     (root / "unicode").write_text("café", "utf-16")
-    _, _, read_file, _, edit_file = Files(root, encoding=encoding)
+    _, _, read_file, *_, edit_file = Files(root, encoding=encoding)
     assert read_file("f", Context()).text == f"1\t{shown} old"
     assert read_file("unicode", Context()).text == "1\tcafé"
     edit_file("f", "old", "new")
@@ -235,7 +236,7 @@ def test_a_link_planted_after_the_check_is_not_followed(root):
     (root / "sub").symlink_to("..")
     (root / "file").symlink_to("../project-secret")
     for path in paths:
-        for attempt in (folder.read, folder.entries, lambda path: folder.write(path, b"changed")):
+        for attempt in (folder.read, folder.entries, lambda path: folder.write({path: b"new"})):
             with pytest.raises((OSError, bethink.ToolError)):
                 attempt(path)
     assert Path("project-secret").read_text() == "secret"

@@ -3,8 +3,9 @@
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -41,17 +42,17 @@ class Folder:
     follow no link, so one that is created between the check and the use is an error."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self._root = existing_folder(root)
+        self.root = existing_folder(root)
 
     def locate(self, given: str) -> Path:
         if "\0" in given or len(given) > 4096:
             raise ToolError("That is not a path.")
-        real = Path(os.path.realpath(self._root / given))
-        if not real.is_relative_to(self._root):
+        real = Path(os.path.realpath(self.root / given))
+        if not real.is_relative_to(self.root):
             raise OutsideFolderError(
                 f"{given} is outside the folder. Give a path relative to the folder."
             )
-        path = real.relative_to(self._root)
+        path = real.relative_to(self.root)
         if private := next(filter(is_private, path.parts), None):
             raise PrivateFileError(private)
         return path
@@ -63,7 +64,7 @@ class Folder:
     def entries(self, path: Path) -> list[tuple[Path, os.stat_result]]:
         found = []
         with self._open_folder(path) as descriptor:
-            for entry in list(os.scandir(self._root / path if descriptor is None else descriptor)):
+            for entry in list(os.scandir(self.root / path if descriptor is None else descriptor)):
                 with suppress(FileNotFoundError):
                     if not is_private(entry.name):
                         found.append((path / entry.name, entry.stat(follow_symlinks=False)))
@@ -90,8 +91,15 @@ class Folder:
                 _require_file(path, os.fstat(file.fileno()))
                 yield file
 
-    def write(self, path: Path, content: bytes) -> None:
-        """Atomic: writes a temporary file and renames it."""
+    def write(self, contents: Mapping[Path, bytes]) -> None:
+        """No file is replaced until all have been written in full, under temporary names."""
+        with ExitStack() as stack:
+            commits = [stack.enter_context(self._stage(*item)) for item in contents.items()]
+            for commit in commits:
+                commit()
+
+    @contextmanager
+    def _stage(self, path: Path, content: bytes) -> Iterator[Callable[[], None]]:
         _check_size(path, content)
         with self._open_parent(path, create=True) as (parent, name):
             old = None
@@ -109,7 +117,7 @@ class Folder:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
-                os.replace(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+                yield partial(os.replace, temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
             finally:
                 with suppress(FileNotFoundError):
                     os.unlink(temporary, dir_fd=parent)
@@ -117,19 +125,19 @@ class Folder:
     @contextmanager
     def _open_parent(self, path: Path, *, create: bool = False) -> Iterator[tuple[int | None, str]]:
         with self._open_folder(path.parent, create=create) as parent:
-            yield parent, str(self._root / path) if parent is None else path.name or "."
+            yield parent, str(self.root / path) if parent is None else path.name or "."
 
     @contextmanager
     def _open_folder(self, path: Path, *, create: bool = False) -> Iterator[int | None]:
-        """A folder's descriptor, descriptor one component at a time. None on Windows."""
+        """A folder's descriptor, opened one component at a time. None on Windows."""
         if os.open not in os.supports_dir_fd:
             if create:
-                (self._root / path).mkdir(parents=True, exist_ok=True)
+                (self.root / path).mkdir(parents=True, exist_ok=True)
             yield None
             return
         with ExitStack() as stack:
             descriptor = None
-            for name in (str(self._root), *path.parts):
+            for name in (str(self.root), *path.parts):
                 if create and descriptor is not None:
                     with suppress(FileExistsError):
                         os.mkdir(name, dir_fd=descriptor)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from bethink.core.errors import ToolError
 from bethink.core.text import with_returns
 from bethink.tools.decoding import UnreadableError, encoding_of, to_text
+from bethink.tools.files import mismatch
 
 _LINE_END = r"(?:\r\n|\r(?!\n)|(?<!\r)\n)"
 _BOM = "\ufeff"
@@ -41,9 +42,9 @@ class TextFile:
             raise ToolError("Give the text to replace as `old`.")
         plain, old = re.sub(_LINE_END, "\n", self.text), re.sub(_LINE_END, "\n", old)
         if (start := plain.find(old)) < 0:
-            raise ToolError("`old` is not in the file. Copy it exactly, without line numbers.")
+            raise ToolError(mismatch.not_found(plain, old))
         if plain.find(old, start + 1) >= 0:
-            raise ToolError("`old` is in the file more than once. Give more of the text around it.")
+            raise ToolError(mismatch.ambiguous(plain, old))
         inserted = re.sub(_LINE_END, "\n", new)
         if inserted != old and old in inserted:  # a repeat would insert the text again
             begins = start - inserted.index(old)
