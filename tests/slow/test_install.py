@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import platformdirs
@@ -14,7 +15,9 @@ from loopback import call
 ROOT = Path(__file__).parents[2]
 GIT = f"git+file://localhost{ROOT}"  # an older pip refuses a URL with no host
 SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-EXTRAS = "anthropic,browser,cluster,gemini,local,mcp,ollama,otel,pdf,web"
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+HEAVY = {"alfworld", "dev", "train", "webshop"}
+EXTRAS = ",".join(sorted(PROJECT["optional-dependencies"].keys() - HEAVY))
 NOTEBOOK = """
 from jupyter_client.manager import start_new_kernel
 
