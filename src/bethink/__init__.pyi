@@ -51,6 +51,7 @@ from .tools.ask_user import ask_user
 from .tools.browser import Browser
 from .tools.calculator import calculate
 from .tools.clock import today
+from .tools.code_mode import CodeMode
 from .tools.database.toolset import Database
 from .tools.define import tool
 from .tools.documents.search import Documents
@@ -71,6 +72,7 @@ __all__ = [
     "BudgetError",
     "Call",
     "Claim",
+    "CodeMode",
     "Completion",
     "Context",
     "ContextOverflowError",
@@ -115,8 +117,8 @@ __all__ = [
     "RunFilter",
     "Sandbox",
     "SetupError",
-    "Slot",
     "Skills",
+    "Slot",
     "Source",
     "State",
     "StopRun",

@@ -1,6 +1,7 @@
 """The agent: a model, tools and a strategy, with guards around them."""
 
 import logging
+import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -30,6 +31,8 @@ from bethink.runtime.result import Result, result_of
 from bethink.runtime.stream import Put, Stream
 from bethink.store import checked_id
 from bethink.tools.define import flattened, gather_tools
+
+Folder = str | os.PathLike[str]
 
 log = logging.getLogger("bethink")
 
@@ -65,6 +68,7 @@ class Agent:
         guards: Settings for loops, context, grounding and retries, and your own guards.
         metadata: JSON to keep with each run.
         on_event: Called with each event as it is journaled. It must not block.
+        skills: Folders in the Agent Skills format. Short for `Skills(folders)` among the tools.
     """
 
     def __init__(
@@ -94,8 +98,13 @@ class Agent:
         guards: Guards | None = None,
         metadata: Mapping[str, Json] | None = None,
         on_event: Callable[[Event], None] | None = None,
+        skills: Folder | Sequence[Folder] | None = None,
     ) -> None:
-        given = {name: value for name, value in locals().items() if name != "self"}
+        given = {name: value for name, value in locals().items() if name not in ("self", "skills")}
+        if skills:
+            from bethink.tools.skills import Skills
+
+            tools = [tools, Skills(skills)]
         models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
         if not models:
             raise SetupError("give at least one model")
@@ -124,7 +133,7 @@ class Agent:
         """An agent like this one, with these arguments changed. They share models and the store."""
         given = dict(vars(self.config))
         given["model"] = [self.config.model, *given.pop("fallbacks")]
-        if unknown := changes.keys() - given.keys():
+        if unknown := changes.keys() - {*given, "skills"}:
             raise SetupError(f"an agent has no setting {min(unknown)!r}")
         other = Agent(**given | changes)
         if "model" not in changes:

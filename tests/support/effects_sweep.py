@@ -1,9 +1,9 @@
 """Seeded schedules of a conversation in which everything goes wrong, each audited for its payments.
 
-A schedule has three turns, under a random strategy. The model pays some invoices itself and hands
-others to a specialist. It asks for payments again, and may loop. The bank loses requests and
-replies. The process is killed at journal writes, and inside the tool. A person settles each doubt
-by reading the bank's ledger, and denies each repeat.
+A schedule has three turns, under a random strategy. The model pays some invoices itself, and hands
+others to a specialist or to a program. It asks for payments again, and may loop. The bank loses
+requests and replies. The process is killed at journal writes, and inside the tool. A person settles
+each doubt by reading the bank's ledger, approves each new payment, and denies each repeat.
 
 Run as a program, so that it can fork from a process that has no threads. Prints JSON.
 
@@ -21,13 +21,20 @@ from collections import Counter
 from itertools import takewhile
 from pathlib import Path
 
-from bethink import Agent, Call, Decision, Store, ToolError, tool
+from bethink import Agent, Call, CodeMode, Decision, Store, ToolError, tool
 from bethink.events import Observed
 from bethink.testing import ScriptedModel
 from crash_sweep import die_at, in_a_process, lines, note
 
 TURNS, KILLS = 3, 3
 STRATEGIES = ["react", "react", "act", "reflexion", "lats", "plan"]
+PROGRAM = """
+for invoice in {}:
+    try:
+        print(pay(invoice))
+    except RuntimeError as error:
+        print(error)
+"""
 
 
 def invoices(seed, turn):
@@ -37,7 +44,8 @@ def invoices(seed, turn):
 def agent(seed, *, may_die):
     chance, settings = random.Random(f"{seed} {len(lines('events'))}"), random.Random(seed)
     strategy, repeats = settings.choice(STRATEGIES), settings.choice([0, 0.3, 0.6])
-    once = settings.choice([None, None, True])
+    once, approval = settings.choice([None, None, True]), settings.random() < 0.3
+    has_code = settings.random() < 0.3
 
     def reconcile(invoice: str):
         return f"Paid {invoice}." if invoice in lines("ledger") else None
@@ -68,6 +76,8 @@ def agent(seed, *, may_die):
                 unpaid.insert(0, chance.choice(paid))
             else:  # to insist on an older one would be to ask for a repeat on purpose
                 return Call("pay", {"invoice": lines("ledger")[-1]})
+        if unpaid and has_code and len(tools) > 1 and chance.random() < 0.7:
+            return Call("run_code", {"code": PROGRAM.format(unpaid)})
         calls = [
             Call("clerk", {"task": f"Due: {one}."})
             if chance.choice(tools) == "clerk"
@@ -76,10 +86,13 @@ def agent(seed, *, may_die):
         ]
         return calls or " ".join(f"Paid {one}." for one in due)
 
-    paying = tool(pay, once=once, **settings.choice([{}, {"reconcile": reconcile}]))
+    paying = tool(
+        pay, once=once, approval=approval, **settings.choice([{}, {"reconcile": reconcile}])
+    )
     clerk = Agent(ScriptedModel(lambda sent: script(sent, ["pay"])), [paying])
     model = ScriptedModel(lambda sent: script(sent, ["pay", "pay", "clerk"]))
     tools = [paying, clerk.as_tool("clerk", "Pays.")]
+    tools += [CodeMode([paying])] if has_code else []
     return Agent(model, tools, strategy=strategy, store="runs.db", max_steps=2000)
 
 
@@ -97,8 +110,10 @@ def converse(seed, point=None):
             if question.kind == "in_doubt":
                 decision = Decision.happened(f"Paid {invoice}.") if is_paid else None
             else:
-                decision = Decision.deny(f"Paid {invoice}.")
-                assert is_paid
+                is_repeat = "was made before" in question.text
+                assert is_repeat == is_paid
+                decision = Decision.deny(f"Paid {invoice}.") if is_repeat else Decision.approve()
+                note("events", "repeat" * is_repeat)
             result = worker.resume(
                 result.id, decision or Decision.not_happened(), about=question.id
             )
@@ -115,6 +130,8 @@ def finish_and_audit(seed):
     for turn, status in enumerate(lines("endings")[-TURNS:]):
         assert status in ("done", "stuck")
         assert status == "stuck" or set(invoices(seed, turn)) <= set(ledger)
+    programs = (e for e in events if isinstance(e, Observed) and e.call.tool == "run_code")
+    note("events", "program\n" * len(list(programs)))
     note("events", "repeat\n" * sum(e.outcome == "repeat" for e in outcomes))
 
 
@@ -133,7 +150,8 @@ def sweep(root, schedules):
             kills=codes.count(-signal.SIGKILL),
             payments=len(lines("ledger")),
             lost=events["request"] + events["reply"],
-            repeats=events["repeat"] + events["approval"],
+            repeats=events["repeat"],
+            programs=events["program"],
             stuck=lines("endings")[-TURNS:].count("stuck"),
         )
         failures += [seed] if has_failed else []

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bethink import MCP, Agent, Documents, Guards, SetupError, Web, Wikipedia, strategies
+from bethink import MCP, Agent, Database, Documents, Guards, SetupError, Web, Wikipedia, strategies
 from bethink.cli import stored_options
 from bethink.cli.flags import AgentOptions, flag_name, given_flags
 from bethink.cli.user_code import load_object, load_tools
@@ -89,6 +89,7 @@ def _tools(options: AgentOptions, defaults: bool) -> list[Any]:
     if options.docs and options.wikipedia:
         raise SetupError("--docs and --wikipedia each give a tool named search: choose one")
     own: list[Any] = [Documents(options.docs)] if options.docs else []
+    own += [Database(options.db)] if options.db else []
     own += [Wikipedia()] if options.wikipedia else []
     own += [Web()] if options.web else []
     own += _servers(options)

@@ -82,6 +82,10 @@ class AgentOptions:
         bool, flag("Learning", None, "Recall, but keep nothing.", "--freeze-memory")
     ] = False
     docs: Annotated[str | None, flag("Tools", "PATH", "A folder or file to search.")] = None
+    db: Annotated[
+        str | None,
+        flag("Tools", "SOURCE", "To query: a SQLite file, a PostgreSQL URL, or files of tables."),
+    ] = None
     wikipedia: Annotated[bool, flag("Tools", None, "Search Wikipedia.", "--wikipedia")] = False
     tools: Annotated[
         list[str] | None, flag("Tools", "FILE.py", "Offer its decorated tools. May be repeated.")

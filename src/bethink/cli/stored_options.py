@@ -15,13 +15,13 @@ from bethink.cli.flags import AgentOptions, flag_name, given_flags
 from bethink.cli.terminal import echo
 from bethink.core.messages import Json
 from bethink.core.settings import setting
-from bethink.journal import location_of
+from bethink.journal import location_of, without_password
 from bethink.models import HOSTED
 from bethink.runtime.result import Result, metadata_of
 
 _KEY = "command_line"
 _ADDRESSES = [provider._ADDRESS for provider in HOSTED.values()]
-_PATHS = ("tools", "docs")
+_PATHS = ("tools", "docs", "db")
 _COMMANDS = ("mcp", "trust_mcp", "check")
 _NETWORK = ("web", "wikipedia")
 _MODELS = ("model", "critic", "planner", "reflector")
@@ -36,7 +36,7 @@ class _Stored:
 
 def metadata(options: AgentOptions) -> dict[str, Json]:
     """For the runs of an agent that the user is starting, and so trusts, with these options."""
-    folder = Path.cwd()
+    folder, options = Path.cwd(), replace(options, db=options.db and without_password(options.db))
     trust.add([_folder(folder), *_resources(given_flags(options), folder)])
     servers = {name: _without_secrets(url) for name in _ADDRESSES if (url := setting(name))}
     return {_KEY: {"flags": vars(options), "folder": str(folder), "servers": servers}}
@@ -96,7 +96,9 @@ def _resources(flags: dict[str, Json], folder: Path) -> list[str]:
     for name, values in flags.items():
         for value in values if isinstance(values, list) else [values]:
             words = [flag_name(name)] if value is True else [flag_name(name), str(value)]
-            if name in _PATHS:
+            if name == "db" and "://" in value:
+                found.append(shlex.join(words))
+            elif name in _PATHS:
                 found.append(shlex.join([words[0], str(folder / os.path.expanduser(value))]))  # noqa: PTH111
             elif name in _NETWORK:
                 found += words
@@ -129,6 +131,7 @@ def _with_absolute_paths(options: AgentOptions) -> AgentOptions:
     return replace(
         options,
         docs=options.docs and absolute(options.docs),
+        db=absolute(options.db) if options.db and "://" not in options.db else options.db,
         tools=options.tools and [absolute(file) for file in options.tools],
         mcp=options.mcp and [absolute(one) if is_mcp_config(one) else one for one in options.mcp],
     )

@@ -1,6 +1,6 @@
 """A tool: a function that a model may call, and what calling it does to the world."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import asdict, dataclass, field, is_dataclass
 from decimal import MAX_PREC, Decimal
@@ -8,6 +8,7 @@ from decimal import Context as Precision
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
+from bethink.core.errors import SetupError
 from bethink.core.messages import Call, Image, Json, digest, storable
 
 Effect = Literal["read", "world", "external"]
@@ -37,6 +38,8 @@ class Observation:
     """Shown with the text, to a model that can see."""
     files: tuple[str, ...] = ()
     """The paths of the files that the call made or changed."""
+    _returned: tuple[Json, ...] = field(default=(), repr=False)
+    """The tool's return value, if another tool called it."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,17 @@ class Context:
     """All that this task's calls have shown so far, whole."""
     deps: Any = field(default=None, repr=False, compare=False)
     """The object given to `run` or `resume`. It is never stored."""
+    started: float = 0.0
+    """The Unix time at which this call was first attempted."""
+    _call: Callable[[str, dict[str, Json]], Awaitable[Json]] | None = field(
+        default=None, repr=False
+    )
+
+    async def call(self, tool: str, args: dict[str, Json]) -> Json:
+        """Call one of the tools in this tool's `calls`. Raises ToolError if that fails."""
+        if self._call is None:
+            raise SetupError(f"to call {tool}, a tool must list it in calls=")
+        return await self._call(tool, args)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +97,8 @@ class Tool:
     """Takes the tool's arguments; gives text, such as a diff, for the person who approves it."""
     timeout: float | None = None
     """In seconds, in place of the agent's."""
+    calls: "tuple[Tool, ...]" = field(default=(), repr=False)
+    """The tools that it calls through `Context.call`, which is all that it does to the world."""
     instructions: str = field(default="", repr=False)
     """Added to the system prompt, once for all the tools that have the same text."""
     session: Callable[[], str] | None = field(default=None, repr=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from bethink.core.events import Tried
 from bethink.core.state import Receipt
@@ -14,7 +15,10 @@ def receipts(steps: Sequence[Turn]) -> list[Receipt]:
     return [
         Receipt(call, observation, "read", step.number)
         for step in steps
-        for call, observation in zip(step.calls, step.observations, strict=True)
+        for call, observation in chain(
+            ((inner.call, inner.observation) for inner in step.inner),
+            zip(step.calls, step.observations, strict=True),
+        )
     ]
 
 

@@ -19,7 +19,7 @@ from bethink.core.events import (
     Started,
     Steered,
 )
-from bethink.core.messages import encodable
+from bethink.core.messages import Call, encodable
 from bethink.core.state import State
 from bethink.core.stop import StopRun
 from bethink.core.tool import Tool
@@ -62,6 +62,12 @@ class Execution:
             samples=config.samples,
             schema=shape and shape.schema,
         )
+        scope.execute = self._execute
+
+    async def _execute(
+        self, scope: RunScope, state: State, call: Call, tools: tuple[Tool, ...]
+    ) -> State:
+        return await self._ctx.replace(_scope=scope, tools=tools).execute(state, [call])
 
     async def run(self, agent_name: str, thought: str | None = None) -> Result:
         scope, log, config = self._scope, self._log, self._config
@@ -87,7 +93,9 @@ class Execution:
             state, stop = await self._work(None)
         for entry in self._log.entries:
             is_effect = isinstance(entry.event, Replied | Observed | Judged | Recorded)
-            is_missed = entry.path not in self._log.recalled and best_effort.SCOPE not in entry.path
+            is_missed = (
+                not self._log.was_reached(entry.path) and best_effort.SCOPE not in entry.path
+            )
             if is_effect and is_missed:
                 how = f"it now ends where the journal has {describe(entry.event)}"
                 raise self._scope.divergence(how)

@@ -33,7 +33,7 @@ def has_missed_work(log: Log, recorded: Sequence[Entry], stop: StopRun | None) -
         shown = next(iter(approvals.open_questions([*log.entries, *log.preface])), None)
         return stop.status != "budget" and stop.status in _PAUSES and shown in questions
     work = (e for e in recorded if isinstance(e.event, Observed) or _is_step(e))
-    return bool(questions) or any(entry.path not in log.recalled for entry in work)
+    return bool(questions) or any(not log.was_reached(entry.path) for entry in work)
 
 
 def _is_step(entry: Entry) -> bool:
@@ -53,6 +53,8 @@ async def restart(scope: RunScope, ctx: RunContext, state: State) -> None:
                 raise StopRun("failed", "a person stopped the run", cause="denied")
     tools = {tool.name: tool for tool in ctx.tools}
     for pending in approvals.unfinished_calls(entries):
+        if scope.log.recall(pending.path):  # the call that made it has just finished it
+            continue
         lane, _, number = pending.path.rpartition("/")
         call, inside = validated(pending.call, ctx.tools), scope.at(lane, taken=int(number) - 1)
         ruling = await ctx.replace(_scope=inside)._reviewer()(call, 0, state)

@@ -159,6 +159,7 @@ def checked(
 
 def _checked_edit(call: Call | None, args: dict[str, Json], tools: Iterable[Tool]) -> Json:
     """As JSON, which is how a resume will find it."""
+    tools = [one for outer in tools for one in (outer, *outer.calls)]
     tool = next((tool for tool in tools if call and tool.name == call.tool), None)
     if call is None or tool is None:
         raise DecisionError("only a call of one of this agent's own tools can be edited")

@@ -23,6 +23,7 @@ from bethink.core.tool import Context, Observation, Tool
 from bethink.runtime import approvals, tracing
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.execution import describe_error, invoke, reconcile
+from bethink.runtime.inner_calls import InnerCalls, with_value
 from bethink.runtime.lost_replies import is_lost_reply
 from bethink.runtime.observations import observation_of
 from bethink.runtime.scope import RunScope
@@ -40,6 +41,7 @@ def context_for(run: RunScope, state: State) -> Context:
         key=digest(run.id, run.log.entries[0].at, run.path),
         observations=tuple(receipt.observation for receipt in state.receipts),
         deps=run.deps,
+        started=first.at if (first := run.log.recall(f"{run.path}/try1")) else time.time(),
     )
 
 
@@ -85,11 +87,16 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
     await run.log.write(intent, f"{run.path}/try{number}", durable=is_external)
 
     session = tool.session() if tool.session else None  # a server may die just after it answers
-    context = context_for(run, state)
     inside, started = Budget(Limits(), run.budget), time.monotonic()
+    inner = InnerCalls(run.at(run.path, budget=inside), state, tool) if tool.calls else None
+    context = (
+        replace(context_for(run, state), _call=inner.call) if inner else context_for(run, state)
+    )
     try:
         with run.at(run.path, budget=inside).entered():
             observed = Observed(call, await _execute(run, call, tool, context))
+        if inner and inner.stop:
+            raise inner.stop
     except StopRun:
         await run.log.write(Paused(inside.usage, inside.steps), f"{run.path}/paused{number}")
         raise
@@ -102,6 +109,8 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
         steps=inside.steps,
         session=tool.session() if tool.session and not session else session,
     )
+    if inner:
+        return inner.complete(observed)
     if tool.effect == "world" and not observed.observation.error:
         return _with_changes(observed, state.world, context.world)
     if tool.effect != "world" and context.world != state.world:
@@ -117,14 +126,14 @@ async def _execute(run: RunScope, call: Call, tool: Tool, context: Context) -> O
             result = await invoke(tool.function, tool, call, context, run.tool_timeout)
         observation = observation_of(result)
         span |= {"error.type": "tool_error"} if observation.error else {}
-    return observation
+    return with_value(observation, result) if run.is_inner else observation
 
 
 async def _failed(
     run: RunScope, call: Call, tool: Tool, context: Context, error: Exception, path: str
 ) -> Observed:
     """Only a ToolError says that an external call did nothing."""
-    text, is_external = describe_error(error), tool.effect == "external"
+    text, is_external = describe_error(error), tool.effect == "external" and not tool.calls
     why = None
     if isinstance(error, NoOutcomeError):
         why, text = str(error), f"{call.tool} {error}. Try another way."
@@ -133,7 +142,7 @@ async def _failed(
     if why:
         await run.log.write(Guarded("timeout", f"{call.tool} {why}"), f"{path}/timeout")
     failure = replace(observation_of(f"Error: {text}"), error=True)
-    if isinstance(error, ToolError) and not why:
+    if isinstance(error, ToolError) and not why and not tool.calls:
         return Observed(call, failure, outcome="skipped")
     if not is_external:
         return Observed(call, failure, raised=True)

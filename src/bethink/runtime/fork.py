@@ -18,7 +18,7 @@ from bethink.core.events import (
 )
 from bethink.core.messages import Call, History
 from bethink.runtime.approvals import in_order
-from bethink.runtime.log import Log
+from bethink.runtime.log import INNER, Log
 from bethink.runtime.observations import observation_of
 from bethink.runtime.result import begins_step, by_step
 
@@ -46,7 +46,9 @@ def forked(
     paths = {entry.path for entry in kept}
     done = external_calls(entry for entry in entries if entry.path not in paths)
     if observation is not None:
-        if not (observed := [entry for entry in last if isinstance(entry.event, Observed)]):
+        if not (
+            observed := [e for e in last if isinstance(e.event, Observed) and INNER not in e.path]
+        ):
             raise SetupError(f"step {steps} of run {source!r} has no observation to replace")
         first = min(observed, key=lambda entry: in_order(entry.path))
         assert isinstance(first.event, Observed)

@@ -20,6 +20,9 @@ from bethink.core.journal import Writer
 from bethink.core.messages import History, Message
 from bethink.core.state import Receipt
 
+INNER = "+"
+"""Added to a call's path, for the calls that its tool makes."""
+
 Listener = Callable[[Event], None]
 
 
@@ -71,6 +74,10 @@ class Log:
     def recall(self, path: str) -> Entry | None:
         self.recalled.add(path)
         return self._by_path.get(path)
+
+    def was_reached(self, path: str) -> bool:
+        """A call's outcome stands for the calls that its tool made, too."""
+        return path.partition(INNER)[0] in self.recalled
 
     def find_conflict(self, path: str) -> Entry | None:
         """An effect above or beneath this path: code that has changed shape has shifted it."""

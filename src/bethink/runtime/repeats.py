@@ -6,7 +6,7 @@ include its turns, forks and specialists.
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 from bethink.core.events import Called, Decision, Entry, Observed
@@ -14,6 +14,7 @@ from bethink.core.messages import Call
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.tool import Observation, Tool
 from bethink.runtime.conversation import imported_calls
+from bethink.runtime.inner_calls import value_in
 from bethink.runtime.log import started_of
 from bethink.runtime.scope import RunScope
 
@@ -71,19 +72,21 @@ async def check(
     place = next((n for n in reversed(range(len(seen))) if is_same(seen[n].call)), None)
     if place is not None and (last := seen[place]).outcome == "repeat" and last.step < state.steps:
         if last.step == state.steps - 1:
-            return not await _others_since(run, earlier.entry)
+            # A program that is run again after an error does not mean to repeat anything.
+            return run.is_inner or not await _others_since(run, earlier.entry)
         if not any(receipt.took_effect for receipt in seen[place + 1 :]):
             return True
-    return _notice(call, earlier.observation)
+    return _notice(call, earlier.observation, run.is_inner)
 
 
-def _notice(call: Call, earlier: Observation) -> Observed:
+def _notice(call: Call, earlier: Observation, is_inner: bool) -> Observed:
+    returned = earlier._returned or (value_in(earlier.text),) if is_inner else ()
     how = "was tried before, and may have taken effect" if earlier.error else "was already made"
     text = (
         f"This exact call {how}, so it was not made again. If it really must be made a second "
         f"time, ask for it again. Its result then was:\n{earlier.text}"
     )
-    observation = Observation(text, earlier.sources, error=earlier.error, images=earlier.images)
+    observation = replace(earlier, text=text, leads=(), _returned=returned)
     return Observed(call, observation, outcome="repeat")
 
 

@@ -32,6 +32,7 @@ from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
 from bethink.core.tool import Observation, Source
 from bethink.runtime.approvals import in_order, open_questions
+from bethink.runtime.log import INNER
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Turn:
     guards: tuple[Guarded, ...]
     usage: Usage
     seconds: float
+    inner: tuple[Observed, ...] = ()
+    """The calls that its tools made in turn, such as those of a program."""
 
 
 @dataclass(frozen=True)
@@ -224,7 +227,8 @@ def renumbered(receipts: Sequence[Receipt], entries: Sequence[Entry]) -> tuple[R
 
 def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:
     """The usage and the steps, with those of nested agents."""
-    paid = [e.event for e in entries if isinstance(e.event, Replied | Observed | Paused)]
+    outer = (entry.event for entry in entries if INNER not in entry.path)  # which include the rest
+    paid = [event for event in outer if isinstance(event, Replied | Observed | Paused)]
     steps = sum(event.step if isinstance(event, Replied) else event.steps for event in paid)
     return sum((event.usage for event in paid), Usage()), steps
 
@@ -255,8 +259,10 @@ def _turn(number: int, entries: list[Entry]) -> Turn:
     reply, seconds = (
         (first.replies[0].text, first.seconds) if isinstance(first, Replied) else ("", 0)
     )
-    events = [entry.event for entry in sorted(entries, key=lambda entry: in_order(entry.path))]
-    observed = [event for event in events if isinstance(event, Observed)]
+    entries = sorted(entries, key=lambda entry: in_order(entry.path))
+    events = [entry.event for entry in entries]
+    outcomes = [(INNER in e.path, e.event) for e in entries if isinstance(e.event, Observed)]
+    observed = [event for is_inner, event in outcomes if not is_inner]
     return Turn(
         number,
         reply,
@@ -266,4 +272,5 @@ def _turn(number: int, entries: list[Entry]) -> Turn:
         tuple(event for event in events if isinstance(event, Guarded)),
         spent(entries)[0],
         seconds + max((event.seconds for event in observed), default=0),
+        tuple(event for is_inner, event in outcomes if is_inner),
     )

@@ -14,9 +14,11 @@ from typing import Any, TypeVar, cast
 from bethink.core.errors import DivergenceError, SetupError
 from bethink.core.events import Event, Guarded, Halted, Nested, Observed, Replied, Started
 from bethink.core.journal import Journal
-from bethink.core.messages import digest
+from bethink.core.messages import Call, digest
 from bethink.core.model import Completion, DeltaCallback, Model, ModelInfo, Prompt, Request
+from bethink.core.state import State
 from bethink.core.stop import StopRun
+from bethink.core.tool import Tool
 from bethink.runtime.budget import Budget
 from bethink.runtime.concurrency import ConcurrencyLimit
 from bethink.runtime.conversation import Conversation
@@ -62,6 +64,12 @@ class RunScope:
     """The work here may be thrown away, so calls that act on the real world are held."""
     attempt: int = 0
     """Which of several tries at one thing this is. The first gets the likeliest replies."""
+    is_inner: bool = False
+    """The calls here are made by a tool, and not by the model."""
+    execute: Callable[["RunScope", State, Call, tuple[Tool, ...]], Awaitable[State]] = field(
+        init=False
+    )
+    """Makes such a call, with the run's guards."""
     taken: int = 0
     """How many paths have been numbered in this scope."""
     _is_busy: bool = False

@@ -15,6 +15,7 @@ from bethink.core.state import Receipt, State
 from bethink.core.text import shorten
 from bethink.core.tool import Effect, Tool
 from bethink.runtime.execution import uninterrupted
+from bethink.runtime.log import INNER, calls_in
 from bethink.runtime.permission import Ruling, call_if_permitted
 from bethink.runtime.scope import RunScope, describe
 
@@ -73,17 +74,24 @@ async def act(
     # Each lane has a path in the journal. The calls on the world share one.
     on_world = [number for number, effect in enumerate(effects) if effect == "world"]
     lanes = [[n] for n in range(len(calls)) if n not in on_world] + [on_world] * bool(on_world)
+    path = f"{run.path}/{run.taken + 1}/"
     await run.gather(partial(lane, numbers) for numbers in sorted(lanes))
     observed = [await _result(outcome) for outcome in outcomes]
+    if any(tool and tool.calls for tool in called):
+        state = _with_inner_effects(state, run, path)
     state = _after(state, list(zip(observed, effects, strict=True)))
     return replace(state, history=state.history.add(*(one.message for one in observed)), held=())
 
 
 def _is_ordered(later: Tool | None, earlier: Tool | None) -> bool:
     """Reads run at once with other reads, and specialists with other specialists."""
-    if later is None or (earlier and later._is_nested and earlier._is_nested):
+    if later is None or (earlier and _is_specialist(later) and _is_specialist(earlier)):
         return False
     return later._is_deferred or bool(earlier and earlier._is_deferred)
+
+
+def _is_specialist(tool: Tool) -> bool:
+    return tool._is_nested and not tool.calls
 
 
 def _depends(later: Tool | None, earlier: Tool | None) -> bool:
@@ -107,6 +115,15 @@ def _after(state: State, outcomes: Sequence[tuple[Observed, Effect]]) -> State:
         for one, effect in outcomes
     )
     return replace(state, world=world, receipts=(*state.receipts, *receipts))
+
+
+def _with_inner_effects(state: State, run: RunScope, path: str) -> State:
+    """The external calls that tools made beneath this path are part of the state's work too."""
+    beneath = (entry for entry in run.log.entries if entry.path.startswith(path))
+    inner = calls_in([entry for entry in beneath if INNER in entry.path.removeprefix(path)])
+    made = (one for one in inner if one.effect == "external" or one.outcome == "repeat")
+    added = (replace(receipt, step=state.steps) for receipt in made)
+    return replace(state, receipts=(*state.receipts, *added))
 
 
 async def observe(

@@ -9,7 +9,7 @@ from bethink.core.messages import Message, RawCall, digest
 from bethink.core.state import Receipt, State
 from bethink.core.text import ends, estimate_tokens
 from bethink.runtime.approvals import in_order
-from bethink.runtime.log import calls_in
+from bethink.runtime.log import INNER, calls_in
 from bethink.runtime.result import by_step
 
 
@@ -19,7 +19,11 @@ def messages(entries: Sequence[Entry]) -> Iterator[Message]:
     for step in by_step(entries):
         calls, results = [], []
         for entry in sorted(step, key=lambda entry: in_order(entry.path)):
-            if isinstance(seen := entry.event, Observed) and seen.call.tool:
+            if (
+                isinstance(seen := entry.event, Observed)
+                and seen.call.tool
+                and INNER not in entry.path
+            ):
                 id = seen.call.id
                 ids.add(id := f"call_{digest(entry.at, entry.path)}" if not id or id in ids else id)
                 name, arguments = seen.call.tool.replace(".", "_"), json.dumps(seen.call.args)

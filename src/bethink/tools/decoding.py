@@ -18,7 +18,7 @@ MAX_BYTES = 512 * 2**20
 
 # Rare encodings are left out: on short text they would only add wrong guesses.
 _DETECTED = """ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1250 cp1251 cp1252 cp1253
-cp1254 cp1255 cp1256 cp874 koi8-r cp932 euc-jp gb18030 big5 cp949 mac-roman cp850""".split()  # noqa: SIM905
+cp1254 cp1255 cp1256 cp874 koi8-r cp932 euc-jp gb18030 big5 cp949 mac-roman""".split()  # noqa: SIM905
 
 
 class UnreadableError(Exception):
@@ -69,7 +69,7 @@ def to_text(data: bytes, encoding: str, errors: str = "strict") -> str:
 def decode(data: bytes, encoding: str | None = None, errors: str = "strict") -> str:
     """The text, with every line ending as a newline."""
     text = to_text(data, encoding_of(data, encoding), errors).rstrip("\0\x1a")
-    return re.sub(r"\r+\n?", "\n", text).replace("\ufeff", "")
+    return re.sub(r"\r+\n|\r", "\n", text).replace("\ufeff", "")
 
 
 def decode_page(data: bytes, charset: str | None = None) -> str:

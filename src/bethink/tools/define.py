@@ -1,5 +1,6 @@
 """Tools from typed functions and from JSON Schemas."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
     reconcile: Function
     timeout: float
     preview: Function
+    calls: Iterable[Any]
 
 
 _OPTION_TYPES: dict[str, tuple[Any, str]] = {
@@ -62,6 +64,8 @@ def tool(
     _check(options)
     overrides: dict[str, Any] = dict(options)
     schema, approval = overrides.pop("schema", None), options.get("approval")
+    if "calls" in options:
+        overrides = _calling(gather_tools([overrides.pop("calls")])) | overrides
 
     def define(function: Function) -> Tool:
         made = replace(_base_tool(function, schema), **overrides)
@@ -77,6 +81,19 @@ def tool(
         return made
 
     return define if function is None else define(function)
+
+
+def _calling(tools: tuple[Tool, ...]) -> dict[str, Any]:
+    """The options of a tool that only calls these. They have their own checks and timeouts."""
+    effect = "world" if any(one.effect == "world" for one in tools) else "read"
+    effect = "external" if any(one._is_deferred for one in tools) else effect
+    return {
+        "calls": tools,
+        "effect": effect,
+        "once": False,
+        "timeout": math.inf,
+        "_is_nested": True,
+    }
 
 
 def _check(options: Options) -> None:
