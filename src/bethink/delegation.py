@@ -11,7 +11,7 @@ from typing import Annotated
 from pydantic import Field
 
 from bethink.core.errors import BethinkError
-from bethink.core.events import Decision, Event, Nested
+from bethink.core.events import MODEL_FAILURES, Decision, Event, Nested
 from bethink.core.state import Receipt
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
@@ -52,7 +52,7 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
         # What a resume can mend stops the caller too, or it would hand the task over afresh.
         if result.status == "budget" and run.budget.ran_out:
             raise StopRun("budget", result.reason, cause=result.cause)
-        if result.cause == "model_error":
+        if result.cause in MODEL_FAILURES:
             raise StopRun("failed", f"{name}: {result.reason}", cause=result.cause)
         return _report(result, calls_in(await run.journal.read(run_id)))
 

@@ -3,19 +3,17 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import pairwise
 from typing import Literal
 
 from bethink.core import chat_format, checks
 from bethink.core.errors import SetupError
-from bethink.core.events import Ended, Entry, Started, Status
+from bethink.core.events import Ended, Entry, Status
 from bethink.core.journal import EVAL_PREFIX, Journal, RunFilter, Summary, memories_of
 from bethink.core.messages import Json, Message
 from bethink.journal import Location, errors, is_postgres, open_journal
 from bethink.memory import Memory
 from bethink.runtime import transcript
 from bethink.runtime.blocking import wait_for
-from bethink.runtime.conversation import entries_before
 from bethink.runtime.log import started_of
 from bethink.runtime.result import Result, result_of
 
@@ -95,18 +93,7 @@ class Store:
 
         It is whole, even where it was compacted. It has no instructions, which are the agent's.
         """
-        messages: list[Message] = []
-        entries = wait_for(recorded(self._journal, id))
-        earlier = wait_for(entries_before(self._journal, started_of(entries)))
-        every = [*earlier, *entries]
-        starts = [n for n, entry in enumerate(every) if isinstance(entry.event, Started)]
-        for start, end in pairwise([*starts, len(every)]):
-            started, last = started_of(turn := every[start:end]), turn[-1].event
-            messages += (message for message in started.history if message.role != "note")
-            messages += started.message or Message("user", started.task), *transcript.messages(turn)
-            if isinstance(last, Ended) and last.answer is not None:
-                messages.append(Message("assistant", last.answer))
-        return list(map(chat_format.write, messages))
+        return list(map(chat_format.write, wait_for(_messages(self._journal, id))))
 
     def memories(self) -> dict[str, int]:
         """Each memory's name, with its number of entries."""
@@ -154,6 +141,27 @@ def _timestamp(name: str, time: datetime | float | None) -> float | None:
 
 async def _memory_sizes(journal: Journal) -> dict[str, int]:
     return await journal.memories.names() if journal.memories else {}
+
+
+async def _messages(journal: Journal, run_id: str) -> list[Message]:
+    turns: list[list[Message]] = []
+    after: tuple[str, int | None] | None = run_id, None
+    while after:
+        entries = (await recorded(journal, after[0]))[: after[1]]
+        started, last = started_of(entries), entries[-1].event
+        specialists = await runs_inside(journal, [after[0]])
+        answer = last.answer if isinstance(last, Ended) else None
+        turns.append(
+            [
+                *(message for message in started.history if message.role != "note"),
+                started.message or Message("user", started.task),
+                *transcript.messages(entries),
+                *transcript.hidden_effects(entries, specialists.values()),
+                *([] if answer is None else [Message("assistant", answer)]),
+            ]
+        )
+        after = started.after
+    return [message for turn in reversed(turns) for message in turn]
 
 
 async def _copy(source: Journal, target: Journal) -> Copied:

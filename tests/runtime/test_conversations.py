@@ -21,6 +21,7 @@ from bethink import (
     events,
     tool,
 )
+from bethink.core.errors import RefusedError
 from bethink.runtime import conversation
 from bethink.testing import ScriptedModel
 from shop import FIND, REFUND, Shop, guards_in, sent
@@ -65,6 +66,7 @@ def test_a_call_in_doubt_is_not_repeated_by_the_next_turn():
     agent = Agent(model := ScriptedModel([REFUND, REFUND]), [refund])
     result = agent.run("Did it work?", after=agent.run("Refund it").id)
     assert (result.status, made, f"is unknown:\n{REFUND}" in sent(model)) == ("waiting", [17], True)
+    assert "with an unknown outcome" in result.question.text
 
 
 @pytest.mark.parametrize("ending", [[ModelError("down")], [FIND, "So far so good."]])
@@ -300,3 +302,38 @@ def test_a_late_turn_reads_no_more_than_an_early_one(monkeypatch):
     conversation._cache.clear()  # as in another process
     agent.run("Again", after=last)
     assert len(agent.config.model.prompts[-1]) == 62
+
+
+def test_a_retry_of_a_failed_turn_does_nothing_once_a_message_has_followed_it():
+    shop = Shop()
+    agent = Agent(ScriptedModel([ModelError("down"), "All right.", REFUND]), shop.tools)
+    agent.run("Do not refund it", after=agent.run("Refund it", id="r").id)
+    assert (agent.run("Refund it", id="r").cause, shop.refunded) == ("model_error", [])
+
+
+@pytest.mark.parametrize(("error", "images"), [(RefusedError("bad"), 0), (ModelError("down"), 1)])
+def test_only_a_file_that_was_refused_is_left_out_of_later_turns(error, images):
+    agent = Agent(model := ScriptedModel([error, "ok"]))
+    agent.run("Well?", after=agent.run("Look", files=[("a.png", PNG)]).id)
+    assert sum(len(message.images) for message in model.prompts[-1]) == images
+
+
+def test_an_export_has_the_calls_of_specialists_and_those_in_doubt():
+    def lose():
+        raise TimeoutError
+
+    shop = Shop(once=True)
+    clerk = Agent(ScriptedModel([REFUND, "ok"]), shop.tools).as_tool("clerk", "")
+    Agent(ScriptedModel([Call("clerk", {"task": "Pay"}), Call("lose", {})]), [clerk, lose]).run(
+        "?", id="r"
+    )
+    for call in (REFUND, Call("lose", {})):
+        agent = Agent(ScriptedModel([call]), [shop.tools, tool(lose, once=True)])
+        assert agent.run("Again", history=Store().messages("r")).status == "waiting"
+
+
+def test_the_same_id_with_another_history_is_refused():
+    agent = Agent(ScriptedModel(["Kim."]))
+    agent.run("Who am I?", id="r", history=[{"role": "user", "content": "I am Kim."}])
+    with pytest.raises(SetupError, match="other files or history"):
+        agent.run("Who am I?", id="r", history=[{"role": "user", "content": "I am Bob."}])

@@ -4,7 +4,20 @@ from dataclasses import replace
 
 import pytest
 
-from bethink import Agent, Decision, DivergenceError, Guard, Guards, Plan, Verdict, today, tool
+from bethink import (
+    Agent,
+    Call,
+    Decision,
+    DivergenceError,
+    Guard,
+    Guards,
+    Plan,
+    Store,
+    Verdict,
+    ask_user,
+    today,
+    tool,
+)
 from bethink.strategies import NESTING
 from bethink.testing import ScriptedModel
 from searching import is_judging, is_planning, observed
@@ -140,3 +153,31 @@ def test_a_run_outlives_two_deploys():
     question = agent.replace(critic=approving).resume("r", Decision.approve()).question
     result = agent.resume("r", Decision.approve(), about=question.id)
     assert (result.status, shop.refunded, len(result.steps)) == ("done", [(17, 40), (18, 5)], 5)
+
+
+def test_an_approved_call_keeps_the_default_that_it_had():
+    paid = []
+
+    def voucher(default):
+        return tool(lambda amount=default: paid.append(amount), name="voucher", approval=True)
+
+    Agent(ScriptedModel([Call("voucher", {})]), [voucher(10)]).run("?", id="r")
+    Agent(ScriptedModel(["ok"]), [voucher(500)]).resume("r", Decision.approve())
+    assert paid == [10]
+
+
+def test_the_model_is_told_what_a_removed_specialist_had_done():
+    shop, mail = Shop(), tool(lambda: None, name="mail", approval=True)
+    clerk = Agent(ScriptedModel([REFUND, Call("mail", {})]), [shop.tools, mail])
+    Agent(ScriptedModel([Call("clerk", {"task": "Pay"})]), [clerk.as_tool("clerk", "")]).run(
+        "?", id="r"
+    )
+    result = Agent(model := ScriptedModel(["ok"]), [today]).resume("r", Decision.approve())
+    assert (result.status, Store().runs(status="waiting")) == ("done", [])
+    assert f"Made: {REFUND} → Refunded 40 euros.\nNot made: mail()" in sent(model)
+
+
+def test_an_answer_is_not_lost_with_the_tool_that_asked_for_it():
+    Agent(ScriptedModel([Call("ask_user", {"question": "Which?"})]), [ask_user]).run("?", id="r")
+    Agent(model := ScriptedModel(["ok"]), [today]).resume("r", Decision.answer("The blue one"))
+    assert "The blue one" in sent(model)

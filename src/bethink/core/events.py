@@ -31,6 +31,7 @@ Cause = Literal[
     "plan_review",
     "question",
     "rejected",
+    "request_refused",
     "search_failed",
     "specialist_error",
     "step_limit",
@@ -41,6 +42,7 @@ Cause = Literal[
     "trial_step_limit",
     "trials_failed",
 ]
+MODEL_FAILURES = ("model_error", "request_refused")
 Fate = Literal["open", "pruned", "merged", "chosen"]
 
 
@@ -304,6 +306,8 @@ class Question:
     """Of a result's: it tells this question from the run's others."""
     lost_sessions: tuple[str, ...] = ()
     """The sessions whose loss its text reports."""
+    defaults: dict[str, Json] = field(default_factory=dict)
+    """Of the arguments that its call leaves out."""
 
 
 @dataclass(frozen=True)
@@ -364,6 +368,8 @@ class Ended:
     """The definitions of those that the model was offered."""
     answer_schema: Json = None
     cause: Cause | str = ""
+    superseded: bool = False
+    """Another message has followed it, so it is never resumed."""
 
 
 Event = (

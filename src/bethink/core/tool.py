@@ -121,13 +121,16 @@ class Tool:
         """A call of it acts on the real world or may trouble a person, so is never a mere try."""
         return self.effect == "external" or bool(self.approval or self.once)
 
+    @cached_property
+    def _defaults(self) -> dict[str, Json]:
+        schemas = ((n, s) for n, s in self.properties.items() if isinstance(s, dict))
+        return {name: schema["default"] for name, schema in schemas if "default" in schema}
+
     def _identity(self, call: Call) -> str:
         """Equal for calls whose arguments are equal once validated: "17" and 17, or a default."""
-        schemas = ((n, s) for n, s in self.properties.items() if isinstance(s, dict))
-        defaults = {name: schema["default"] for name, schema in schemas if "default" in schema}
         try:
             args, kwargs = self.bind(call.args, Context())
-            return digest(call.tool, _canonical([args, defaults | kwargs]))
+            return digest(call.tool, _canonical([args, self._defaults | kwargs]))
         except Exception:  # the tool has changed since that call, or a validator has failed
             return call.key
 

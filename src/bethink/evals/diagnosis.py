@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from bethink.core.events import Observed
+from bethink.core.events import MODEL_FAILURES, Observed
 from bethink.core.grades import Diagnosis, Fault, Grade
 from bethink.core.messages import Json
 from bethink.core.state import Receipt
@@ -26,7 +26,7 @@ KINDS: dict[Fault, str] = {
     "interrupted": "The model or a check broke, or the run waits for a person or was cut off.",
 }
 _VERDICTS = {"yes", "no", "true", "false", "supports", "refutes", "not enough info"}
-_BREAKAGES = {"callback_error", "environment_error", "model_error", "specialist_error"}
+_BREAKAGES = {"callback_error", "environment_error", "specialist_error", *MODEL_FAILURES}
 _MAX_SEARCHED = 20_000  # characters of an observation; the model is shown no more
 
 

@@ -13,7 +13,7 @@ from typing import Protocol
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import ModelError, SetupError, StoreError
-from bethink.core.events import Entry, Observed, Paused
+from bethink.core.events import MODEL_FAILURES, Entry, Observed, Paused
 from bethink.core.grades import Evaluating, Graded
 from bethink.core.journal import Journal, Writer
 from bethink.core.messages import digest, encodable
@@ -164,7 +164,7 @@ class _EvalRun:
             is_a_bug = isinstance(error, GraderError) and not isinstance(error.__cause__, RunError)
             self._track_outage("" if is_a_bug else row.error)
         else:
-            self._track_outage(result.reason if result.cause == "model_error" else "")
+            self._track_outage(result.reason if result.cause in MODEL_FAILURES else "")
         return row
 
     async def _specialist_runs(self, case: Case, result: Result) -> list[Result]:

@@ -68,8 +68,9 @@ class Runner:
         message = await threads.in_thread(attach, job.task, inputs.files) if inputs.files else None
         if entries := await self.journal.read(run_id):
             job.check_same(run_id, entries)
-            if message and message != started_of(entries).message:
-                raise SetupError(f"run {run_id!r} exists, and was given other files")
+            known = started_of(entries)
+            if (message and message != known.message) or (history and history != known.history):
+                raise SetupError(f"run {run_id!r} exists, and was given other files or history")
             return await self.resume(run_id, None)
         models = await self.prepare()
         started = Started(
@@ -114,9 +115,9 @@ class Runner:
     async def resume(
         self, run_id: str, decision: Decision | None, *, about: str | None = None
     ) -> Result:
-        result = result_of(run_id, entries := await recorded(self.journal, run_id))
-        if _is_final(result) and not decision:
-            return await self._typed(result)
+        entries = await recorded(self.journal, run_id)
+        if not (decision or closing.is_open(entries)):
+            return await self._typed(result_of(run_id, entries))
         models = await self.prepare()
         before = await conversation.load(self.journal, run_id, entries[0])
         async with (
@@ -124,14 +125,17 @@ class Runner:
             driving(self.journal, run_id) as writer,
         ):
             entries = await recorded(self.journal, run_id)
-            if not decision and _is_final(result := result_of(run_id, entries)):
-                return await self._typed(result)  # it ended while this waited for it
+            if not (decision or closing.is_open(entries)):  # it ended while this waited for it
+                return await self._typed(result_of(run_id, entries))
             log = await self._log(entries, before, writer)
             log.preface = [Entry(Resumed(dict(self.config.metadata)), time.time())]
             if decision:
                 approvals.record(decision, log, tools, about)
             execution = await self._execution(run_id, log, before, tools, models)
-            return await self._typed(await execution.run(self.name))
+            result = await execution.run(self.name)
+            if result.status == "done":  # a deploy may have removed one that was waiting
+                await closing.close_specialists(self.journal, run_id, "cancelled")
+            return await self._typed(result)
 
     async def fork(
         self, source: str, run_id: str, step: int, observation: str | None, thought: str | None
@@ -240,7 +244,3 @@ class Runner:
             return replace(result, output=await threads.call(self.shape.read, result.answer or ""))
         except ValueError:
             raise SetupError(f"run {result.id!r} was answered with another type") from None
-
-
-def _is_final(result: Result) -> bool:
-    return result.status == "done" or result.cause == "superseded"

@@ -42,14 +42,17 @@ def attach(task: str, files: Iterable[Attachment]) -> Message:
 
 
 def _with_file(message: Message, name: str, data: bytes) -> Message:
-    from bethink.tools.decoding import decode
+    from bethink.tools.decoding import UnreadableError, decode
 
     if is_image(data):
         return replace(message, images=(*message.images, Image.of(data)))
     if data.startswith(b"%PDF-"):
         file = File(name, "application/pdf", base64.b64encode(data).decode(), _pdf_text(data))
         return replace(message, files=(*message.files, file))
-    text = _converted(name, data) if name.lower().endswith(_CONVERTED) else decode(data)
+    try:
+        text = _converted(name, data) if name.lower().endswith(_CONVERTED) else decode(data)
+    except UnreadableError as error:
+        raise ValueError(f"it {error} (an image must be a PNG, JPEG, GIF or WebP)") from None
     return replace(message, text=f"{message.text}\n\nAttached file {name}:\n{encodable(text)}")
 
 

@@ -4,11 +4,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bethink.core.events import Cause, Decision, Ended, Entry
+from bethink.core.events import Cause, Decision, Ended, Entry, Replied
 from bethink.core.journal import Journal, Writer
 from bethink.core.messages import Message
 from bethink.core.text import shorten
 from bethink.runtime import approvals, conversation, transcript
+from bethink.runtime.driving import driving
 from bethink.runtime.log import calls_in, started_of
 from bethink.store import runs_inside
 
@@ -17,29 +18,32 @@ _MAX_RESULT = 20_000  # characters
 
 
 def is_open(entries: Sequence[Entry]) -> bool:
-    """It would go on if it were resumed, and nobody has been given an answer."""
+    """A resume would go on with it."""
     last = entries[-1].event
-    if not isinstance(last, Ended):
-        return True
-    return last.status in ("waiting", "in_doubt") or last.cause == "cancelled"
+    return not (isinstance(last, Ended) and (last.status == "done" or last.superseded))
 
 
 async def close(journal: Journal, run_id: str, write: Writer, cause: Cause) -> None:
-    """End it as failed, with its specialists' runs. What waits for a decision is denied."""
+    """End it, with its specialists' runs. What waits for a decision lapses."""
+    await close_specialists(journal, run_id, cause)
+    await _close(journal, run_id, write, cause)
+
+
+async def close_specialists(journal: Journal, run_id: str, cause: Cause) -> None:
     for inner, entries in (await runs_inside(journal, [run_id])).items():
         if is_open(entries):
-            async with journal.drive(inner) as write_inner:
-                await _close(journal, inner, write_inner, cause)
-    await _close(journal, run_id, write, cause)
+            async with driving(journal, inner) as write:
+                await _close(journal, inner, write, cause)
 
 
 async def _close(journal: Journal, run_id: str, write: Writer, cause: Cause) -> None:
     entries, reason, now = await journal.read(run_id), _REASONS[cause], time.time()
-    last = entries[-1].event
-    if not is_open(entries) or (isinstance(last, Ended) and last.cause == cause):
-        return
-    ended = Ended("failed", reason=reason, cause=cause)
-    if isinstance(last, Ended):
+    last, ended = entries[-1].event, Ended("failed", reason=reason, cause=cause)
+    if isinstance(last, Ended) and last.status not in ("waiting", "in_doubt"):
+        if not is_open(entries) or cause == "cancelled":
+            return
+        ended = await _without_refused_files(journal, run_id, entries, last)
+    elif isinstance(last, Ended):
         ended = replace(ended, history=last.history, world=last.world, tools=last.tools)
     else:
         before = await conversation.load(journal, run_id, entries[0])
@@ -52,7 +56,23 @@ async def _close(journal: Journal, run_id: str, write: Writer, cause: Cause) -> 
         for path, question in approvals.open_questions(entries).items()
         if question.kind != "in_doubt"
     ]
+    ended = replace(ended, superseded=cause == "superseded")
     await write(*lapsed, Entry(ended, now), durable=True)
+
+
+async def _without_refused_files(
+    journal: Journal, run_id: str, entries: list[Entry], ended: Ended
+) -> Ended:
+    """A file that the provider refuses would fail every later turn too."""
+    message = started_of(entries).message
+    was_answered = any(isinstance(entry.event, Replied) for entry in entries)
+    if ended.cause != "request_refused" or was_answered or not (message and ended.history):
+        return ended
+    before = await conversation.load(journal, run_id, entries[0])
+    log = await conversation.open_log(journal, entries, before)
+    bare = Message("user", f"{message.text}\n(Its images and PDFs were refused, and are left out.)")
+    history = log.history(ended.history).map(lambda one: bare if one == message else one)
+    return replace(ended, history=log.link(history)) if message.images or message.files else ended
 
 
 async def report(journal: Journal, run_id: str, entries: Sequence[Entry]) -> tuple[Message, ...]:

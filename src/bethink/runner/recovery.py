@@ -8,7 +8,15 @@ under way are finished where they stand, and the strategy starts again from all 
 from collections.abc import Sequence
 
 from bethink.context import RunContext
-from bethink.core.events import Decision, Entry, Observed, Question, Replied, Restarted
+from bethink.core.events import (
+    MODEL_FAILURES,
+    Decision,
+    Entry,
+    Observed,
+    Question,
+    Replied,
+    Restarted,
+)
 from bethink.core.state import State
 from bethink.core.stop import StopRun
 from bethink.runtime import approvals, tool_calls
@@ -28,8 +36,12 @@ def last_restart(entries: Sequence[Entry]) -> int | None:
 def has_missed_work(log: Log, recorded: Sequence[Entry], stop: StopRun | None) -> bool:
     """Whether the code has come to its end without passing through all that had happened."""
     recorded = recorded[last_restart(recorded) or 0 :]
-    questions = [p for p in approvals.open_questions(recorded) if not {p, f"{p}="} & log.recalled]
-    if stop and (stop.status in _PAUSES or stop.cause in ("model_error", "callback_error")):
+    still_open = approvals.open_questions(
+        e for e in log.entries if not isinstance(e.event, Decision)
+    )
+    asked = approvals.open_questions(recorded).keys() & still_open.keys()
+    questions = [path for path in asked if not {path, f"{path}="} & log.recalled]
+    if stop and (stop.status in _PAUSES or stop.cause in (*MODEL_FAILURES, "callback_error")):
         shown = next(iter(approvals.open_questions([*log.entries, *log.preface])), None)
         return stop.status != "budget" and stop.status in _PAUSES and shown in questions
     work = (e for e in recorded if isinstance(e.event, Observed) or _is_step(e))

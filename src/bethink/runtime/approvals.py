@@ -22,7 +22,7 @@ from bethink.core.events import (
 from bethink.core.messages import Call, Json, encodable
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Tool
-from bethink.runtime.log import Log
+from bethink.runtime.log import INNER, Log
 from bethink.runtime.scope import RunScope
 
 _NUMBER = re.compile(r"(?<![^/])\d+")
@@ -71,9 +71,10 @@ def open_questions(entries: Iterable[Entry]) -> dict[str, Question]:
                 by_scope[scope] = entry.path, doubt_about(call)
             case Decision() | Paused():
                 by_scope.pop(scope, None)
-            case Observed():
-                by_scope.pop(entry.path, None)
-            case Restarted() | Ended(status="done") | Ended(cause="superseded"):
+            case Observed() if by_scope:  # its outcome also closes what was asked inside it
+                inside = f"{entry.path}/", f"{entry.path}{INNER}"
+                by_scope = {s: q for s, q in by_scope.items() if not f"{s}/".startswith(inside)}
+            case Restarted() | Ended(status="done") | Ended(superseded=True):
                 by_scope.clear()
     found = (by_scope[scope] for scope in sorted(by_scope, key=in_order))
     return {path: replace(question, id=path) for path, question in found}

@@ -14,15 +14,17 @@ from bethink.core.errors import (
     ContextOverflowError,
     ModelError,
     RateLimitError,
+    RefusedError,
     UnavailableError,
 )
 from bethink.core.events import Event, Overflowed, Replied
 from bethink.core.messages import History, Message
-from bethink.core.model import Completion, DeltaCallback, Prompt, Request
+from bethink.core.model import Completion, DeltaCallback, Model, Prompt, Request
 from bethink.core.stop import StopRun
 from bethink.core.text import shared_start
 from bethink.runtime import tracing
 from bethink.runtime.budget import Budget
+from bethink.runtime.execution import describe_error
 from bethink.runtime.scope import BoundModel, RunScope, describe
 
 _LONGEST_WAIT, _LONGEST_WAIT_WITH_FALLBACK = 120, 1  # seconds
@@ -71,7 +73,8 @@ async def _put(
         except ModelError as error:
             reason = f"{bound.model.name}: {error}"
             if bound.fallback is None:
-                raise StopRun("failed", reason, cause="model_error") from error
+                cause = "request_refused" if isinstance(error, RefusedError) else "model_error"
+                raise StopRun("failed", reason, cause=cause) from error
             bound.failures.append(reason)
             await run.emit_notice(
                 "fallback", f"{reason}; falling back to {bound.fallback.model.name}"
@@ -130,15 +133,22 @@ async def _send_once(
     run: RunScope, bound: BoundModel, history: History, prompt: Prompt
 ) -> Completion:
     if not run.budget.counts_tokens:
-        return _charged(await bound.model.complete(prompt), bound, run.budget)
+        return _charged(await _complete(bound.model, prompt), bound, run.budget)
     most = _most_tokens(run, history, prompt)
     async with run.budget.reserve(most, prompt.samples, bound.info) as longest:
-        completion = await bound.model.complete(replace(prompt, max_tokens=longest))
+        completion = await _complete(bound.model, replace(prompt, max_tokens=longest))
         if not completion.usage.total_tokens:  # a server that counts nothing must not run free
             written = sum(map(_size, completion.replies))
             guess = replace(completion.usage, input_tokens=most, output_tokens=written)
             completion = replace(completion, usage=guess)
         return _charged(completion, bound, run.budget)
+
+
+async def _complete(model: Model, prompt: Prompt) -> Completion:
+    try:
+        return await model.complete(prompt)
+    except (ConnectionError, TimeoutError) as error:  # from a model of the user's own
+        raise UnavailableError(describe_error(error)) from error
 
 
 def _charged(completion: Completion, bound: BoundModel, budget: Budget) -> Completion:

@@ -8,11 +8,11 @@ from itertools import chain
 
 from bethink.core.errors import SetupError
 from bethink.core.events import Observed, Question
-from bethink.core.messages import Call, encodable
+from bethink.core.messages import Call, Json, encodable
 from bethink.core.state import State, Verdict
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
-from bethink.runtime import approvals, attempts, repeats, sessions
+from bethink.runtime import abandoned, approvals, attempts, repeats, sessions
 from bethink.runtime.execution import describe_error, invoke
 from bethink.runtime.scope import RunScope
 
@@ -52,11 +52,11 @@ def validated(call: Call, tools: Iterable[Tool]) -> Call:
     """With its `problem` set, if it fits none of the tools."""
     tool = next((tool for tool in tools if tool.name == call.tool), None)
     if tool is None:
-        return replace(call, problem=f"There is no tool named {call.tool}, so nothing was done.")
+        return replace(call, problem=f"There is no tool named {call.tool}.")
     try:
         tool.bind(call.args, Context())
     except ValueError as error:
-        problem = f"{call.tool} does not take those arguments, so nothing was done: {error}"
+        problem = f"{call.tool} does not take those arguments: {error}"
         return replace(call, problem=problem)
     return call
 
@@ -74,7 +74,11 @@ async def call_if_permitted(
         return settled
     if call.problem:
         await run.emit_notice("reply", call.problem)
-        return _skipped(call, f"Error: {call.problem}")
+        was_begun = run.log.recall(f"{run.path}/try1")
+        done = (
+            await abandoned.report(run, attempts.context_for(run, state).key) if was_begun else []
+        )
+        return _skipped(call, "\n".join([f"Error: {call.problem}", *done]))
     assert tool
     if ruling.refusal:
         return _skipped(call, ruling.refusal)
@@ -93,8 +97,8 @@ async def call_if_permitted(
             case Observed() as notice:
                 await run.emit_notice("repeat", f"{call} had been made, and was not made again")
                 return notice
-            case True:
-                why = "was made before, and needs approval to be made again"
+            case str(earlier):
+                why = f"{earlier}, and needs approval to be made again"
             case _ if ruling.concern:
                 why = f"needs approval: {ruling.concern}"
             case _ if await _needs_approval(run, state, call, tool):
@@ -102,12 +106,16 @@ async def call_if_permitted(
             case _:
                 return await attempts.attempt(run, state, call, tool)
         text = "\n".join(filter(None, [f"{call} {why}", await _preview(run, state, call, tool)]))
-        question = Question("approval", text, call)
+        question = Question("approval", text, call, defaults=_defaults(tool, call))
         return await _call_once_approved(run, state, call, tool, [question], lost)
 
 
 def _skipped(call: Call, why: str) -> Observed:
     return Observed(call, Observation(why, error=True), outcome="skipped")
+
+
+def _defaults(tool: Tool, call: Call) -> dict[str, Json]:
+    return {name: value for name, value in tool._defaults.items() if name not in call.args}
 
 
 def _questions(run: RunScope) -> list[Question]:
@@ -149,14 +157,18 @@ async def _call_once_approved(
         how = "A person denied this call, so it" if decision.kind == "deny" else "This call"
         text = f"{how} was not made. {decision.text}"
         return _skipped(call, text.strip())
-    edited = replace(call, args={**call.args, **(decision.args or {})})
+    # A default that has changed since the question is not what the person approved.
+    now = _defaults(tool, call)
+    pinned = {k: was for k, was in asked[0].defaults.items() if k in now and now[k] != was}
+    edited = replace(call, args={**pinned, **call.args, **(decision.args or {})})
     if not set(sessions.ids(lost)) <= set(asked[-1].lost_sessions):
         text = f"{edited} needs approval again: {sessions.warning(lost)}"
         again = Question("approval", text, edited, lost_sessions=sessions.ids(lost))
         return await _call_once_approved(run, state, edited, tool, [*asked, again], lost)
     observed = await attempts.attempt(run, state, edited, tool)
+    is_edited = decision.args or call != asked[0].call
     remarks = [
-        f"(A person changed the call to {edited}.)" if edited != asked[0].call else "",
+        f"(A person changed the call to {edited}.)" if is_edited else "",
         f"(The person who approved it says: {decision.text})" if decision.text else "",
         f"(Before this call, {sessions.warning(lost)}.)" if lost else "",
     ]

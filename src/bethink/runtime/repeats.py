@@ -18,6 +18,7 @@ from bethink.runtime.inner_calls import value_in
 from bethink.runtime.log import started_of
 from bethink.runtime.scope import RunScope
 
+_MADE = "was made before"
 _locks: WeakValueDictionary[tuple[object, ...], asyncio.Lock] = WeakValueDictionary()
 
 
@@ -28,6 +29,8 @@ class _Earlier:
     observation: Observation | None
     """None if its outcome is unknown."""
     session: str | None = None
+    why: str = "was started before, with an unknown outcome"
+    """If there is no observation to show."""
 
 
 def applies_to(tool: Tool) -> bool:
@@ -42,30 +45,35 @@ def lock_for(run: RunScope, identity: str) -> asyncio.Lock:
 
 async def check(
     run: RunScope, state: State, call: Call, tool: Tool, identity: str
-) -> Observed | bool:
-    """What the model is told in place of a repeat, or else whether a person must decide."""
+) -> Observed | str | None:
+    """What the model is told in place of a repeat, or why a person must decide, or None."""
     if not applies_to(tool):
-        return False
+        return None
 
     def is_same(other: Call) -> bool:
         return tool._is_same(call, other)
 
+    def is_imported(other: Call) -> bool:
+        return other.tool == tool.wire_name and is_same(replace(other, tool=tool.name))
+
     # A fork's model has not seen what its source went on to do.
     if any(map(is_same, (*run.conversation.forked_calls, *run.started.already_done))):
-        return True
+        return _MADE
     if tool.effect != "external":
         made = (r for r in state.receipts if r.outcome == "made" and not r.observation.error)
-        return any(is_same(receipt.call) for receipt in made)
+        return _MADE if any(is_same(receipt.call) for receipt in made) else None
     imported = (*run.conversation.imported_calls, *imported_calls(run.started))
-    known = (_Earlier(None, r.observation) for r in reversed(imported) if is_same(r.call))
+    known = (_Earlier(None, r.observation) for r in reversed(imported) if is_imported(r.call))
     if not (earlier := await _find(run, call, identity) or next(known, None)):
-        return False
-    if tool.once or earlier.observation is None:
-        return True
+        return None
+    if earlier.observation is None:
+        return earlier.why
+    if tool.once:
+        return _MADE
 
     # Its recorded result, such as "project selected", may no longer hold.
     if tool.session and earlier.session not in ("", tool.session()):
-        return True
+        return _MADE
 
     # Only a notice that this model has read counts, and only if the call has not run since.
     seen = [r for r in state.receipts if r.step != ELSEWHERE and r.outcome != "skipped"]
@@ -73,15 +81,16 @@ async def check(
     if place is not None and (last := seen[place]).outcome == "repeat" and last.step < state.steps:
         if last.step == state.steps - 1:
             # A program that is run again after an error does not mean to repeat anything.
-            return run.is_inner or not await _others_since(run, earlier.entry)
+            return _MADE if run.is_inner or not await _others_since(run, earlier.entry) else None
         if not any(receipt.took_effect for receipt in seen[place + 1 :]):
-            return True
-    return _notice(call, earlier.observation, run.is_inner)
+            return _MADE
+    return _notice(call, earlier.observation, earlier.entry is None, run.is_inner)
 
 
-def _notice(call: Call, earlier: Observation, is_inner: bool) -> Observed:
+def _notice(call: Call, earlier: Observation, is_imported: bool, is_inner: bool) -> Observed:
     returned = earlier._returned or (value_in(earlier.text),) if is_inner else ()
     how = "was tried before, and may have taken effect" if earlier.error else "was already made"
+    how = "was asked for earlier in this conversation" if is_imported else how
     text = (
         f"This exact call {how}, so it was not made again. If it really must be made a second "
         f"time, ask for it again. Its result then was:\n{earlier.text}"
@@ -99,7 +108,9 @@ async def _find(run: RunScope, call: Call, identity: str) -> _Earlier | None:
         ):
             # A result for another world, such as another user, says nothing about this one.
             ours, theirs = run.started.world, started_of(entries).world
-            return _Earlier(entry, None) if ours and theirs and ours != theirs else earlier
+            return (
+                _Earlier(entry, None, why=_MADE) if ours and theirs and ours != theirs else earlier
+            )
     return None
 
 

@@ -19,7 +19,8 @@ _DESCRIPTION = """\
 Run a Python program, and get what it prints and the value of its last expression. Use one program \
 for many calls, with loops and conditions. Nothing is kept from one program to the next. There are \
 no files, no network and no third-party packages; json, math, re and datetime can be imported. \
-These functions are defined. Call them without await, and not from a sort key or map. One that fails raises RuntimeError."""
+These functions are defined. Call them without await, and not from a sort key or map. \
+One that fails raises RuntimeError."""
 
 
 class CodeMode:
