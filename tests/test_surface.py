@@ -37,6 +37,7 @@ MEMBERS = {  # the public ones, of classes that also have internal ones
     "Call": "key",
     "Called": "call effect identity",
     "Completion": "text",
+    "Context": "task world room key observations deps call",
     "Ended": "status answer reason cause",
     "Entry": "event at",
     "Graded": "case run task status passed answer expected grades flagged diagnosis error by_trial "
@@ -55,15 +56,15 @@ MEMBERS = {  # the public ones, of classes that also have internal ones
     "Reading": "calls answer thought",
     "Receipt": "call observation effect step",
     "Replied": "usage seconds step model",
-    "Request": "history tools",
+    "Request": "tools examples",
     "RunContext": "tools deps replace without parallel step until_answered complete generate "
     "sample accept execute record ask notify",
     "RunFilter": "statuses since until metadata conversation parent after before",
     "ScriptedModel": "prompts",
     "Slot": "",
     "Started": "task model strategy forked_from metadata parent world",
-    "State": "task answer thought thoughts receipts latest steps world held lessons get set "
-    "replace add note",
+    "State": "task history answer thought thoughts receipts latest steps world held lessons get "
+    "set replace add note",
     "Tool": "name description parameters effect",
     **dict.fromkeys(["Lats", "Plan", "Reflexion", "TreeOfThoughts"], ""),
 }
@@ -72,12 +73,13 @@ PARAMETERS = {  # the public ones, of constructors that also take internal ones
     "Message": "role text calls call_id",
     "ModelInfo": "native window price",
     "Question": "kind text",
+    "Request": "history",
     "Slot": "name default",
     "StopRun": "status reason cause",
 }
 NOT_CONSTRUCTED = """
     Claim Comparison Context Decision Diagnosis Entry Estimate Evaluation Graded Memory Model Probe
-    Prompt Receipt Request Result RunContext RunFilter State Strategy Stream Summary Tool Turn
+    Prompt Receipt Result RunContext RunFilter State Strategy Stream Summary Tool Turn
 """
 
 
