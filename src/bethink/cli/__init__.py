@@ -12,7 +12,7 @@ from typer.core import TyperCommand, TyperGroup
 from bethink.core.errors import BethinkError
 
 _ERRORS: dict[object, str] = {2: "the arguments are wrong", 130: "interrupted"}
-_FUNCTIONS = {"eval": "evaluate", "memory": "app"}
+_FUNCTIONS = {"eval": "evaluate", "import": "import_conversations", "memory": "app"}
 _COMMANDS = {  # by module
     "tasks": {
         "ask": "Give an agent a task, and watch it work.",
@@ -36,6 +36,7 @@ _COMMANDS = {  # by module
         "probe": "See whether a run's thoughts mattered.",
         "case": "Print a run as a case for an eval.",
     },
+    "importing": {"import": "Store another library's conversations as runs."},
     "memory": {"memory": "Manage long-term memories."},
     "training": {
         "export": "Write the runs that passed as training data.",

@@ -1,16 +1,17 @@
 """Measuring an agent on cases, and finding out why its runs fail."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from bethink.agent import Agent
+from bethink.core import checks
 from bethink.core.grades import Diagnosis, Grade, Graded
-from bethink.core.messages import Json, new_id
+from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Model
 from bethink.evals import cases as _cases
-from bethink.evals import diagnosis, evaluation, probing, runner, user_cases
+from bethink.evals import diagnosis, evaluation, importing, probing, runner, user_cases
 from bethink.evals.cases import Case
 from bethink.evals.code import extract_code, run_tests
 from bethink.evals.comparison import Comparison, compare
@@ -42,6 +43,7 @@ __all__ = [
     "diagnose",
     "evaluate",
     "extract_code",
+    "import_messages",
     "load",
     "probe",
     "read_records",
@@ -98,6 +100,32 @@ def evaluate(
 
 def load(id: str, store: Location = None) -> Evaluation:
     return wait_for(evaluation.read(open_journal(store), id))
+
+
+def import_messages(
+    messages: Sequence[Mapping[str, Json]],
+    *,
+    store: Location = None,
+    id: str | None = None,
+    model: str | None = None,
+    metadata: Mapping[str, Json] | None = None,
+    read_only: str | Sequence[str] = (),
+) -> list[Result]:
+    """Store a conversation of OpenAI-style messages as runs, and return one for each turn.
+
+    Args:
+        id: Of the first turn. By default a digest, so a second import adds nothing.
+        model: The name of the model that wrote the replies.
+        read_only: Names or patterns, such as "get_*", of the tools that change nothing.
+    """
+    recording = importing.Recording(
+        messages,
+        id,
+        encodable(model or importing.IMPORTED),
+        checks.json_object("metadata", metadata),
+        [read_only] if isinstance(read_only, str) else read_only,
+    )
+    return wait_for(importing.store(open_journal(store), recording))
 
 
 def diagnose(result: Result, expected: Json = None) -> Diagnosis:
