@@ -18,6 +18,7 @@ from bethink.report.timeline import Timeline, split_at
 
 _MAX_TEXT = 100_000  # characters of a task or an answer
 _MAX_TITLE = 200
+_MAX_FILES = 200
 
 
 def render(record: RunDetails, *, is_served: bool) -> Node:
@@ -65,6 +66,7 @@ def body(
     return [
         _diagnosis(record, prefix),
         result.answer is not None and _answer(result, prefix),
+        _files(result),
         _grades(record, prefix),
         (trials := list(_trials(result, prefix))) and page.card("Trials", h.div(".trials")[trials]),
         (page.card("Search", tree.render(nodes)) for nodes in searches if len(nodes) > 1),
@@ -117,6 +119,12 @@ def _answer(result: Result, prefix: str) -> Node:
         bool(result.claims) and h.ul(".claims")[map(support, result.claims)],
         note="only a best effort" * result.best_effort,
     )
+
+
+def _files(result: Result) -> Node:
+    listed = (h.li[h.code[path]] for path in result.files[:_MAX_FILES])
+    note = f"the first {_MAX_FILES} of {len(result.files):,}" * (len(result.files) > _MAX_FILES)
+    return bool(result.files) and page.card("Files", h.ul[listed], note=note)
 
 
 def _grades(record: RunDetails, prefix: str) -> Node:

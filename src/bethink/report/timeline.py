@@ -19,6 +19,7 @@ from bethink.runtime.result import Result, Turn, begins_step
 _PREVIEW = 700  # characters shown before a text is expanded
 _MAX_CHARS, _MIN_CHARS = 4_000_000, 2000  # for the whole page, and for any one text
 _CONTEXT_STEPS = 75  # steps
+_MAX_FILES = 20  # for each call
 _LINE = Markup(  # a template, for speed; it escapes what is put in it
     '<li id="step-{step}" class="brief {tone}">'
     '<a class="stop" href="{to}#step-{step}">Step {step}</a>{reply}</li>'
@@ -114,6 +115,7 @@ class Timeline:
         body = [
             self._text(observation.text, claims, raw_url or ""),
             (h.img(src=image.url, alt="What the tool showed") for image in images),
+            (h.div(".quiet")[f"Wrote {path}"] for path in observation.files[:_MAX_FILES]),
             (h.div(".quiet")[f"{one.title} · {one.location}"] for one in observation.sources),
         ]
         return _row("Observation", body, "bad" if observation.error else "seen")
