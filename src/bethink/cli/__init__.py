@@ -43,6 +43,7 @@ _COMMANDS = {  # by module
         "train": "Fine-tune a small model on that data.",
         "bootstrap": "Train a model on its own successes.",
     },
+    "serve": {"serve": "Serve an agent over HTTP, with a chat page."},
     "cluster": {
         "worker": "Take runs from a cluster's queue.",
         "submit": "Queue tasks for the workers.",
