@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import Any, ClassVar, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from bethink.adapters import Adapter, adapter_for
 from bethink.core.events import Decision, Event, Question, Thought
@@ -51,6 +51,12 @@ class Guard:
     """Override the hooks that you need. They run again on a resume, as a strategy does."""
 
     name = "guard"
+    _hooks: ClassVar[frozenset[str]] = frozenset()
+
+    def __init_subclass__(cls) -> None:
+        """A hook that is not overridden costs nothing."""
+        hooks = ("around_step", "around_model", "before_tool")
+        cls._hooks = frozenset(h for h in hooks if getattr(cls, h) is not getattr(Guard, h))
 
     def tools(self, tools: Sequence[Tool]) -> Sequence[Tool]:
         """Tools to offer beside the agent's own, which are given."""
@@ -280,8 +286,8 @@ class RunContext:
         """Make the calls, with validation, approval and the check for repeats."""
         if not calls:
             return state
-        # The reader has validated the model's own calls, but a strategy may have made these up.
-        calls = [one if one.problem else validated(one, self.tools) for one in calls]
+        names = {tool.name for tool in self.tools}
+        calls = [one if one.problem or one.tool in names else validated(one, ()) for one in calls]
         return await tool_calls.act(self._scope, state, calls, self.tools, self._reviewer())
 
     def _reviewer(self) -> tool_calls.Review:
@@ -300,7 +306,7 @@ class RunContext:
         return review
 
     def _overriding(self, hook: str) -> list[Guard]:
-        return [one for one in self.guards if getattr(type(one), hook) is not getattr(Guard, hook)]
+        return [guard for guard in self.guards if hook in guard._hooks]
 
     def _beside(self, guard: Guard) -> "RunContext":
         """For a hook. It takes no number, so adding or removing a guard moves no path."""

@@ -161,7 +161,9 @@ class History:
     def add(self, *messages: Message) -> "History":
         history = self
         for message in messages:
-            history = History(message, history, digest(history.digest, message.digest))
+            # This is `digest` of the two, which are hexadecimal, without the cost of an encoder.
+            both = f'["{history.digest}", "{message.digest}"]'.encode()
+            history = History(message, history, hashlib.blake2b(both, digest_size=12).hexdigest())
         return history
 
     def map(self, change: Callable[[Message], Message]) -> "History":

@@ -143,7 +143,7 @@ def _compacted(state: State, ctx: RunContext, room: int, pageable: bool) -> Stat
 def _listed(receipts: Sequence[Receipt], room: int) -> str:
     """The newest that fit, and a count of the rest."""
     lines: list[str] = []
-    length = max(room // max(len(receipts), 1), _LINE // 2)
+    length = max(room // max(len(receipts), 1) - len(" → "), _LINE // 2)
     for receipt in reversed(receipts):
         line = receipt.brief(min(length, _LINE))
         if (room := room - len(line)) < 0:

@@ -32,6 +32,7 @@ from bethink.runner.models import RunModels
 from bethink.runtime import tracing, transcript
 from bethink.runtime.attempts import context_for
 from bethink.runtime.execution import describe_error
+from bethink.runtime.permission import validated
 from bethink.runtime.result import Result, renumbered, result_of, unresolved
 from bethink.runtime.scope import RunScope, describe
 from bethink.strategies import subtasks
@@ -67,6 +68,9 @@ class Execution:
     async def _execute(
         self, scope: RunScope, state: State, call: Call, tools: tuple[Tool, ...]
     ) -> State:
+        # A person must not be asked to approve a call that cannot be made.
+        is_deferred = any(tool.name == call.tool and tool._is_deferred for tool in tools)
+        call = validated(call, tools) if is_deferred else call
         return await self._ctx.replace(_scope=scope, tools=tools).execute(state, [call])
 
     async def run(self, agent_name: str, thought: str | None = None) -> Result:

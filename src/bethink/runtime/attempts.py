@@ -36,10 +36,10 @@ _UNCERTAIN = "(It may have taken effect before it failed. Check before trying it
 def context_for(run: RunScope, state: State) -> Context:
     return Context(
         state.task,
-        deepcopy(dict(state.world)),  # or a list changed in place would change on every branch
+        deepcopy(dict(state.world)) if state.world else {},  # each branch must have its own lists
         state.model_info.room,
         key=digest(run.id, run.log.entries[0].at, run.path),
-        observations=tuple(receipt.observation for receipt in state.receipts),
+        observations=tuple([receipt.observation for receipt in state.receipts]),
         deps=run.deps,
         started=first.at if (first := run.log.recall(f"{run.path}/try1")) else time.time(),
     )

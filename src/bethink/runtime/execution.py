@@ -17,7 +17,10 @@ async def invoke(
     function: Callable[..., Any], tool: Tool, call: Call, context: Context, timeout: float | None
 ) -> Any:
     """Call the tool's function, or another that takes the same arguments."""
-    args, kwargs = tool.bind(call.args, context)
+    try:
+        args, kwargs = tool.bind(call.args, context)
+    except ValueError as error:  # the reader checks a model's calls, but not a strategy's own
+        raise ToolError(f"{call.tool} does not take those arguments: {error}") from None
     timeout = tool.timeout or timeout
     task = threads.start(function, *args, **kwargs)
     try:

@@ -34,6 +34,8 @@ from bethink.core.tool import Observation, Source
 from bethink.runtime.approvals import in_order, open_questions
 from bethink.runtime.log import INNER
 
+_PAID, _FREE = (Replied, Observed, Paused), Usage()
+
 
 @dataclass(frozen=True)
 class Turn:
@@ -227,10 +229,12 @@ def renumbered(receipts: Sequence[Receipt], entries: Sequence[Entry]) -> tuple[R
 
 def spent(entries: Sequence[Entry]) -> tuple[Usage, int]:
     """The usage and the steps, with those of nested agents."""
-    outer = (entry.event for entry in entries if INNER not in entry.path)  # which include the rest
-    paid = [event for event in outer if isinstance(event, Replied | Observed | Paused)]
-    steps = sum(event.step if isinstance(event, Replied) else event.steps for event in paid)
-    return sum((event.usage for event in paid), Usage()), steps
+    usage, steps = Usage(), 0
+    for entry in entries:
+        if isinstance(event := entry.event, _PAID) and INNER not in entry.path:  # in the outer's
+            steps += event.step if isinstance(event, Replied) else event.steps
+            usage = usage + event.usage if event.usage != _FREE else usage
+    return usage, steps
 
 
 def by_step(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -238,12 +242,13 @@ def by_step(entries: Sequence[Entry]) -> list[list[Entry]]:
 
     They are in the order of the strategy's structure, so steps taken at once are not mixed up.
     """
-    places, furthest = [], in_order("")
+    places, starts, furthest = [], [], in_order("")
     for entry in entries:
-        is_numbered = entry.path[1:2].isdigit()
-        places.append(in_order(entry.path) if is_numbered else furthest)
-        furthest = max(furthest, places[-1])
-    starts = sorted(place for place, e in zip(places, entries, strict=True) if begins_step(e.event))
+        place = in_order(entry.path) if entry.path[1:2].isdigit() else furthest
+        furthest = place if place > furthest else furthest
+        places.append(place)
+        starts += [place] if begins_step(entry.event) else []
+    starts.sort()
     steps: list[list[Entry]] = [[] for _ in range(len(starts) + 1)]
     for place, entry in zip(places, entries, strict=True):
         steps[bisect_right(starts, place)].append(entry)
@@ -259,18 +264,23 @@ def _turn(number: int, entries: list[Entry]) -> Turn:
     reply, seconds = (
         (first.replies[0].text, first.seconds) if isinstance(first, Replied) else ("", 0)
     )
-    entries = sorted(entries, key=lambda entry: in_order(entry.path))
-    events = [entry.event for entry in entries]
-    outcomes = [(INNER in e.path, e.event) for e in entries if isinstance(e.event, Observed)]
-    observed = [event for is_inner, event in outcomes if not is_inner]
+    thoughts, guards, observed, inner = [], [], list[Observed](), list[Observed]()
+    for entry in sorted(entries, key=lambda entry: in_order(entry.path)):
+        match event := entry.event:
+            case Observed():
+                (inner if INNER in entry.path else observed).append(event)
+            case Thought():
+                thoughts.append(event.text)
+            case Guarded():
+                guards.append(event)
     return Turn(
         number,
         reply,
-        "\n".join(event.text for event in events if isinstance(event, Thought)),
-        tuple(event.call for event in observed),
-        tuple(event.observation for event in observed),
-        tuple(event for event in events if isinstance(event, Guarded)),
+        "\n".join(thoughts),
+        tuple([event.call for event in observed]),
+        tuple([event.observation for event in observed]),
+        tuple(guards),
         spent(entries)[0],
-        seconds + max((event.seconds for event in observed), default=0),
-        tuple(event for is_inner, event in outcomes if is_inner),
+        seconds + max([event.seconds for event in observed], default=0),
+        tuple(inner),
     )

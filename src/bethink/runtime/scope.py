@@ -98,14 +98,6 @@ class RunScope:
         finally:
             _current.reset(token)
 
-    @contextmanager
-    def _busy(self) -> Iterator[None]:
-        self._is_busy = True
-        try:
-            yield
-        finally:
-            self._is_busy = False
-
     async def once(
         self,
         request: str,
@@ -133,13 +125,16 @@ class RunScope:
             raise StopRun(halted.event.status, halted.event.reason, cause=halted.event.cause)
         if entry or self.log.replaying:
             raise self.divergence(difference(entry.event if entry else None))
-        inner = self.at(path)
+        inner, self._is_busy = self.at(path), True
+        token = _current.set(inner)
         try:
-            with self._busy(), inner.entered():
-                event = await perform(inner)
+            event = await perform(inner)
         except StopRun as stop:
             await self.log.mark(Halted(stop.status, stop.reason, stop.cause), f"{path}!")
             raise
+        finally:
+            self._is_busy = False
+            _current.reset(token)
         await self.log.write(event, path, request, durable=durable)
         return event
 
@@ -152,10 +147,13 @@ class RunScope:
         """Run them at once. All finish before any failure is raised, so none is left half done."""
         path = self.next_path()
         started = [branch(self.at(f"{path}/{n}")) for n, branch in enumerate(branches, 1)]
-        with self._busy():
+        self._is_busy = True
+        try:
             if len(started) == 1:
                 return [await started[0]]
             outcomes = await asyncio.gather(*started, return_exceptions=True)
+        finally:
+            self._is_busy = False
         if failures := [outcome for outcome in outcomes if isinstance(outcome, BaseException)]:
             raise min(failures, key=lambda failure: isinstance(failure, StopRun))
         return cast(list[T], outcomes)

@@ -107,9 +107,9 @@ async def _result(outcome: "asyncio.Future[Observed | BaseException]") -> Observ
 
 
 def _after(state: State, outcomes: Sequence[tuple[Observed, Effect]]) -> State:
-    world = dict(state.world)
-    for observed, _ in outcomes:
-        world = {k: v for k, v in (world | observed.world).items() if k not in observed.removed}
+    world = state.world
+    for observed in (one for one, _ in outcomes if one.world or one.removed):
+        world = {k: v for k, v in {**world, **observed.world}.items() if k not in observed.removed}
     receipts = (
         Receipt(one.call, one.observation, effect, state.steps, one.outcome)
         for one, effect in outcomes

@@ -120,7 +120,9 @@ def flattened(given: Iterable[Any]) -> Iterator[Tool | Toolset]:
     for item in given:
         if isinstance(item, type):
             raise SetupError(f"{item.__name__} is a class: pass one made from it, as a tool")
-        if isinstance(item, Tool | Toolset):
+        if isinstance(item, list | tuple):  # checking for a protocol is slow
+            yield from flattened(item)
+        elif isinstance(item, Tool | Toolset):
             yield item
         elif isinstance(item, Iterable) and not (isinstance(item, str | dict) or callable(item)):
             yield from flattened(item)

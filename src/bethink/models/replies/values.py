@@ -3,6 +3,7 @@
 Nothing here completes a value. Text that ends inside one raises `CutOffError`.
 """
 
+import json
 import math
 import re
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ _IDENTIFIER = re.compile(r"[$*<]*+[A-Za-z_][\w.]*+(?:>|[+*].*)?", re.ASCII)
 _KEY = re.compile(r"[\w$-]++")
 _KEYWORD = re.compile(r"(\w++)\s*+(?:=(?!=)|:(?=\s))")
 _CONSTANTS = {"true": True, "false": False, "null": None, "none": None}
+_MEMBER = r'"\w+": ?(?:"[^"\\\x00-\x1f]*"|0|-?[1-9][0-9]{0,17}|true|false|null)'
+_FLAT = re.compile(rf"\{{{_MEMBER}(?:, ?{_MEMBER})*\}}")
 
 
 class Identifier(str):
@@ -79,6 +82,8 @@ class Cursor:
 
 def read_whole(text: str) -> Json:
     """Read text that is one value and nothing more."""
+    if _FLAT.fullmatch(text) and len(flat := json.loads(text)) == text.count('":'):
+        return flat  # most arguments are like this, with no key twice, and it is far quicker
     cursor = Cursor(text)
     value = read_value(cursor)
     cursor.take(_SPACE)
