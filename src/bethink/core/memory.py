@@ -68,14 +68,14 @@ def learnt_in(
 
 
 def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
-    """The built-in tools keep episodes and page cursors there, which identify no one."""
+    """The built-in tools keep episodes, page cursors and variables there, which identify no one."""
     has_episode = episode.episode_in(world) is not None
     return {
         key: value
         for key, value in world.items()
         if not (has_episode and key.split("/")[0] == episode.KEY)
         and not (key in ("documents", "wikipedia") and isinstance(value, dict) and "page" in value)
-        and not key.startswith("documents.shown.")
+        and not key.startswith(("documents.shown.", "sandbox.variables."))
     }
 
 

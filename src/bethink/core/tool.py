@@ -103,6 +103,8 @@ class Tool:
     """Added to the system prompt, once for all the tools that have the same text."""
     session: Callable[[], str] | None = field(default=None, repr=False)
     """Identifies the live connection whose state the tool acts on. An approval is tied to it."""
+    keeps_world: bool = False
+    """Its changes to `Context.world` are kept even if it is external, or returns an error."""
     _yields_name: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
     _is_nested: bool = field(default=False, repr=False)

@@ -111,7 +111,7 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
     )
     if inner:
         return inner.complete(observed)
-    if tool.effect == "world" and not observed.observation.error:
+    if tool.keeps_world or (tool.effect == "world" and not observed.observation.error):
         return _with_changes(observed, state.world, context.world)
     if tool.effect != "world" and context.world != state.world:
         log.warning('%s changed context.world, which is kept only with effect="world"', tool.name)
