@@ -118,8 +118,8 @@ def test_without_rustc_there_is_only_python(monkeypatch):
         run(sandbox, "", "rust")
 
 
-def test_with_no_folder_nothing_is_kept(sandbox):
-    assert {tool.effect for tool in sandbox} == {"read"}
+def test_with_no_folder_no_file_is_kept(sandbox):
+    assert next(iter(sandbox)).effect == "world"
     code = "import os; print(os.listdir()); open('note', 'w').close()"
     assert [(o.exit_code, o.output) for o in (run(sandbox, code), run(sandbox, code))] == [
         (0, "[]\n")
@@ -312,7 +312,7 @@ def test_with_no_sandbox_it_refuses_and_says_how_to_get_one(tmp_path, monkeypatc
 
 
 def test_opting_out_warns_and_still_limits_time(tmp_path, monkeypatch, caplog):
-    assert {tool.effect for tool in Sandbox(unsafe=True)} == {"read"}
+    assert {tool.effect for tool in Sandbox(unsafe=True, variables=False)} == {"read"}
     assert caplog.text == ""
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("SHOP_KEY", "hunter2")

@@ -17,12 +17,16 @@ from typing import IO
 
 from bethink.core.text import shorten
 from bethink.tools.sandbox import languages, syscalls
-from bethink.tools.sandbox.languages import Language
 from bethink.tools.sandbox.limits import MB, Limits, Outcome
-from bethink.tools.sandbox.mounts import WORKING_FOLDER, mounts
+from bethink.tools.sandbox.mounts import WORKING_FOLDER, Job, mounts
 from bethink.tools.sandbox.process import environment, spawn, watch
 
 _ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--hostname", "sandbox"]
+_CONFIGURATION = {
+    "/etc/hosts": b"127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "/etc/gitconfig": b"[safe]\ndirectory = *\n",  # the sandbox's user may not own the folder
+    "/etc/fonts/fonts.conf": b"<fontconfig><cachedir>/tmp/.fonts</cachedir></fontconfig>",
+}
 
 # The kernel exempts root from the limit on processes, even in a user namespace, and root owns the
 # devices. So root's code runs as nobody, keeping only the right to use the files that it is shown.
@@ -42,7 +46,7 @@ def unavailable_reason() -> str | None:
         return "bubblewrap is not installed: run `apt install bubblewrap`, or the same with dnf"
     try:
         probe = b"import os; os.fork() and os.wait()"
-        outcome = run(languages.python(), probe, None, Limits(60, 256 * MB), threading.Event())
+        outcome = run(Job(languages.python(), probe), Limits(60, 256 * MB), threading.Event())
     except OSError as error:
         outcome = Outcome(1, str(error))
     if outcome.exit_code == 0:
@@ -55,22 +59,22 @@ def unavailable_reason() -> str | None:
     )
 
 
-def run(
-    language: Language, code: bytes, folder: Path | None, limits: Limits, cancelled: threading.Event
-) -> Outcome:
+def run(job: Job, limits: Limits, cancelled: threading.Event) -> Outcome:
+    language = job.language
     source, as_root = f"/tmp/{language.file_name}", _is_root()
     with ExitStack() as stack:
-        program = stack.enter_context(_temporary_fd(code))
+        contents = {**_CONFIGURATION, source: job.code}
+        files = {path: stack.enter_context(_temporary_fd(data)) for path, data in contents.items()}
         rules = stack.enter_context(_temporary_fd(syscalls.compiled_filter(platform.machine())))
         report, reporter = stack.enter_context(_pipe())
         gate, opener = stack.enter_context(_pipe())
         command = [shutil.which("bwrap") or "bwrap", *_ISOLATION, *_privileges(as_root, gate)]
         command += ["--seccomp", str(rules), "--info-fd", str(reporter.fileno())]
-        command += [*mounts(language, folder, limits.disk), "--file", str(program), source]
+        command += mounts(job, files, limits.disk)
         command += ["--chdir", WORKING_FOLDER, "--", *(_BECOME_NOBODY if as_root else ())]
         command += _with_rlimits(language.commands(source), limits)
-        variables = environment(str(language.program.parent), WORKING_FOLDER, "/tmp")
-        passed = [program, rules, reporter.fileno(), *([gate.fileno()] if as_root else [])]
+        variables = environment(language, WORKING_FOLDER, "/tmp")
+        passed = [*files.values(), rules, reporter.fileno(), *([gate.fileno()] if as_root else [])]
         process = stack.enter_context(spawn(command, env=variables, pass_fds=passed))
         reporter.close()
         if not (reported := report.read()):  # it failed at once, and its output says why

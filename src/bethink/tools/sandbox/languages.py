@@ -20,6 +20,10 @@ class Language:
     """From the source file, the commands to run in order until one fails."""
     hidden: tuple[Path, ...] = ()
     """Files of the installation that it must not read."""
+    path: tuple[Path, ...] = ()
+    """Folders of other programs, for PATH."""
+    uses_host_paths: bool = False
+    """The working folder is also found at its path on the host, which a venv in it refers to."""
 
 
 def python() -> Language:

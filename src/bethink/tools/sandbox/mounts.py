@@ -2,10 +2,11 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from bethink.tools.folder import is_private
 from bethink.tools.sandbox.languages import Language
 
 WORKING_FOLDER = "/sandbox"
@@ -13,50 +14,87 @@ WORKING_FOLDER = "/sandbox"
 # Never a whole prefix: projects are kept in /usr/src, and a venv may be made in a project's root.
 _PARTS = ("bin", "lib", "lib64", "libexec", "share/zoneinfo", "pyvenv.cfg")
 _SYSTEM = (Path("/"), Path("/usr"), Path("/usr/local"))
-_SETTINGS = (Path("/etc/alternatives"), Path("/etc/ld.so.cache"))
+_SYSTEM_EXTRAS = (
+    *("/etc/alternatives", "/etc/ld.so.cache"),
+    *("/usr/include", "/usr/share/git-core", "/usr/share/nodejs"),
+)
+_SCRATCH = ("/tmp", "/dev/shm")
+_MAX_LINKS = 40
 
 
-def mounts(language: Language, folder: Path | None, disk: int) -> Iterator[str]:
+@dataclass(frozen=True)
+class Job:
+    """A program, and the files that it is given."""
+
+    language: Language
+    code: bytes
+    folder: Path | None = None
+    mounts: tuple[str, ...] = ()
+    """From the functions below. They are made after the folder's, so they can cover parts of it."""
+
+
+def read_only(source: Path, target: str | Path | None = None) -> tuple[str, ...]:
+    return "--ro-bind", str(source), str(target or source)
+
+
+def writable(path: Path) -> tuple[str, ...]:
+    return "--bind", str(path), str(path)
+
+
+def masks(root: Path, private: Iterable[Path], target: str) -> Iterator[str]:
+    """Covers each path with an empty mount. A link needs none: what it leads to is covered."""
+    for path in private:
+        with suppress(FileNotFoundError):
+            inside, mode = str(target / path), (root / path).lstat().st_mode
+            if stat.S_ISDIR(mode):
+                yield from ("--tmpfs", inside, "--remount-ro", inside)
+            elif stat.S_ISREG(mode):
+                yield from read_only(Path(os.devnull), inside)
+
+
+def mounts(job: Job, files: Mapping[str, int], disk: int) -> Iterator[str]:
+    """`files` are made from descriptors."""
     yield from ("--proc", "/proc", "--dev", "/dev")
-    for scratch in ("/tmp", "/dev/shm", *([] if folder else [WORKING_FOLDER])):
+    for scratch in (*_SCRATCH, *([] if job.folder else [WORKING_FOLDER])):
         yield from ("--perms", "1777", "--size", str(disk), "--tmpfs", scratch)
-    yield from _installation(language)
-    if folder:
-        yield from ("--bind", str(folder), WORKING_FOLDER, *_masks(folder))
+    yield from _installation(job.language, job.folder if job.language.uses_host_paths else None)
+    if job.folder:
+        yield from ("--bind", str(job.folder), WORKING_FOLDER)
+    yield from job.mounts
+    for path, descriptor in files.items():
+        yield from ("--file", str(descriptor), path)
     for path in ("/proc", "/dev", "/"):
         yield from ("--remount-ro", path)
 
 
-def _installation(language: Language) -> Iterator[str]:
-    parts = [prefix / part for prefix in (*_SYSTEM, *language.prefixes) for part in _PARTS]
+def _installation(language: Language, alias: Path | None) -> Iterator[str]:
+    """`alias` is another path at which the working folder is to be found."""
+    own = (one for one in language.prefixes if not (alias and one.resolve().is_relative_to(alias)))
+    parts = [prefix / part for prefix in (*_SYSTEM, *own) for part in _PARTS]
     mounted: list[Path] = []
-    for path in (*parts, *_SETTINGS):
+    if alias and _is_free(alias):
+        mounted.append(alias)
+        yield from ("--symlink", WORKING_FOLDER, str(alias))
+    for path in (*parts, *map(Path, _SYSTEM_EXTRAS)):
         if path.exists() and not any(map(path.is_relative_to, mounted)):
             mounted.append(path)
-            yield from ("--ro-bind", str(path), str(path))
+            yield from read_only(path)
     for path in language.hidden:
         if any(map(path.is_relative_to, mounted)):
-            yield from ("--ro-bind", os.devnull, str(path.resolve()))
+            yield from read_only(Path(os.devnull), path.resolve())
     # A venv's python may lead to the real one by way of a link elsewhere, such as ~/.local/bin.
     link = language.program
-    while link.is_symlink():
+    for _ in range(_MAX_LINKS):
+        if not (link.is_symlink() and link.exists()):
+            break
         if not any(map(link.is_relative_to, mounted)):
             yield from ("--symlink", str(link.resolve()), str(link))
         link = Path(os.path.normpath(link.parent.resolve() / link.readlink()))
 
 
-def _masks(folder: Path) -> Iterator[str]:
-    """Masks each private name with an empty mount. Earlier code may have renamed or locked a
-    folder or planted a link, so no folder is skipped and no link is followed."""
-    failures: list[OSError] = []
-    private: list[Path] = []
-    for parent, folders, files in os.walk(folder, onerror=failures.append):
-        private += (Path(parent, name) for name in folders + files if is_private(name))
-        folders[:] = [name for name in folders if not is_private(name)]
-    locked = [Path(e.filename) for e in failures if not isinstance(e, FileNotFoundError)]
-    for path in private + locked:
-        inside, mode = str(WORKING_FOLDER / path.relative_to(folder)), path.lstat().st_mode
-        if stat.S_ISDIR(mode):
-            yield from ("--tmpfs", inside, "--remount-ro", inside)
-        elif stat.S_ISREG(mode):
-            yield from ("--ro-bind", os.devnull, inside)
+def _is_free(path: Path) -> bool:
+    """Whether the sandbox has nothing of its own there."""
+    system = [prefix / part for prefix in _SYSTEM for part in _PARTS]
+    taken = [*system, *map(Path, (WORKING_FOLDER, "/inputs", "/etc"))]
+    overlaps = any(path.is_relative_to(one) or one.is_relative_to(path) for one in taken)
+    return not overlaps and str(path) not in _SCRATCH

@@ -10,17 +10,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
+from bethink.tools.sandbox.languages import Language
 from bethink.tools.sandbox.limits import Limits, Outcome, Stop
 
 Process = subprocess.Popen[bytes]
 
 _POLL_SECONDS = 0.05
+_SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
-def environment(program_folder: str, working_folder: str, temporary: str) -> dict[str, str]:
+def environment(
+    language: Language, working_folder: str, temporary: str, system_path: str = _SYSTEM_PATH
+) -> dict[str, str]:
     """The whole environment: nothing is inherited."""
+    folders = (language.program.parent, *language.path, system_path)
     return {
-        "PATH": os.pathsep.join([program_folder, "/usr/local/bin", "/usr/bin", "/bin"]),
+        "PATH": os.pathsep.join(map(str, folders)),
+        "USER": "sandbox",
         "HOME": temporary,
         "TMPDIR": temporary,
         "LANG": "C.UTF-8",
@@ -29,6 +35,7 @@ def environment(program_folder: str, working_folder: str, temporary: str) -> dic
         "PYTHONUNBUFFERED": "1",  # or what was printed before a time-out is lost
         "PYTHONDONTWRITEBYTECODE": "1",  # a cache misses an edit made within the same second
         "OMP_NUM_THREADS": "1",  # numpy would start a thread for each core
+        "MPLBACKEND": "Agg",
     }
 
 

@@ -7,21 +7,20 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from bethink.tools.sandbox.languages import Language
 from bethink.tools.sandbox.limits import Limits, Outcome
+from bethink.tools.sandbox.mounts import Job
 from bethink.tools.sandbox.process import environment, spawn, watch
 
 
-def run(
-    language: Language, code: bytes, folder: Path | None, limits: Limits, cancelled: threading.Event
-) -> Outcome:
+def run(job: Job, limits: Limits, cancelled: threading.Event) -> Outcome:
+    language = job.language
     deadline, output = time.monotonic() + limits.seconds, ""
     with tempfile.TemporaryDirectory(prefix="bethink-", ignore_cleanup_errors=True) as scratch:
-        source, working = Path(scratch, language.file_name), str(folder or scratch)
-        source.write_bytes(code)
-        variables = environment(str(language.program.parent), working, scratch)
-        # Windows needs SYSTEMROOT to start anything, and a linker may be anywhere on PATH.
-        variables |= {k: os.environ[k] for k in ("PATH", "SYSTEMROOT") if k in os.environ}
+        source, working = Path(scratch, language.file_name), str(job.folder or scratch)
+        source.write_bytes(job.code)
+        # A linker may be anywhere on PATH, and Windows needs SYSTEMROOT to start anything.
+        variables = environment(language, working, scratch, os.environ.get("PATH", os.defpath))
+        variables |= {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}
         for command in language.commands(str(source)):
             left = replace(limits, seconds=deadline - time.monotonic())
             with spawn(command, cwd=working, env=variables) as process:
