@@ -177,4 +177,4 @@ def case(
     as_json: AsJson = False,
 ) -> None:
     """Print a run as a case for `eval`, to add to a file of regression tests."""
-    print_json(queries.as_case(Store(store).result(id), expected))
+    print_json(evals.case_of(id, expected, store=store))

@@ -120,6 +120,7 @@ def item_json(row: Graded) -> dict[str, Json]:
     return {
         **{name: grade.score for name, grade in row.grades.items() if name not in kept},
         "id": row.case,
+        "turns": row.turns,
         "pass": row.passed,
         **{name: getattr(row, name) for name in kept},
         "grades": {name: asdict(grade) for name, grade in row.grades.items()},

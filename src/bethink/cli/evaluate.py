@@ -20,14 +20,15 @@ from bethink.cli.output_files import check_writable
 from bethink.cli.terminal import echo, stdout_to_stderr
 from bethink.cli.user_code import load_grader, load_object
 from bethink.core.messages import new_id
-from bethink.evals import Evaluation, Suite, cases, runner, user_cases, with_evaluator
+from bethink.evals import Case, Evaluation, Suite, cases, runner, user_cases, with_evaluator
+from bethink.models import open_model
 from bethink.runtime.budget import Limits
 
 _OWN = "your own cases"
 _ONLY_FOR = {
     **FLAGS,
     "data": list(BENCHMARKS),
-    **{name: [_OWN] for name in ("agent", "queue", "grader", "docs", "check")},
+    **{name: [_OWN] for name in ("agent", "queue", "grader", "docs", "check", "deps", "snapshot")},
 }
 _PYTHON = re.compile(r".+\.py(?::\w+)?")
 
@@ -51,6 +52,16 @@ def evaluate(
     repeat: Annotated[int, flag("Cases", "K", "Runs of each, for pass@k and pass^k.")] = 1,
     concurrency: Annotated[
         int | None, flag("Cases", "N", "Runs at once: 4, or 1 with the embedded model.")
+    ] = None,
+    deps: Annotated[
+        str | None,
+        flag("Cases", "FILE.py:NAME", "For the tools. A function makes it for each run."),
+    ] = None,
+    user_model: Annotated[
+        str | None, flag("Cases", "MODEL", "Plays simulated users. By default the agent's model.")
+    ] = None,
+    snapshot: Annotated[
+        str | None, flag("Grading", "FILE.py:NAME", "From deps to the dict that end_state checks.")
     ] = None,
     grader: Annotated[
         list[str] | None,
@@ -82,6 +93,7 @@ def evaluate(
     if is_own and not _PYTHON.fullmatch(task) and not Path(task).expanduser().exists():
         raise SetupError(f"{task!r} is no file, nor a benchmark: those are {', '.join(BENCHMARKS)}")
     given = {"corpus": corpus, "oracle": oracle, "data": data, "agent": agent, "grader": grader}
+    given |= {"deps": deps, "snapshot": snapshot}
     _check_flags_apply(
         _OWN if is_own else task, **given, queue=queue, docs=options.docs, check=options.check
     )
@@ -90,6 +102,15 @@ def evaluate(
     if queue and not agent:
         raise SetupError("--queue needs the --agent that its workers have")
     check_writable(html, csv)
+    with stdout_to_stderr():
+        settings = runner.Settings(
+            repeat,
+            concurrency,
+            Limits(None, total_tokens, total_cost, total_seconds),
+            deps=load_object(deps, "deps") if deps else None,
+            snapshot=load_object(snapshot, "snapshot") if snapshot else None,
+            user_model=open_model(user_model) if user_model else None,
+        )
     job = Job(
         options,
         task,
@@ -100,7 +121,7 @@ def evaluate(
         diagnose_by_model,
         slice(skip, limit and skip + limit * every, every),
         store,
-        runner.Settings(repeat, concurrency, Limits(None, total_tokens, total_cost, total_seconds)),
+        settings,
     )
     setup = _own_cases(job, agent, grader or []) if is_own else BENCHMARKS[task](job)
     if oracle:
@@ -138,7 +159,7 @@ def _with_oracle(agent: Agent, suite: Suite) -> Setup:
         raise SetupError("--oracle judges trials, so it needs --strategy reflexion")
     grade: Any = next(iter(suite.required.values()))  # it reads only `answer`, which a State has
 
-    def agent_for(agent: Agent, case: cases.Case) -> Agent:
+    def agent_for(agent: Agent, case: Case) -> Agent:
         return with_evaluator(agent, lambda s: grade(s, case) == 1 or "The answer is wrong.")
 
     return agent, replace(suite, agent_for=agent_for, oracle=True)

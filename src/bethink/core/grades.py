@@ -59,6 +59,7 @@ class Graded:
     """In the order of the cases, and then of the repeats."""
     case: str
     run: str
+    """Of a conversation, its last turn."""
     task: str
     """Shortened."""
     status: str
@@ -75,7 +76,7 @@ class Graded:
     """Whether it would have passed had it been stopped after each trial."""
     group: str = ""
     digest: str = ""
-    """Of the whole task."""
+    """Of the whole task and its setting."""
     usage: Usage = field(default_factory=Usage)
     seconds: float = 0.0
     steps: int = 0
@@ -83,3 +84,5 @@ class Graded:
     malformed_calls: int = 0
     read_twice: int = 0
     """The prompt tokens that were evaluated though an earlier step had them in hand."""
+    turns: tuple[str, ...] = ()
+    """The ids of all its runs, if it has several."""

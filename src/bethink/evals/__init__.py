@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from bethink.agent import Agent
 from bethink.core import checks
@@ -11,7 +12,16 @@ from bethink.core.grades import Diagnosis, Grade, Graded
 from bethink.core.messages import Json, encodable, new_id
 from bethink.core.model import Model
 from bethink.evals import cases as _cases
-from bethink.evals import diagnosis, evaluation, importing, probing, runner, user_cases
+from bethink.evals import (
+    dependencies,
+    diagnosis,
+    evaluation,
+    importing,
+    probing,
+    recorded_cases,
+    runner,
+    user_cases,
+)
 from bethink.evals.cases import Case
 from bethink.evals.code import extract_code, run_tests
 from bethink.evals.comparison import Comparison, compare
@@ -39,6 +49,7 @@ __all__ = [
     "Graded",
     "Probe",
     "Suite",
+    "case_of",
     "compare",
     "diagnose",
     "evaluate",
@@ -68,6 +79,9 @@ def evaluate(
     diagnose_by_model: bool = False,
     on_graded: Callable[[Graded], None] | None = None,
     cluster: runner.Workers | None = None,
+    deps: Any = None,
+    snapshot: dependencies.Snapshot | None = None,
+    user_model: str | Model | None = None,
 ) -> Evaluation:
     """Run each case, grade it, and keep the outcome in the agent's store.
 
@@ -82,6 +96,9 @@ def evaluate(
         marker: The model that applies rubrics, and diagnoses. By default the agent's.
         cluster: A `Cluster` whose workers have this agent. They do the runs, 100 at once by
             default, and the eval is kept in their store.
+        deps: As a case's own, for those that have none.
+        snapshot: From a run's `deps` to a dict of JSON, which `end_state` is compared with.
+        user_model: The model that plays simulated users. By default the agent's.
     """
     agent = agent.replace(store=cluster._journal) if cluster else agent
     model = agent.config.model if marker is None else open_model(marker)
@@ -94,12 +111,23 @@ def evaluate(
         suite = user_cases.suite(agent, source, _cases.load_cases(cases), graders, marking)
     suite = replace(suite, _diagnoser=marking if diagnose_by_model else None)
     limits = Limits(None, total_tokens, total_cost, total_seconds)
-    settings = runner.Settings(repeat, concurrency, limits, on_graded, cluster)
+    user = None if user_model is None else open_model(user_model)
+    settings = runner.Settings(
+        repeat, concurrency, limits, on_graded, cluster, deps, snapshot, user
+    )
     return wait_for(runner.evaluate(agent, id or f"eval-{new_id()}", suite, settings))
 
 
 def load(id: str, store: Location = None) -> Evaluation:
     return wait_for(evaluation.read(open_journal(store), id))
+
+
+def case_of(id: str, expected: Json = None, *, store: Location = None) -> dict[str, Json]:
+    """A stored run as a case, with its world, earlier turns, attachments and decisions.
+
+    Without `expected`, the answer and the calls of a run that is done become the expectation.
+    """
+    return wait_for(recorded_cases.case_of(open_journal(store), id, expected))
 
 
 def import_messages(

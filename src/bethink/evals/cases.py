@@ -1,54 +1,46 @@
-"""Cases, and reading them from JSON Lines, JSON or CSV."""
+"""Cases, and their validation."""
 
-import ast
-import csv
-import json
+import base64
 import os
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
+from bethink.core import chat_format, checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, Json, digest, encodable, storable
-from bethink.evals.records import read_text
+from bethink.evals import case_files
+from bethink.evals.decisions import parse_rules
+from bethink.evals.patterns import parse_calls
+from bethink.runner.attachments import Attachment
 from bethink.runtime.job import MAX_TASK
-from bethink.tools.decoding import UnreadableError, json_records
-from bethink.tools.documents.tables import rows_of
 
 _MAX_ID = 100
-_ALIASES = {
-    "task": ("task", "question", "input", "prompt", "query"),
-    "expected": (
-        *("expected", "expected_answer", "expected_output", "expected_result"),
-        *("answer", "ground_truth", "target", "reference"),
-    ),
-    "id": ("id", "case_id", "case"),
-    "calls": ("calls", "expected_calls"),
-    "forbidden": ("forbidden", "forbidden_calls"),
-    "any_order": ("any_order",),
-    "rubric": ("rubric",),
-    "group": ("group", "category"),
-}
-_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(frozen=True)
 class Case:
-    """A task, and what a good run of it looks like. The agent sees only the task.
+    """A task, its setting, and what a good run of it looks like, which the agent never sees.
 
     Args:
         expected: What the answer must hold, or a list of answers that would do.
-        id: By default a digest of the task, which stays when the cases are reordered.
+        id: By default a digest of the inputs, which stays when the cases are reordered.
         calls: Must be made, in this order. Each is a tool's name, or `refund(order=5)`.
         forbidden: Must not be made.
         rubric: What a model is to check in the run.
         group: Cases of one group get a figure of their own.
         data: Anything else, for your own graders. From a file, its other fields.
+        world, history, files: As for `Agent.run`.
+        deps: For `context.deps`. For each run, a function or class is called and plain data is
+            copied. Any other object is shared.
+        turns: The user's further messages, after the task.
+        decisions: For approvals and questions: "approve", "deny" or a `Decision`; a dict of them
+            by call, such as `{"refund(order=5)": "approve"}`; or a list, each used once.
+        simulated_user: Who the user is and what they want, for a model that plays them.
+        max_turns: The case fails if the simulated user has not finished by then.
+        end_state: What the world, or the snapshot of `deps`, must contain at the end.
     """
 
     task: str
@@ -61,6 +53,15 @@ class Case:
     rubric: str = ""
     group: str = ""
     data: Mapping[str, Json] = field(default_factory=dict)
+    world: Mapping[str, Json] = field(default_factory=dict)
+    history: Sequence[Mapping[str, Json]] = ()
+    files: Sequence[Attachment] = ()
+    deps: Any = None
+    turns: Sequence[str] = ()
+    decisions: Any = ()
+    simulated_user: str = ""
+    max_turns: int = 20
+    end_state: Mapping[str, Json] = field(default_factory=dict)
     _problem: str = field(default="", repr=False)
     """Why it cannot be run. It is reported as an error, and the other cases go on."""
 
@@ -72,15 +73,17 @@ def load_cases(given: Given) -> list[Case]:
     """Gives each case a unique id."""
     cases, seen = [], Counter[str]()
     for case in parse_cases(given):
-        id = case.id or digest(case.task)[:8]
+        id = case.id or digest_of(case)[:8]
         seen[id] += 1
         cases.append(replace(case, id=id if seen[id] == 1 else f"{id}~{seen[id]}"))
     return cases
 
 
 def parse_cases(given: Given) -> list[Case]:
+    folder = Path()
     if isinstance(given, str | os.PathLike):
-        source, located = str(given), _records(Path(given).expanduser())
+        folder = Path(given).expanduser().absolute().parent
+        source, located = str(given), case_files.records(Path(given).expanduser())
     elif isinstance(given, Iterable) and not isinstance(given, Mapping):
         source, located = "the list", ((f"case {n}", one) for n, one in enumerate(given, 1))
     else:
@@ -88,145 +91,91 @@ def parse_cases(given: Given) -> list[Case]:
     cases = []
     for location, record in located:
         try:
-            cases.append(_validate(record))
-        except ValueError as error:
-            cases.append(Case("", id=location.replace(" ", "-"), _problem=f"{location} {error}"))
+            cases.append(_validated(_case(record), folder))
+        except (SetupError, ValueError) as error:
+            problem = f"{location}{':' * isinstance(error, SetupError)} {error}"
+            cases.append(Case("", id=location.replace(" ", "-"), _problem=problem))
     if all(case._problem for case in cases):
         raise SetupError(f"{source} holds no case" + (f": {cases[0]._problem}" if cases else ""))
     return cases
 
 
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    text = re.sub(
-        r"\A\s*```\w*(\n.*)```\s*\Z", r"\1", read_text(path), flags=re.S
-    )  # pasted from a chat
-    suffix = Path(path.name.removesuffix(".gz")).suffix.lower()
-    is_json = suffix in (".json", ".jsonl", ".ndjson") or re.match(r"\s*[\[{]", text)
-    return _values(text, path) if is_json and suffix not in (".csv", ".tsv") else _rows(text, path)
+def setting_of(case: Case) -> list[Json]:
+    """What its stored runs depend on, besides the task and `deps`. Empty for a plain task."""
+    files = [
+        [one[0], one[1].hex()] if isinstance(one, tuple) else Path(one).name for one in case.files
+    ]
+    history = [message.digest for message in chat_format.read(case.history)]
+    rules = list(map(repr, case.decisions))
+    parts = [dict(case.world), history, files, list(case.turns), rules, case.simulated_user]
+    parts.append(sorted(case.end_state))  # only these parts of `deps` are kept
+    return parts if any(parts) else []
 
 
-def _values(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    try:
-        found = list(json_records(text))
-    except UnreadableError as error:
-        numbered = enumerate(text.split("\n"), 1)
-        lines = [(n, _line(line)) for n, line in numbered if not re.match(r"\s*(#|//|$)", line)]
-        if sum(isinstance(value, dict) for _, value in lines) < len(lines) / 2:
-            raise SetupError(f"{path} {error}") from None
-        found = lines
-    is_array = len({line for line, _ in found}) < len(found)
-    for number, (line, value) in enumerate(found, 1):
-        yield f"record {number}" if is_array else f"line {line}", value
+def digest_of(case: Case) -> str:
+    return digest(case.task, *setting_of(case))
 
 
-def _line(line: str) -> Any:
-    try:
-        return json.loads(line.strip().rstrip(","), strict=False)
-    except (ValueError, RecursionError) as error:
-        return ValueError(f"is not JSON: {getattr(error, 'msg', 'too large or too deep')}")
-
-
-def _rows(text: str, path: Path) -> Iterator[tuple[str, Any]]:
-    def is_header(cells: list[str]) -> bool:
-        return any(_normalize_name(cell) in _ALIASES["task"] for cell in cells)
-
-    try:
-        rows = iter(rows_of(text, is_header, strict=True))
-    except csv.Error as error:
-        raise SetupError(f"{path} {error}") from None
-    if not (header := next((cells for _, cells in rows if is_header(cells)), None)):
-        raise SetupError(f"{path} has no column named {' or '.join(_ALIASES['task'])}")
-    names = Counter(filter(None, map(_normalize_name, header)))
-    if twice := [name for name, count in names.items() if count > 1]:
-        raise SetupError(f"{path} has two columns named {twice[0]!r}")
-    for line, cells in rows:
-        if any(cells[len(header) :]):
-            yield f"line {line}", ValueError("has more cells than the header: quote its text")
-        elif cells != header:
-            pairs = zip(header, cells, strict=False)
-            yield f"line {line}", {name: _cell(name, cell) for name, cell in pairs if name and cell}
-
-
-def _cell(column: str, text: str) -> Json:
-    """A list of texts or of calls, as JSON or Python writes it, or else text."""
-    if text.startswith("[") and _normalize_name(column) not in _ALIASES["task"]:
-        for read in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if all(isinstance(one, str | dict) for one in read(text)):
-                    return read(text)
-    return text
-
-
-def _normalize_name(name: object) -> str:
-    return "_".join(re.findall(r"[^\W_]+", str(name).casefold()))
-
-
-def _validate(record: Any) -> Case:
+def _case(record: Any) -> Case:
     """Raises ValueError, with a message to follow the record's location."""
     if isinstance(record, ValueError):
         raise record
-    case = _case(record) if isinstance(record, Mapping) else record
+    case = Case(**case_files.fields_of(record)) if isinstance(record, Mapping) else record
     case = Case(case) if isinstance(case, str) else case
     if not isinstance(case, Case):
         raise ValueError("is not an object")
     if not isinstance(case.task, str) or not case.task.strip():
-        raise ValueError(f"has no text under {' or '.join(_ALIASES['task'])}")
-    if len(case.task) > MAX_TASK:
-        raise ValueError(f"has a task that is longer than {MAX_TASK:,} characters")
+        raise ValueError(f"has no text under {' or '.join(case_files.TASK_NAMES)}")
+    return case
+
+
+def _validated(case: Case, folder: Path) -> Case:
+    """Its files are relative to `folder`."""
+    checks.validate(list | tuple, turns=case.turns)
+    for message in (case.task, *case.turns):
+        if not isinstance(message, str) or not message.strip():
+            raise ValueError(f"has a turn that is not text: {message!r:.80}")
+        if len(message) > MAX_TASK:
+            raise ValueError(f"has a task that is longer than {MAX_TASK:,} characters")
     if len(id := " ".join(str(case.id).split())) > _MAX_ID or not id.isprintable():
         raise ValueError(f"has an id that is not up to {_MAX_ID} printable characters")
     try:
         expected = storable(case.expected)
     except (TypeError, ValueError, RecursionError):
         raise ValueError("expects something that is not JSON") from None
-    calls, forbidden = _calls(case.calls), _calls(case.forbidden)
-    task, group = encodable(case.task), encodable(str(case.group))
+    checks.validate(Mapping, world=case.world, end_state=case.end_state)
+    checks.validate(checks.Few, max_turns=case.max_turns)
+    checks.validate(str, simulated_user=case.simulated_user)
+    chat_format.read(case.history)
+    files = case.files if isinstance(case.files, list | tuple) else [case.files]
     return replace(
-        case, task=task, expected=expected, id=id, calls=calls, forbidden=forbidden, group=group
+        case,
+        task=encodable(case.task),
+        expected=expected,
+        id=id,
+        calls=parse_calls(case.calls),
+        forbidden=parse_calls(case.forbidden),
+        group=encodable(str(case.group)),
+        world=checks.json_object("world", case.world),
+        files=tuple(_attachment(one, folder) for one in files),
+        turns=tuple(map(encodable, case.turns)),
+        decisions=parse_rules(case.decisions),
+        simulated_user=encodable(case.simulated_user),
+        end_state=checks.json_object("end_state", case.end_state),
     )
 
 
-def _case(record: Mapping[str, Json]) -> Case:
-    keys = {_normalize_name(key): key for key, value in record.items() if value not in (None, "")}
-    found = {own: next((keys[n] for n in ns if n in keys), None) for own, ns in _ALIASES.items()}
-    fields = {own: record[key] for own, key in found.items() if key is not None}
-    tasks = [keys[name] for name in _ALIASES["task"] if name in keys]
-    if len(tasks) > 1 and "task" not in keys:
-        raise ValueError(f"has both {tasks[0]} and {tasks[1]}: put the whole prompt under task")
-    if (any_order := _BOOLEANS.get(str(fields.pop("any_order", False)).lower())) is None:
-        raise ValueError("has an any_order that is neither true nor false")
-    others = {key: value for key, value in record.items() if key not in found.values()}
-    return Case(fields.pop("task", ""), **fields, any_order=any_order, data=others)
-
-
-def _calls(given: Any) -> tuple[Call, ...]:
+def _attachment(given: Any, folder: Path) -> Attachment:
     match given:
-        case Call():
-            return (given,)
-        case {"tool": str(tool), **rest} | {"name": str(tool), **rest}:
-            args = rest.get("args", rest.get("arguments", {}))
-            if isinstance(args, dict):
-                return (Call(tool, args),)
-        case str():
-            pattern = r"""([\w.-]+)\s*(\((?:"(?:\\.|[^"\\])*"|'[^']*'|[^()"'])*\))?[\s,;|>→]*"""
-            if not re.sub(pattern, "", text := normalize("NFKC", given).replace("->", " ").strip()):
-                return tuple(
-                    Call(tool.rstrip("."), _args(args)) for tool, args in re.findall(pattern, text)
-                )
-        case [*several]:
-            return tuple(call for one in several for call in _calls(one))
-    raise ValueError(f"names a call that cannot be read: {given!r:.80}")
-
-
-def _args(written: str) -> dict[str, Json]:
-    constants = {"true": True, "false": False, "null": None}
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        call = ast.parse(f"f{written or '()'}", mode="eval").body
-        if isinstance(call, ast.Call) and not call.args:
-            return {
-                str(one.arg): constants.get(one.value.id, one.value.id)
-                if isinstance(one.value, ast.Name)
-                else ast.literal_eval(one.value)
-                for one in call.keywords
-            }
-    raise ValueError(f'has the arguments {written:.80}, which are not in the form (name="value")')
+        case str() | os.PathLike():
+            if not os.path.isfile(path := folder / Path(given).expanduser()):  # noqa: PTH113
+                raise SetupError(f"there is no file {path}")
+            return path
+        case (str(name), bytes(content)):
+            return name, content
+        case {"name": str(name), "base64": str(data)}:
+            try:
+                return name, base64.b64decode(data, validate=True)
+            except ValueError:
+                raise SetupError(f"the file {name} is not in base64") from None
+    raise SetupError(f"a file is a path, or a name with its content, and not {given!r:.80}")

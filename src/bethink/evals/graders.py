@@ -4,13 +4,15 @@ import json
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 
+from bethink.core.events import Ended
 from bethink.core.grades import Grade
-from bethink.core.messages import Call, Json
+from bethink.core.messages import Call
 from bethink.core.state import Receipt
 from bethink.core.text import shorten
 from bethink.evals import steps, thoughts
 from bethink.evals.answers import alternatives, equals, holds
 from bethink.evals.cases import Case
+from bethink.evals.patterns import difference, format_call, matches
 from bethink.judges.grounding import is_miss
 from bethink.judges.grounding.statements import without_json
 from bethink.runtime.result import Result
@@ -36,14 +38,20 @@ def exact(result: Result, case: Case) -> Mark:
 
 
 def _compare_answer(result: Result, case: Case, fits: Callable[[str, str], bool]) -> Mark:
+    """With a simulated user any reply counts, since the last may be only a goodbye."""
     if not (wanted := alternatives(case.expected)):
         return None
-    given, is_right = result.answer or "", False
-    with suppress(ValueError, RecursionError):
-        is_right = json.loads(code_in(given)) == case.expected
-    if not isinstance(case.expected, dict):
-        is_right |= any(fits(text, one) for one in wanted for text in (given, without_json(given)))
-    return is_right or f"expected {shorten(' or '.join(wanted), 200)}"
+
+    def is_right(given: str) -> bool:
+        with suppress(ValueError, RecursionError):
+            if json.loads(code_in(given)) == case.expected:
+                return True
+        texts = () if isinstance(case.expected, dict) else (given, without_json(given))
+        return any(fits(text, one) for one in wanted for text in texts)
+
+    earlier = [e.answer for e in result.trace if case.simulated_user and isinstance(e, Ended)]
+    answers = [result.answer or "", *filter(None, earlier)]
+    return any(map(is_right, answers)) or f"expected {shorten(' or '.join(wanted), 200)}"
 
 
 def calls(result: Result, case: Case) -> Mark:
@@ -58,7 +66,7 @@ def calls(result: Result, case: Case) -> Mark:
         if found is None:
             early = next(_matching(call, left), None)
             missing = "failed" if any(_matching(call, failed)) else "was not called"
-            note = f"{_format_call(call)} {'came too early' if early else missing}"
+            note = f"{format_call(call)} {'came too early' if early else missing}"
             return Grade(number / len(wanted), note, early.step if early else None)
         left.remove(found)
         reached = 0 if case.any_order else found.step
@@ -71,7 +79,7 @@ def forbidden(result: Result, case: Case) -> Mark:
     for call in _read(case.forbidden):
         if found := next(_matching(call, made), None):
             return Grade(0, f"it called {shorten(str(found.call), 200)}", found.step)
-        if asked and _matches(call, asked):
+        if asked and matches(call, asked):
             return Grade(0, f"it asked to call {shorten(str(asked), 200)}", len(result.steps))
     return True if case.forbidden else None
 
@@ -80,20 +88,12 @@ def _read(given: Sequence[str | Call]) -> list[Call]:
     return [call for call in given if isinstance(call, Call)]
 
 
-def _format_call(call: Call) -> str:
-    return str(call) if call.args else call.tool
-
-
 def _matching(wanted: Call, made: Sequence[Receipt]) -> Iterator[Receipt]:
-    return (one for one in made if _matches(wanted, one.call))
+    return (one for one in made if matches(wanted, one.call))
 
 
-def _matches(wanted: Call, call: Call) -> bool:
-    def same(one: Json, other: Json) -> bool:
-        return bool(one == other or str(one).casefold() == str(other).casefold())
-
-    agree = (name in call.args and same(v, call.args[name]) for name, v in wanted.args.items())
-    return same(wanted.tool, call.tool) and all(agree)
+def end_state(result: Result, case: Case) -> Mark:
+    return (difference(case.end_state, result.world) or True) if case.end_state else None
 
 
 def no_wasted_steps(result: Result, case: Case) -> Mark:
@@ -132,7 +132,9 @@ def _share(faults: Sequence[tuple[int, str]], count: int) -> Mark:
     return Grade(1 - len(faults) / count, note, step)
 
 
-CASE_GRADERS: dict[str, Grader] = {one.__name__: one for one in (done, answer, calls, forbidden)}
+CASE_GRADERS: dict[str, Grader] = {
+    one.__name__: one for one in (done, answer, calls, forbidden, end_state)
+}
 STEP_GRADERS: dict[str, Grader] = {
     one.__name__: one
     for one in (no_wasted_steps, no_tool_errors, recovery, grounding, follows_thoughts)

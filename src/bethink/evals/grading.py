@@ -16,6 +16,7 @@ from bethink.evals import diagnosis, steps
 from bethink.evals.cases import Case
 from bethink.evals.graders import STEP_GRADERS, Grader, forbidden
 from bethink.evals.marking import Marker
+from bethink.evals.turns import joined, locate
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
 
@@ -59,10 +60,14 @@ def _answer_grader(score: Score) -> Grader:
 
 
 def grade_run(
-    suite: Suite, case: Case, result: Result, specialist_runs: Sequence[Result], row: Graded
+    suite: Suite,
+    case: Case,
+    turns: Sequence[Result],
+    specialist_runs: Sequence[Result],
+    row: Graded,
 ) -> Graded:
     """Blocks, as a grader may. Raises GraderError."""
-    own = {**suite.required, **suite.reported}
+    result, own = joined(turns), {**suite.required, **suite.reported}
     grades = apply_graders(
         {**own, **{n: g for n, g in STEP_GRADERS.items() if n not in own}}, result, case
     )
@@ -82,11 +87,21 @@ def grade_run(
     return replace(
         row,
         passed=passed,
-        grades=grades,
+        grades={name: _located(grade, turns) for name, grade in grades.items()},
         flagged=is_right and not _passes(of_steps),
         diagnosis=None if passed else _diagnosis(suite, case, result, required),
         by_trial=(*by_trial, passed) if has_trials else (),
     )
+
+
+def _located(grade: Grade, turns: Sequence[Result]) -> Grade:
+    """A row's steps are those of its last turn, so an earlier one is named in the note."""
+    if not grade.step:
+        return grade
+    index, step = locate(turns, grade.step)
+    if index == len(turns) - 1:
+        return replace(grade, step=step)
+    return Grade(grade.score, f"turn {index + 1}, step {step}: {grade.note}")
 
 
 def with_metrics(row: Graded, result: Result) -> Graded:

@@ -6,24 +6,28 @@ A run is graded as it ends, and only a row of the record is kept, in the store.
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from bethink.agent import Agent
 from bethink.core import checks
 from bethink.core.errors import ModelError, SetupError, StoreError
-from bethink.core.events import MODEL_FAILURES, Entry, Observed, Paused
+from bethink.core.events import MODEL_FAILURES, Called, Entry, Observed, Paused, Recorded
 from bethink.core.grades import Evaluating, Graded
 from bethink.core.journal import Journal, Writer
-from bethink.core.messages import digest, encodable
+from bethink.core.messages import Json, encodable
 from bethink.core.model import Completion, Model, ModelInfo, Prompt
 from bethink.core.text import shorten
 from bethink.core.threads import in_thread
-from bethink.evals import evaluation
-from bethink.evals.cases import Case
+from bethink.evals import dependencies, evaluation
+from bethink.evals.cases import Case, digest_of, setting_of
 from bethink.evals.evaluation import Evaluation
 from bethink.evals.grading import GraderError, Suite, grade_run, with_metrics
+from bethink.evals.playing import Played, Player
+from bethink.evals.simulated_user import SimulatedUser
+from bethink.evals.turns import joined, turns_from
 from bethink.models.hosted.base import HostedModel
 from bethink.runner.memory import deferring_credit
 from bethink.runtime.budget import Budget, Limits
@@ -55,6 +59,10 @@ class Settings:
     on_graded: Callable[[Graded], None] | None = None
     cluster: Workers | None = None
     """The cluster's workers do the runs, which are graded here."""
+    deps: Any = None
+    """For the cases that have none."""
+    snapshot: dependencies.Snapshot | None = None
+    user_model: Model | None = None
 
     def __post_init__(self) -> None:
         checks.validate(checks.Few, repeat=self.repeat)
@@ -76,12 +84,15 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
     about = (suite.source, config.model.name, config.strategy_name)
     header = Evaluating(*about, len(suite.cases), settings.repeat, suite.oracle)
     await _check_resumable(config.store, name, header, suite)
+    _check_cases(suite, settings)
     with spending_from(budget):
         if not settings.cluster:
             await agent.prepare()  # validate the set-up before any case
         async with config.store.drive(eval_record(name)) as write:
             await write(Entry(header, time.time()))
-            job = _EvalRun(agent, name, suite, settings, budget, write)
+            events = (entry.event for entry in await config.store.read(eval_record(name)))
+            endings = {one.name: one.value for one in events if isinstance(one, Recorded)}
+            job = _EvalRun(agent, name, suite, settings, budget, write, endings)
             is_hosted = isinstance(config.model, HostedModel)
             default = (
                 _CLUSTER_CONCURRENCY
@@ -100,6 +111,18 @@ async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) ->
     return await evaluation.read(config.store, name)
 
 
+def _check_cases(suite: Suite, settings: Settings) -> None:
+    shared = Counter[int]()
+    for case in suite.cases:
+        deps = settings.deps if case.deps is None else case.deps
+        if settings.cluster and (setting_of(case) or deps is not None):
+            raise SetupError(f"a cluster evaluates plain tasks, and case {case.id!r} has a setting")
+        if case.end_state and deps is not None and not dependencies.is_per_run(deps):
+            shared[id(deps)] += settings.repeat
+    if max(shared.values(), default=0) > 1:
+        raise SetupError("runs that share deps have no end state of their own: give a function")
+
+
 async def _check_resumable(journal: Journal, name: str, now: Evaluating, suite: Suite) -> None:
     """Refuses to mix the runs of different agents or tasks under one id."""
     if not (was := dict(await evaluation.headers(journal)).get(name)):
@@ -107,8 +130,11 @@ async def _check_resumable(journal: Journal, name: str, now: Evaluating, suite: 
     if (was.model, was.strategy) != (now.model, now.strategy):
         raise SetupError(f"eval {name!r} is of {was.model} with {was.strategy}: give another id")
     tasks = {run.id: run.task for run in await journal.runs()}
-    for case in suite.cases:
-        if not case._problem and tasks.get(f"{name}/{case.id}", case.task) != case.task:
+    rows = (await evaluation.read(journal, name)).items
+    digests = {row.case: row.digest for row in rows if row.run in tasks and row.digest}
+    for case in (case for case in suite.cases if not case._problem):
+        is_same = digests.get(case.id) in (None, digest_of(case))
+        if not is_same or tasks.get(f"{name}/{case.id}", case.task) != case.task:
             raise SetupError(f"eval {name!r} has another task as case {case.id!r}: give another id")
     if any(f"{name}/{case.id}" in tasks for case in suite.cases):
         log.warning("resuming eval %r: its finished runs are kept, whatever has changed", name)
@@ -122,6 +148,8 @@ class _EvalRun:
     _settings: Settings
     _budget: Budget
     _write: Writer
+    _endings: dict[str, Json]
+    """By run id, how each finished case with `deps` ended, since `deps` are not stored."""
 
     def __post_init__(self) -> None:
         self._pending, self._consecutive_errors = self._enumerate_runs(), 0
@@ -143,18 +171,17 @@ class _EvalRun:
 
     async def _row(self, place: int, case: Case, number: int) -> Graded:
         run_id = "/".join([self._name, *[f"#{number + 1}"] * bool(number), case.id])
-        about = {"expected": case.expected, "group": case.group, "digest": digest(case.task)}
+        about = {"expected": case.expected, "group": case.group, "digest": digest_of(case)}
         row = Graded(place, case.id, run_id, shorten(case.task, 200), "error", **about)
         if case._problem:
             return replace(row, error=case._problem)
         try:
             with deferring_credit() as credits:
-                result = await self._run(case, run_id, is_repeat=number > 0)
-            row, specialist_runs = (
-                with_metrics(row, result),
-                await self._specialist_runs(case, result),
-            )
-            row = await in_thread(grade_run, self._suite, case, result, specialist_runs, row)
+                turns = (await self._play(case, run_id, is_repeat=number > 0)).graded_turns
+            result, ids = joined(turns), tuple(turn.id for turn in turns)
+            row = with_metrics(replace(row, run=ids[-1], turns=ids if ids[1:] else ()), result)
+            specialist_runs = await self._specialist_runs(case, result, ids)
+            row = await in_thread(grade_run, self._suite, case, turns, specialist_runs, row)
             for credit in credits:
                 await credit(row.passed)
         except StoreError:
@@ -167,26 +194,47 @@ class _EvalRun:
             self._track_outage(result.reason if result.cause in MODEL_FAILURES else "")
         return row
 
-    async def _specialist_runs(self, case: Case, result: Result) -> list[Result]:
+    async def _specialist_runs(
+        self, case: Case, result: Result, ids: tuple[str, ...]
+    ) -> list[Result]:
         """A call that is forbidden may be made by a specialist."""
         delegated = (e.steps for e in result.trace if isinstance(e, Observed | Paused))
         if not (case.forbidden and any(delegated)):
             return []
-        found = await runs_inside(self._agent.config.store, [result.id])
+        found = await runs_inside(self._agent.config.store, list(ids))
         return [result_of(id, entries) for id, entries in found.items()]
 
-    async def _run(self, case: Case, run_id: str, *, is_repeat: bool) -> Result:
-        """A run that used up its tries is not resumed: that would give it more than the others."""
-        agent = self._suite.agent_for(self._agent, case)
-        if entries := await agent.config.store.read(run_id):
-            result = result_of(run_id, entries)
-            if result.task == case.task and result.status == "failed" and result.best_effort:
-                return result
-        if cluster := self._settings.cluster:
-            return await cluster._run_as(agent, case.task, run_id)
+    async def _play(self, case: Case, run_id: str, *, is_repeat: bool) -> Played:
+        agent, settings = self._suite.agent_for(self._agent, case), self._settings
+        journal = agent.config.store
+        if settings.cluster:
+            stored = await turns_from(journal, run_id)
+            if stored and stored[0].status == "failed" and stored[0].best_effort:
+                return Played(stored)  # it has used up its tries
+            return Played([await settings.cluster._run_as(agent, case.task, run_id)])
+        if ending := self._endings.get(run_id):
+            turns = await turns_from(journal, ending["first"])
+            if turns:  # unless they have been deleted
+                return Played(turns, ending["is_endless"], ending["state"])
+        model = settings.user_model or agent.config.model
+        user = SimulatedUser(model, journal, case.simulated_user) if case.simulated_user else None
         if is_repeat and (await agent.prepare()).grammar:
             agent = agent.replace(model=_Sampling(agent.config.model))
-        return await agent.arun(case.task, id=run_id)
+        given = settings.deps if case.deps is None else case.deps
+        first = await _unspoiled(journal, run_id) if dependencies.is_per_run(given) else run_id
+        if first != run_id:
+            log.warning("%s starts again as %s, since its deps were lost", run_id, first)
+        deps = await dependencies.make(given)
+        played = await Player(agent, case, first, deps, user).play()
+        if deps is None:
+            return played
+        state = await dependencies.state_of(deps, settings.snapshot, case.end_state.keys())
+        played, last = replace(played, state=state), played.turns[-1]
+        is_cut = last.cause in MODEL_FAILURES or (last.status == "budget" and self._budget.ran_out)
+        if not is_cut and (state or dependencies.is_per_run(given)):
+            ending = {"first": first, "is_endless": played.is_endless, "state": played.state}
+            await self._write(Entry(Recorded(run_id, ending), time.time()))
+        return played
 
     def _track_outage(self, outage: str) -> None:
         """Stops the eval in an outage, since a score of 0 would say nothing about the agent."""
@@ -197,6 +245,19 @@ class _EvalRun:
             _MAX_CONSECUTIVE_ERRORS, len(self._suite.cases) * self._settings.repeat
         ):
             raise ModelError(f"eval {self._name} stopped, and can be resumed: {outage}")
+
+
+async def _unspoiled(journal: Journal, run_id: str) -> str:
+    """A conversation that had changed its own `deps` cannot go on with new ones, so it restarts."""
+    first, attempt = run_id, 1
+    while any(
+        isinstance(event, Called) and event.effect != "read"
+        for turn in await turns_from(journal, first)
+        for event in turn.trace
+    ):
+        attempt += 1
+        first = f"{run_id}/try-{attempt}"
+    return first
 
 
 def _describe(error: Exception) -> str:

@@ -30,7 +30,7 @@ def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker
     if not given and not any(map(_has_expectations, cases)):
         others = ", ".join(dict.fromkeys(map(str, cases[0].data))) or "none"
         log.warning(
-            "no case has expected, calls, forbidden or rubric, "
+            "no case has expected, calls, forbidden, rubric or end_state, "
             "so every run that is done passes (other fields: %s)",
             others,
         )
@@ -52,18 +52,21 @@ def by_name(graders: Graders) -> Iterator[tuple[str, Grader]]:
 
 
 def _has_expectations(case: Case) -> bool:
-    return bool(case.expected is not None or case.calls or case.forbidden or case.rubric)
+    return bool(
+        case.expected is not None or case.calls or case.forbidden or case.rubric or case.end_state
+    )
 
 
 def _warn_of_unknown_tools(agent: Agent, cases: list[Case]) -> None:
     """A forbidden tool that is misspelt would never be caught."""
     offered = {one.name.casefold(): one for one in agent.config.tools if isinstance(one, Tool)}
+    offered |= {one.name.casefold(): one for tool in offered.values() for one in tool.calls}
     calls = (call for case in cases for call in (*case.calls, *case.forbidden))
     unknown = set[str]()
     for call in (call for call in calls if isinstance(call, Call)):
         if tool := offered.get(call.tool.casefold()):
             unknown |= {f"{tool.name}({name}=)" for name in call.args.keys() - tool.properties}
-        elif len(offered) == len(agent.config.tools):
+        elif all(isinstance(one, Tool) for one in agent.config.tools):
             unknown.add(call.tool)
     for name in sorted(unknown):
         log.warning("a case names %r, which is not among the agent's own tools", name)
