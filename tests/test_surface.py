@@ -30,7 +30,7 @@ from bethink.tools.define import Options
 from bethink.train.training import Fit
 
 REFERENCE = Path(__file__).parents[1] / "docs/reference.md"
-MODULES = "", "events.", "testing.", "evals.", "train.", "cluster."
+MODULES = "", "events.", "testing.", "evals.", "train.", "cluster.", "serve."
 RETURNED = Copied, Evaluating, Fit, History, Reading, Remembered, Retaken, Sample
 PLUMBING = {"prepare", "complete", "open_tools"}  # private, unless MEMBERS names them
 MEMBERS = {  # the public ones, of classes that also have internal ones
