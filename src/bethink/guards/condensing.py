@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
+from typing import NamedTuple
 
 from bethink.core.messages import Json, Message
 from bethink.core.state import Receipt
@@ -11,6 +13,8 @@ from bethink.core.text import ends, estimate_tokens, shorten
 
 _RECENT = 10  # exchanges that may be kept as they were
 _PASTED = 1000  # characters; a longer paragraph is more likely a document than an instruction
+_DETAILS = (200, 200), (80, 60), (80, 0), (40, 0)  # characters of each argument, and of the result
+_SAMPLE = 40
 _SENTENCE = re.compile(r"[^\n]+?(?:[.!?](?=\s)|[。！？]|$)", re.M)
 _RULE = re.compile(
     r"\b(?:never|always|only|must|should|do not|don['’]?t|no longer|from now|going forward|rules?"
@@ -50,39 +54,58 @@ def _most_binding(text: str, tokens: int) -> str:
     if estimate_tokens(text) <= tokens:
         return text
     paragraphs = text.split("\n\n")
-    sentences = [(n, one.strip()) for n, p in enumerate(paragraphs) for one in _SENTENCE.findall(p)]
+    sentences = [(n, one) for n, paragraph in enumerate(paragraphs) for one in _split(paragraph)]
 
     def priority(place: int) -> tuple[bool, bool, int]:
         paragraph, sentence = sentences[place]
         is_pasted = len(paragraphs[paragraph]) > _PASTED
-        return not _RULE.search(sentence), is_pasted, min(place, len(sentences) - 1 - place)
+        return not sentence.is_rule, is_pasted, min(place, len(sentences) - 1 - place)
 
     chosen, seen = [], set()
     for place in sorted(range(len(sentences)), key=priority):
-        sentence = sentences[place][1]
-        if sentence not in seen and (cost := estimate_tokens(sentence) + 1) <= tokens:
-            tokens -= cost
+        if (sentence := sentences[place][1]) not in seen and sentence.tokens <= tokens:
+            tokens -= sentence.tokens
             chosen.append(place)
             seen.add(sentence)
     by_paragraph = groupby((sentences[place] for place in sorted(chosen)), lambda one: one[0])
-    kept = "\n\n".join(" ".join(sentence for _, sentence in group) for _, group in by_paragraph)
+    kept = "\n\n".join(" ".join(one.text for _, one in group) for _, group in by_paragraph)
     return kept or shorten(text, 200)
+
+
+class _Sentence(NamedTuple):
+    text: str
+    tokens: int
+    is_rule: bool
+
+
+def _split(paragraph: str) -> tuple[_Sentence, ...]:
+    """Each compaction meets the same paragraphs again."""
+    return (_split_cached if len(paragraph) <= _PASTED else _split_cached.__wrapped__)(paragraph)
+
+
+@lru_cache(maxsize=4096)
+def _split_cached(paragraph: str) -> tuple[_Sentence, ...]:
+    texts = (text.strip() for text in _SENTENCE.findall(paragraph))
+    return tuple(_Sentence(t, estimate_tokens(t) + 1, bool(_RULE.search(t))) for t in texts)
 
 
 def effects(receipts: Sequence[Receipt], tokens: int) -> str:
     """Every call, in as much detail as fits. Only if even the arguments do not are some counted."""
-    shown = receipts[-max(tokens // 3, 1) :]
-    while True:
-        older = receipts[: len(receipts) - len(shown)]
-        names = ", ".join(sorted({receipt.call.tool for receipt in older}))
-        count = [f"({len(older)} earlier calls of {names})"] if older else []
-        for value, result in [(200, 200), (80, 60), (80, 0), (40, 0)][3 * bool(older) :]:
-            text = "\n".join([*count, *_lines(shown, value, result)])
+    sample = receipts[-_SAMPLE:]
+    for detail in _DETAILS:
+        each = estimate_tokens("\n".join(_lines(sample, *detail))) / len(sample)
+        if each * len(receipts) <= 1.2 * tokens:  # or it is not worth writing them all out
+            text = "\n".join(_lines(receipts, *detail))
             if estimate_tokens(text) <= tokens:
                 return text
-        if len(shown) <= 1:
+    count = min(int(tokens / each), len(receipts))
+    while True:
+        older, shown = receipts[: len(receipts) - count], receipts[len(receipts) - count :]
+        names = ", ".join(sorted({receipt.call.tool for receipt in older}))
+        text = "\n".join([f"({len(older)} earlier calls of {names})", *_lines(shown, *detail)])
+        if not count or estimate_tokens(text) <= tokens:
             return text
-        shown = shown[-(len(shown) * 2 // 3) :]
+        count = count * 9 // 10
 
 
 def _lines(receipts: Sequence[Receipt], value: int, result: int) -> Iterator[str]:
