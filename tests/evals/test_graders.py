@@ -96,7 +96,8 @@ def test_a_forbidden_call_by_a_specialist_counts():
 def test_an_outage_or_a_broken_check_is_no_fault_of_the_models():
     down = Agent(ScriptedModel([look("bob"), ModelError("down")]), [search]).run("Where?")
     unchecked = Agent(ScriptedModel(["Ely"]), check=lambda answer: 1 / 0).run("Where?")
-    assert {evals.diagnose(one).kind for one in (down, unchecked)} == {"interrupted"}
+    found = [evals.diagnose(one, "Ely", calls="search; refund") for one in (down, unchecked)]
+    assert {(one.kind, one.step, one.where) for one in found} == {("interrupted", 0, "")}
 
 
 def test_asking_for_a_forbidden_call_counts():

@@ -14,10 +14,13 @@ from bethink.cli.flags import AgentName, AgentOptions, AsJson, CsvFile, HtmlFile
 from bethink.cli.output_files import save
 from bethink.cli.stored_options import reopen
 from bethink.cli.terminal import echo, print_json, stdout_to_stderr
+from bethink.core.events import Started
 from bethink.core.text import shorten
 from bethink.evals import Diagnosis, diagnosis, evaluation
 from bethink.evals.answers import holds
+from bethink.evals.importing import IMPORTED
 from bethink.evals.marking import Marker
+from bethink.evals.turns import turns_from, turns_until
 from bethink.journal import open_journal
 from bethink.models import open_model
 from bethink.report import files, formatting, queries
@@ -85,6 +88,10 @@ def diagnose(
         ),
     ] = None,
     expected: Annotated[str | None, Option(metavar="TEXT", help="The right answer.")] = None,
+    calls: Annotated[
+        str | None,
+        Option("--calls", metavar="CALLS", help="The expected calls, such as 'refund(order=17)'."),
+    ] = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="A model to refine the diagnosis.")
     ] = None,
@@ -93,12 +100,12 @@ def diagnose(
 ) -> None:
     """Say why runs failed, and at which step."""
     opened = Store(store)
-    marker = Marker(open_model(model), opened._journal) if model else None
+    marker = Marker(open_model(model), opened.journal) if model else None
+    reference = diagnosis.reference(expected, calls)
+    failures = _diagnose_ids(opened, ids, reference) if ids else _diagnose_recent(opened)
     found = {
-        result.id: marker.diagnose(result, expected, one) if marker else one
-        for result, one in (
-            _diagnose_ids(opened, ids, expected) if ids else _diagnose_recent(opened)
-        )
+        id: marker.diagnose(_conversation(opened, id), expected, one) if marker else one
+        for id, one in failures
     }
     causes = Counter(map(formatting.cause, found.values()))
     if as_json:
@@ -109,36 +116,48 @@ def diagnose(
         echo(f"{count} × {cause}", "bold", stderr=False)
         alike = [id for id, one in found.items() if formatting.cause(one) == cause]
         for id in alike if ids else alike[:3]:
-            echo(f"  {id}, step {found[id].step}: {found[id].why}", stderr=False)
+            place = ", ".join(filter(None, [id, found[id].where]))
+            echo(f"  {place}: {found[id].why}", stderr=False)
     return None if found or ids else echo(f"None of the newest {_RECENT} runs has failed.", "dim")
 
 
 def _diagnose_ids(
-    opened: Store, ids: list[str], expected: str | None
-) -> Iterator[tuple[Result, Diagnosis]]:
+    opened: Store, ids: list[str], reference: diagnosis.Reference
+) -> Iterator[tuple[str, Diagnosis]]:
     """An eval stands for its failures, and a run of one is as the eval diagnosed it."""
-    journal = opened._journal
+    journal, expected = opened.journal, reference.expected
     names = dict(wait_for(evaluation.headers(journal)))
     for id in ids:
         rows = wait_for(evaluation.read(journal, id)).items if id in names else None
         for run in [id] if rows is None else [row.run for row in rows if row.diagnosis]:
-            record = wait_for(queries.load_run(journal, run))
-            result, graded = record.result, None if expected else record.row
+            turns = _conversation(opened, run)
+            last, has_calls = turns[-1], reference.calls is not None
+            is_right = last.status == "done" and expected and holds(last.answer or "", expected)
+            graded = None if expected or has_calls else wait_for(queries.load_run(journal, run)).row
             if graded and graded.diagnosis:
-                yield result, graded.diagnosis
+                yield run, graded.diagnosis
             elif graded and graded.passed:
                 echo(f"Run {run} passed its eval.", "dim")
-            elif result.status == "done" and expected and holds(result.answer or "", expected):
+            elif is_right and not has_calls:
                 echo(f"Run {run} is done, and has the expected answer.", "dim")
             else:
-                yield result, evals.diagnose(result, expected)
+                yield last.id, diagnosis.by_rules(turns, reference)
 
 
-def _diagnose_recent(opened: Store) -> Iterator[tuple[Result, Diagnosis]]:
-    for line in wait_for(queries.list_runs(opened._journal))[:_RECENT]:
+def _conversation(opened: Store, id: str) -> list[Result]:
+    """Up to this run. The first turn of an import stands for all of it."""
+    turns = wait_for(turns_until(opened.journal, id))
+    started = turns[-1].trace[0]
+    if isinstance(started, Started) and started.strategy == IMPORTED and not started.after:
+        return wait_for(turns_from(opened.journal, id))
+    return turns
+
+
+def _diagnose_recent(opened: Store) -> Iterator[tuple[str, Diagnosis]]:
+    for line in wait_for(queries.list_runs(opened.journal))[:_RECENT]:
         result = opened.result(line.run.id)
         if found := line.diagnosis if line.is_graded else diagnosis.diagnose_ungraded(result):
-            yield result, found
+            yield result.id, found
 
 
 def probe(

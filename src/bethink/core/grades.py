@@ -16,6 +16,12 @@ Fault = Literal[
     "tool_fault",
     "budget",
     "interrupted",
+    "wrong_arguments",
+    "invented_value",
+    "unexpected_call",
+    "missing_call",
+    "user_input",
+    "unknown",
 ]
 
 
@@ -32,11 +38,18 @@ class Grade:
 class Diagnosis:
     kind: Fault
     step: int
-    """The first bad one. 0 if there was none to take."""
+    """The first bad one. 0 if no step is to blame, or it is not known which."""
     why: str
     tool: str = ""
     by: str = "rules"
     """Or else the name of a model."""
+    run: str = ""
+    """The earlier turn of the conversation that has the step. Empty if the last turn has it."""
+
+    @property
+    def where(self) -> str:
+        """Such as "step 2" or "step 2 of RUN". Empty if it names no place."""
+        return " of ".join(filter(None, [f"step {self.step}" if self.step else "", self.run]))
 
 
 @dataclass(frozen=True)

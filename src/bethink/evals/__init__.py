@@ -8,8 +8,9 @@ from typing import Any
 
 from bethink.agent import Agent
 from bethink.core import checks
+from bethink.core.errors import SetupError
 from bethink.core.grades import Diagnosis, Grade, Graded
-from bethink.core.messages import Json, encodable, new_id
+from bethink.core.messages import Call, Json, encodable, new_id
 from bethink.core.model import Model
 from bethink.evals import cases as _cases
 from bethink.evals import (
@@ -156,9 +157,21 @@ def import_messages(
     return wait_for(importing.store(open_journal(store), recording))
 
 
-def diagnose(result: Result, expected: Json = None) -> Diagnosis:
-    """The kind of a run's failure and its first bad step, by rules. It is taken to have failed."""
-    return diagnosis.by_rules(result, expected)
+def diagnose(
+    result: Result | Sequence[Result],
+    expected: Json = None,
+    *,
+    calls: str | Sequence[str | Call | Mapping[str, Json]] | None = None,
+) -> Diagnosis:
+    """The kind of a failure and its first bad step, or "unknown". It is taken to have failed.
+
+    Args:
+        result: A run, or the turns of a conversation in order.
+        calls: Those that were expected, with every one that changes something.
+    """
+    if not (turns := [result] if isinstance(result, Result) else list(result)):
+        raise SetupError("there is no run to diagnose")
+    return diagnosis.by_rules(turns, diagnosis.reference(expected, calls))
 
 
 def probe(

@@ -16,6 +16,7 @@ from bethink.evals import diagnosis, steps
 from bethink.evals.cases import Case
 from bethink.evals.graders import STEP_GRADERS, Grader, forbidden
 from bethink.evals.marking import Marker
+from bethink.evals.patterns import parse_calls
 from bethink.evals.turns import joined, locate
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.result import Result
@@ -89,7 +90,7 @@ def grade_run(
         passed=passed,
         grades={name: _located(grade, turns) for name, grade in grades.items()},
         flagged=is_right and not _passes(of_steps),
-        diagnosis=None if passed else _diagnosis(suite, case, result, required),
+        diagnosis=None if passed else _diagnosis(suite, case, turns, required),
         by_trial=(*by_trial, passed) if has_trials else (),
     )
 
@@ -127,9 +128,12 @@ def _passes(grades: Mapping[str, Grade]) -> bool:
     return all(grade.score == 1 for grade in grades.values())
 
 
-def _diagnosis(suite: Suite, case: Case, result: Result, grades: Mapping[str, Grade]) -> Diagnosis:
-    found = diagnosis.by_rules(result, case.expected, grades)
-    return suite._diagnoser.diagnose(result, case.expected, found) if suite._diagnoser else found
+def _diagnosis(
+    suite: Suite, case: Case, turns: Sequence[Result], grades: Mapping[str, Grade]
+) -> Diagnosis:
+    reference = diagnosis.Reference(case.expected, parse_calls(case.calls) or None, grades)
+    found = diagnosis.by_rules(turns, reference)
+    return suite._diagnoser.diagnose(turns, case.expected, found) if suite._diagnoser else found
 
 
 def apply_graders(graders: Mapping[str, Grader], result: Result, case: Case) -> dict[str, Grade]:

@@ -1,0 +1,96 @@
+import pytest
+
+import bethink
+from bethink import Agent, Call, ToolError, evals
+from bethink.evals import Case
+from bethink.testing import ScriptedModel
+from cli.test_cli import as_json
+from evals.test_importing import MESSAGES
+
+
+@bethink.tool(effect="read")
+def orders(user: str):
+    if user == "down":
+        raise ConnectionError("refused")
+    if user != "kim":
+        raise ToolError("Unknown user.")
+    return "Lamp: W1111. Desk: W2222. Rug: W3333, which is locked."
+
+
+@bethink.tool
+def cancel(order: str):
+    if order not in ("W1111", "W2222"):
+        raise ToolError("It cannot be cancelled.")
+    return "Cancelled."
+
+
+def look(user="kim"):
+    return Call("orders", {"user": user})
+
+
+def stop(order):
+    return Call("cancel", {"order": order})
+
+
+def conversation(script, *tasks):
+    agent, turns = Agent(ScriptedModel(script), [orders, cancel]), []
+    for task in tasks or ["Cancel my lamp"]:
+        turns.append(agent.run(task, after=turns[-1].id if turns else None))
+    return turns
+
+
+@pytest.mark.parametrize(
+    ("script", "wanted", "kind", "step"),
+    [
+        ([look(), stop("W2222")], "W1111", "wrong_arguments", 2),
+        ([look(), stop("W3333")], "W1111", "wrong_arguments", 2),
+        ([stop("W2222"), look()], "W1111", "invented_value", 1),
+        ([look(), stop("W1111"), stop("W2222")], "W1111", "unexpected_call", 3),
+        ([look("eve"), look()], "W1111", "missing_call", 3),
+        ([look(), stop("W3333")], "W3333", "failure_to_recover", 2),
+        ([look("down")], "W1111", "tool_fault", 1),
+        ([look(), stop("W2222"), look("down")], "W1111", "wrong_arguments", 2),
+        ([look(), stop("W1111"), stop("W3333")], "W1111", "unknown", 0),
+        ([look("eve"), look(), stop("W1111")], "W1111", "unknown", 0),
+    ],
+)
+def test_the_expected_calls_show_the_first_bad_step(script, wanted, kind, step):
+    found = evals.diagnose(conversation([*script, "Over."]), calls=[stop(wanted)])
+    assert (found.kind, found.step) == (kind, step)
+
+
+def test_without_evidence_the_cause_is_unknown():
+    assert evals.diagnose(conversation([look(), stop("W2222"), "Over."])).kind == "unknown"
+    assert evals.diagnose(conversation([look(), "Four."]), "3").kind == "unknown"
+    assert evals.diagnose(conversation([stop("W2222"), "Over."])).kind == "invented_value"
+
+
+def test_a_value_from_an_earlier_turn_is_not_invented():
+    turns = conversation([look(), "Which?", stop("W2222"), "Over."], "List them", "The desk")
+    assert [evals.diagnose(one).kind for one in (turns, turns[-1])] == ["unknown"] * 2
+
+
+@pytest.mark.parametrize(
+    ("reply", "kind", "step"), [("Which?", "user_input", 0), ("W2222?", "wrong_arguments", 1)]
+)
+def test_the_user_is_blamed_only_for_a_value_that_was_their_own(reply, kind, step):
+    script = [look(), reply, stop("W2222"), "Over.", "Bye."]
+    turns = conversation(script, "Cancel one", "W2222", "Thanks")
+    found = evals.diagnose(turns, calls=[stop("W1111")])
+    assert (found.kind, found.run, found.step) == (kind, turns[1].id, step)
+
+
+def test_an_eval_names_the_turn_and_does_not_blame_a_call_that_its_case_allows():
+    script = [look(), stop("W2222"), "Over.", "Bye."]
+    agent = Agent(ScriptedModel(script * 2), [orders, cancel])
+    wrong = Case("Cancel", id="a", turns=["Thanks"], calls=[stop("W1111")])
+    allowed = Case("Cancel", id="b", turns=["Thanks"], calls="orders")
+    rows = evals.evaluate(agent, [wrong, allowed], id="e", graders={"no": lambda *_: "rude"}).items
+    assert (rows[0].diagnosis.kind, rows[0].diagnosis.where) == ("wrong_arguments", "step 2 of e/a")
+    assert rows[1].diagnosis == evals.Diagnosis("unknown", 0, "rude")
+
+
+def test_the_command_diagnoses_a_whole_import():
+    evals.import_messages(MESSAGES, id="x", read_only="get_*")
+    [found] = as_json("diagnose", "x", "--calls", "refund(order=18)")["runs"]
+    assert (found["kind"], found["run"], found["step"]) == ("wrong_arguments", "x/turn-2", 2)
