@@ -149,7 +149,7 @@ def test_a_simulated_user_approves_nothing_and_cannot_go_on_for_ever():
     row = only(agent, case, user_model=ScriptedModel(lambda _: "refund"))
     assert (row.status, shop.refunded) == ("waiting", [])
     row = only(agent, case, user_model=ScriptedModel(lambda _: "And?"))
-    assert (row.status, row.passed, len(row.turns)) == ("budget", False, 3)
+    assert (row.diagnosis.kind, row.passed, len(row.turns)) == ("budget", False, 3)
 
 
 def test_the_end_state_gives_pass_k_and_outlives_the_deps():

@@ -15,7 +15,7 @@ _FIELDS = {"kind", "text", "args", "about"}
 class Rule:
     decision: Decision
     about: Call | None = None
-    """The calls that it decides, or the kind of a question with no call, such as "plan"."""
+    """The calls that it decides, or the kind of a question with no call, such as "escalation"."""
     once: bool = False
 
     def fits(self, question: Question) -> bool:

@@ -177,10 +177,11 @@ class _EvalRun:
             return replace(row, error=case._problem)
         try:
             with deferring_credit() as credits:
-                turns = (await self._play(case, run_id, is_repeat=number > 0)).graded_turns
-            result, ids = joined(turns), tuple(turn.id for turn in turns)
+                played = await self._play(case, run_id, is_repeat=number > 0)
+            result, ids = joined(played.turns), tuple(turn.id for turn in played.turns)
             row = with_metrics(replace(row, run=ids[-1], turns=ids if ids[1:] else ()), result)
             specialist_runs = await self._specialist_runs(case, result, ids)
+            turns = played.graded_turns
             row = await in_thread(grade_run, self._suite, case, turns, specialist_runs, row)
             for credit in credits:
                 await credit(row.passed)
