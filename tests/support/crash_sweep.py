@@ -3,6 +3,7 @@
 Run as a program, so that it can fork from a process that has no threads. Prints JSON.
 """
 
+import asyncio
 import json
 import os
 import signal
@@ -12,7 +13,8 @@ from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 
-from bethink import Agent, Decision, Store, tool
+from bethink import Agent, Call, Decision, Store, tool
+from bethink.journal import codec
 from bethink.journal.sqlite import SqliteJournal
 from bethink.testing import ScriptedModel
 
@@ -98,7 +100,21 @@ def in_a_process(function, *args):
     os._exit(0)
 
 
+def warm_up():
+    """Import and build here, once, what each forked process would otherwise build for itself."""
+    for kind in codec.KINDS:
+        codec._adapter(kind)
+    for strategy in ("plan", "lats", "reflexion"):
+        model = ScriptedModel([Call("_nothing", {}), *["1. sure"] * 40])
+        asyncio.run(Agent(model, [_nothing], strategy=strategy, store=":memory:").arun("Warm up"))
+
+
+async def _nothing():
+    return "Nothing"
+
+
 def sweep(root):
+    warm_up()
     failures, doubts = [], 0
     for point in count():
         (root / str(point)).mkdir()

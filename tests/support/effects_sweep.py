@@ -18,13 +18,14 @@ import shutil
 import signal
 import sys
 from collections import Counter
+from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
 
 from bethink import Agent, Call, CodeMode, Decision, Store, ToolError, tool
 from bethink.events import Observed
 from bethink.testing import ScriptedModel
-from crash_sweep import die_at, in_a_process, lines, note
+from crash_sweep import die_at, in_a_process, lines, note, warm_up
 
 TURNS, KILLS = 3, 3
 STRATEGIES = ["react", "react", "act", "reflexion", "lats", "plan"]
@@ -136,6 +137,8 @@ def finish_and_audit(seed):
 
 
 def sweep(root, schedules):
+    warm_up()
+    import_module("bethink.tools.code_mode.interpreter")
     report, failures = Counter(), []
     for seed in range(schedules):
         (folder := root / str(seed)).mkdir()

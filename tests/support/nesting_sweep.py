@@ -16,7 +16,7 @@ from pathlib import Path
 from bethink import Agent, Call, Decision, tool
 from bethink.events import Observed
 from bethink.strategies import NESTING, SIMPLE
-from crash_sweep import die_at, in_a_process, lines, note
+from crash_sweep import die_at, in_a_process, lines, note, warm_up
 from searching import Slow, is_judging, is_planning, observed, part_in
 
 PAIRS = [f"{outer}({inner})" for outer, inner in product(NESTING, SIMPLE | NESTING)]
@@ -79,6 +79,7 @@ def finish_and_audit(strategy, seed):
 
 
 def sweep(root, rounds):
+    warm_up()
     report = {"runs": 0, "kills": 0, "payments": 0, "failures": []}
     for seed, (_, strategy) in enumerate(product(range(rounds), PAIRS)):
         (root / str(seed)).mkdir()

@@ -1,5 +1,6 @@
 """Programs, in the real interpreter."""
 
+import os
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +14,7 @@ from bethink import (
     Decision,
     Guard,
     Guards,
+    SetupError,
     ToolError,
     Verdict,
     evals,
@@ -184,3 +186,10 @@ def test_a_tool_of_the_users_own_can_call_others():
     assert worker.run("?", id="r").status == "waiting"
     assert output(worker.resume("r", Decision.approve())) == "Refunded 40 euros."
     assert (shop.found, shop.refunded) == (["a"], [(17, 40)])
+
+
+def test_a_process_forked_after_a_program_ran_is_refused_and_does_not_hang(monkeypatch):
+    agent([orders], "1").run("?")
+    monkeypatch.setattr("bethink.tools.code_mode.interpreter._used_by", {os.getppid()})
+    with pytest.raises(SetupError, match="forked"):
+        agent([orders], "1").run("?")

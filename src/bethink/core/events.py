@@ -303,7 +303,7 @@ class Question:
     text: str
     call: Call | None = None
     id: str = ""
-    """Of a result's: it tells this question from the run's others."""
+    """Set on `Result.question`. It tells this question from the run's others."""
     lost_sessions: tuple[str, ...] = ()
     """The sessions whose loss its text reports."""
     defaults: dict[str, Json] = field(default_factory=dict)

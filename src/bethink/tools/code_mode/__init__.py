@@ -50,8 +50,9 @@ class CodeMode:
 
     @asynccontextmanager
     async def open_tools(self, conversation: str) -> AsyncIterator[Sequence[Tool]]:
-        from bethink.tools.code_mode.interpreter import Limits, run
+        from bethink.tools.code_mode.interpreter import Limits, check_process, run
 
+        check_process()
         async with AsyncExitStack() as stack:
             tools = [one for one in self._given if isinstance(one, Tool)]
             for toolset in (one for one in self._given if not isinstance(one, Tool)):

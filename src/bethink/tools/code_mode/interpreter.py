@@ -4,6 +4,7 @@ No snapshot is stored. A resume runs the program again, with the same clock and 
 numbers, and its calls are answered from the journal until it reaches a new one.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,11 +13,13 @@ from typing import Any
 import pydantic_core
 import pydantic_monty as monty
 
-from bethink.core.errors import ToolError
+from bethink.core.errors import SetupError, ToolError
 from bethink.core.tool import Context, Observation, Tool
 from bethink.tools.code_mode.stubs import parameters
 
 _MAX_OUTPUT = 1_000_000  # bytes
+
+_used_by: set[int] = set()
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,19 @@ class Limits:
     calls: int
 
 
+def check_process() -> None:
+    """Monty's threads do not survive a fork, and a program would wait for them for ever."""
+    if _used_by - {os.getpid()}:
+        raise SetupError(
+            "CodeMode cannot run in a process that was forked after its parent had run a program: "
+            "fork before the first run, or start workers with spawn"
+        )
+
+
 async def run(
     code: str, functions: Mapping[str, Tool], context: Context, limits: Limits
 ) -> Observation:
+    _used_by.add(os.getpid())
     printed, now = monty.CollectString(_MAX_OUTPUT), datetime.fromtimestamp(context.started)
     try:
         async with (
