@@ -27,6 +27,7 @@ from collections import Counter
 from pathlib import Path
 
 import aiohttp
+import psutil
 
 import bethink
 from bethink import Call
@@ -195,9 +196,17 @@ async def all_open(client, agent, conversations):
             await asyncio.sleep(chance.uniform(0, PAUSE) if turn == 0 else PAUSE)
             times[way].append(await timed(speak, message_for(f"open-{way}{number}", turn)))
 
-    for way in times:
+    cpu = {}
+    for way, pid in (("served", client.server.process.pid), ("direct", os.getpid())):
+        began = cpu_seconds(pid)
         await asyncio.gather(*(converse(way, number) for number in range(conversations)))
+        cpu[way] = 1000 * (cpu_seconds(pid) - began) / len(times[way])
     report(f"{conversations} conversations at once, each with a turn every {PAUSE} s", times)
+    print(f"  CPU a turn: {cpu['served']:.1f} ms in the server, {cpu['direct']:.1f} ms direct")
+
+
+def cpu_seconds(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
 
 
 def report(title, times):
