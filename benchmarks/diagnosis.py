@@ -3,7 +3,7 @@
     python benchmarks/diagnosis.py DATA
 
 Conversations: tau-bench's (Yao et al. 2024). The AgentRx authors labelled the root causes of the 20
-retail failures. The rules were written against the airline failures, which have no labels.
+retail failures. The rules were written against the airline conversations, which have no labels.
 
 Questions: diagnosis_labels.jsonl is model-labelled, by a model that had not seen the rules. Each
 line gives a failed trajectory's line in its log. The rules were tuned on its odd lines alone.

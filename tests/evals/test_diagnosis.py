@@ -5,7 +5,7 @@ from bethink import Agent, Call, ToolError, evals
 from bethink.evals import Case
 from bethink.testing import ScriptedModel
 from cli.test_cli import as_json
-from evals.test_importing import MESSAGES
+from evals.test_importing import MESSAGES, calls, returns, says
 
 
 @bethink.tool(effect="read")
@@ -88,6 +88,19 @@ def test_an_eval_names_the_turn_and_does_not_blame_a_call_that_its_case_allows()
     rows = evals.evaluate(agent, [wrong, allowed], id="e", graders={"no": lambda *_: "rude"}).items
     assert (rows[0].diagnosis.kind, rows[0].diagnosis.where) == ("wrong_arguments", "step 2 of e/a")
     assert rows[1].diagnosis == evals.Diagnosis("unknown", 0, "rude")
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"),
+    [
+        ("Error: 503 Service Unavailable", "tool_fault"),
+        ("Error: not allowed", "failure_to_recover"),
+    ],
+)
+def test_an_outage_in_an_import_is_not_the_agents_fault(error, kind):
+    messages = [says("user", "Go"), calls("a", "f", "{}"), returns("a", error)]
+    assert evals.diagnose(evals.import_messages(messages), calls="f").kind == kind
+    assert evals.diagnose(evals.import_messages(messages[:1]), calls="f").kind == "interrupted"
 
 
 def test_the_command_diagnoses_a_whole_import():

@@ -100,6 +100,8 @@ def _stopped(failure: Failure) -> Diagnosis | None:
         return Diagnosis("interrupted", 0, f"{reason}, and none of the case's decisions fits")
     if result.cause in _INTERRUPTIONS or result.status in ("waiting", "unfinished"):
         return Diagnosis("interrupted", 0, reason)
+    if result.status == "done" and not result.steps and result.answer is None:
+        return Diagnosis("interrupted", 0, "the recording has no reply")
     if result.cause == "empty_reply":
         return Diagnosis("unreadable_reply", failure.last, reason)
     return None

@@ -104,7 +104,7 @@ def _missing(failure: Failure, wanted: Call, extra: Sequence[Receipt]) -> Diagno
         return _wrong_arguments(failure, other, wanted)
     if failure.result.status != "done":  # it did not choose to stop, so the cause is elsewhere
         return None
-    why = f"it answered without calling {shorten(format_call(wanted), 200)}"
+    why = f"it never called {shorten(format_call(wanted), 200)}"
     return Diagnosis("missing_call", _last_chance(failure, wanted), why, wanted.tool)
 
 
@@ -122,7 +122,7 @@ def _last_chance(failure: Failure, wanted: Call) -> int:
 def failed_call(failure: Failure, made: Receipt) -> Diagnosis:
     if made.call.problem:
         return Diagnosis("unreadable_reply", made.step, shorten(made.call.problem, 300))
-    if failure.has_raised(made):
+    if failure.has_broken(made):
         return blame("tool_fault", made)
     if invented := _unseen(failure, made.step, _texts_in(made.call)):
         return blame("invented_value", made, f"nothing had shown {invented}: ")
@@ -133,11 +133,11 @@ def unrecovered_error(failure: Failure) -> Diagnosis | None:
     """An error is not the cause if that tool worked later, or if a lookup found another way."""
     worked = {one.call.tool: one.step for one in failure.made if not one.observation.error}
     for one in (one for one in failure.made if one.observation.error):
-        has_raised, is_write = failure.has_raised(one), failure.is_write(one.call)
-        if is_write and not has_raised and failure.reference.calls is not None:
+        has_broken, is_write = failure.has_broken(one), failure.is_write(one.call)
+        if is_write and not has_broken and failure.reference.calls is not None:
             continue  # it changed nothing, and `departure` deals with one that was expected
         later = worked.get(one.call.tool, 0)
-        if one.call.problem or not (is_write or has_raised):
+        if one.call.problem or not (is_write or has_broken):
             later = max(worked.values(), default=0)
         if later < one.step:
             return failed_call(failure, one)

@@ -1,5 +1,6 @@
 """What the rules may look at: the record of a failed conversation, and what was expected of it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,13 @@ from bethink.core.state import Receipt
 from bethink.evals import steps
 from bethink.evals.turns import joined
 from bethink.runtime.result import Result
+
+_OUTAGE = re.compile(
+    r"traceback|time(?:d )?out|connection ?(?:error|refused|reset)|rate.?limit|too many requests"
+    r"|(?:service|temporarily) unavailable|internal server error|bad gateway"
+    r"|no result was recorded",
+    re.I,
+)
 
 
 @dataclass(frozen=True)
@@ -64,8 +72,10 @@ class Failure:
     def is_write(self, call: Call) -> bool:
         return call.tool in self._writing_tools
 
-    def has_raised(self, receipt: Receipt) -> bool:
-        return id(receipt.observation) in self._raised
+    def has_broken(self, receipt: Receipt) -> bool:
+        """An imported run, or an MCP server, reports an outage only in the error's text."""
+        seen = receipt.observation
+        return id(seen) in self._raised or bool(seen.error and _OUTAGE.search(seen.text, 0, 300))
 
     @cached_property
     def _writing_tools(self) -> set[str]:
