@@ -23,7 +23,7 @@ from bethink import (
 )
 from bethink.core.errors import RefusedError
 from bethink.runtime import conversation
-from bethink.testing import ScriptedModel
+from bethink.testing import ScriptedModel, assert_replays
 from shop import FIND, REFUND, Shop, guards_in, sent
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
@@ -44,6 +44,7 @@ def test_an_open_approval_lapses_when_another_message_comes():
     with pytest.raises(DecisionError, match="lapsed"):
         agent.resume("r", Decision.approve())
     assert (agent.resume("r").cause, shop.refunded) == ("superseded", [])
+    assert len(assert_replays(agent, agent.config.store)) == 2
 
 
 def test_a_specialists_approval_lapses_too():
@@ -106,8 +107,10 @@ def test_stop_lets_a_call_that_is_under_way_finish(way):
         result = await agent.arun("Never mind", after="r")
         assert (result.status, task.cancelled(), log) == ("done", True, ["label", "parcel"])
         assert "ship() → Shipped." in sent(model)
+        return agent
 
-    asyncio.run(main())
+    agent = asyncio.run(main())
+    assert len(assert_replays(agent, agent.config.store)) == 2
 
 
 def test_a_cancelled_run_takes_no_approval_and_can_be_resumed():

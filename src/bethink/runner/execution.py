@@ -104,7 +104,7 @@ class Execution:
                 how = f"it now ends where the journal has {describe(entry.event)}"
                 raise self._scope.divergence(how)
         was = result.answer if result.status == "done" else result.status
-        if (now := stop.status if stop else state.answer) != was:
+        if (now := stop.status if stop else state.answer) != was and not self._log.was_cut_short:
             raise self._scope.divergence(
                 f"it ended with {was!r:.200} and now ends with {now!r:.200}"
             )

@@ -71,6 +71,12 @@ class Log:
     def replaying(self) -> bool:
         return self._writer is None
 
+    @property
+    def was_cut_short(self) -> bool:
+        """The run was ended from outside, wherever it stood."""
+        last = self.entries[-1].event
+        return isinstance(last, Ended) and last.cause in ("cancelled", "superseded")
+
     def recall(self, path: str) -> Entry | None:
         self.recalled.add(path)
         return self._by_path.get(path)

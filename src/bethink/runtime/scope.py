@@ -123,6 +123,8 @@ class RunScope:
         if not entry and self.log.replaying and (halted := self.log.recall(f"{path}!")):
             assert isinstance(halted.event, Halted)
             raise StopRun(halted.event.status, halted.event.reason, cause=halted.event.cause)
+        if not entry and self.log.replaying and self.log.was_cut_short:
+            raise StopRun("failed", "the journal ends here")
         if entry or self.log.replaying:
             raise self.divergence(difference(entry.event if entry else None))
         inner, self._is_busy = self.at(path), True
