@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 _Z = 1.96
+_T = (12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.3060, 2.2622)
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,10 @@ def share(successes: float, count: int) -> Estimate:
 
 
 def mean(values: Sequence[float], low: float = 0, high: float = math.inf) -> Estimate:
-    """By the normal approximation, clamped to `low` and `high`."""
+    """By Student's t, clamped to `low` and `high`."""
     value = statistics.fmean(values)
     deviation = statistics.stdev(values) if len(values) > 1 else abs(value)
-    margin = _Z * deviation / math.sqrt(len(values))
+    margin = _t(max(len(values) - 1, 1)) * deviation / math.sqrt(len(values))
     return Estimate(value, max(value - margin, low), min(value + margin, high))
 
 
@@ -43,3 +44,16 @@ def difference(gains: int, losses: int, count: int) -> Estimate:
     centre = (gains - losses) / padded
     margin = _Z * math.sqrt(gains + losses + 1 - (gains - losses) * centre) / padded
     return Estimate((gains - losses) / count, max(centre - margin, -1), min(centre + margin, 1))
+
+
+def chance_of(gains: int, losses: int) -> float:
+    """The sign test: how often a change that does nothing would gain as many cases, or more."""
+    flips = gains + losses
+    return sum(math.comb(flips, count) for count in range(gains, flips + 1)) / (1 << flips)
+
+
+def _t(freedom: int) -> float:
+    """The 97.5th percentile of Student's t. Past the table, Fisher's series is within 0.001."""
+    if freedom <= len(_T):
+        return _T[freedom - 1]
+    return _Z + 2.3723 / freedom + 2.8225 / freedom**2 + 2.5558 / freedom**3
