@@ -15,7 +15,7 @@ from bethink.core.messages import Json, digest
 EVAL_PREFIX = "eval\t"
 """Begins the id of an eval's record. No run's id can, since a tab is not printable."""
 
-_ANSWER_LENGTH = 1000
+ANSWER_LENGTH = 1000
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def outcome_of(last: Event | None) -> dict[str, Json]:
     """The fields of a summary that depend on the run's last event."""
     if not isinstance(last, Ended):
         return {"status": "unfinished", "answer": None, "reason": ""}
-    answer = last.answer and last.answer[:_ANSWER_LENGTH]
+    answer = last.answer and last.answer[:ANSWER_LENGTH]
     return {"status": last.status, "answer": answer, "reason": last.reason}
 
 

@@ -13,6 +13,7 @@ from bethink.core.events import Ended, Entry, Event, Started
 from bethink.core.journal import Summary, is_external_call, summarize, tags_of
 from bethink.core.memory import UNKNOWN_WORLD, Remembered, learnt_in, world_key
 from bethink.journal import codec
+from bethink.journal.outcomes import failed_tools_after, outcome_from
 from bethink.journal.tables import Tables
 
 _ENDS = """
@@ -23,6 +24,10 @@ LEFT JOIN entries head ON head.run = number AND head.kind = 'Started'
 LEFT JOIN entries tail ON tail.run = number
     AND tail.seq = (SELECT max(seq) FROM entries WHERE run = number)
 ORDER BY number
+"""
+_CALLS_OF_RUNS_WITH_ERRORS = """
+SELECT id, data FROM entries JOIN runs ON number = run WHERE kind = 'Observed'
+AND run IN (SELECT run FROM entries WHERE kind = 'Observed' AND data LIKE ?) ORDER BY run, seq
 """
 
 
@@ -39,6 +44,15 @@ def ends(tables: Tables) -> Iterator[tuple[str, Entry, Event | None]]:
         for _, id, at, head, tail in batch:
             if start := _decoded("Started", head):
                 yield id, Entry(start, at), _decoded("Ended", tail)
+
+
+def failed_tools(tables: Tables) -> dict[str, str]:
+    """By run id."""
+    found: dict[str, str] = {}
+    for id, data in tables.rows(_CALLS_OF_RUNS_WITH_ERRORS, '%"error":true%'):
+        if event := _decoded("Observed", data):
+            found[id] = failed_tools_after([Entry(event, 0)], found.get(id, ""))
+    return found
 
 
 def with_worlds(tables: Tables, entries: list[Remembered]) -> list[Remembered]:
@@ -65,7 +79,13 @@ def with_worlds(tables: Tables, entries: list[Remembered]) -> list[Remembered]:
 
 def index_runs(tables: Tables) -> None:
     """Fills the columns and tables that format 2 adds."""
-    runs = summaries(tables)
+    found, failed = list(ends(tables)), failed_tools(tables)
+    outcomes = (outcome_from(id, first, last, failed.get(id, "")) for id, first, last in found)
+    tables.many(
+        "UPDATE runs SET model = ?, cause = ?, failed_tools = ? WHERE id = ?",
+        ((one.model, one.cause, one.failed_tools, one.id) for one in outcomes),
+    )
+    runs = summarize(found)
     tables.many(
         "UPDATE runs SET started = ?, parent = ?, conversation = ?, status = ?, outcome = ? "
         "WHERE id = ?",

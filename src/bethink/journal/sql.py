@@ -1,12 +1,13 @@
 """Reading runs, in SQL that SQLite and PostgreSQL share, and the columns that index them."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, cast
 
-from bethink.core.events import Entry, Event, Started
+from bethink.core.events import Ended, Entry, Event, Started
 from bethink.core.grades import Evaluating
 from bethink.core.journal import (
     EVAL_PREFIX,
@@ -45,54 +46,60 @@ JOIN runs ON runs.number = calls.run WHERE calls.id IN ({{}}) ORDER BY calls.id 
 
 class SqlJournal(Journal):
     def __init__(self, backend: Backend) -> None:
-        self._backend, self.memories = backend, SqlMemories(backend)
+        self.backend, self.memories = backend, SqlMemories(backend)
 
     async def read(self, run_id: str) -> list[Entry]:
-        return codec.entries_of(await self._rows(_ENTRIES, run_id), run_id, self)
+        return codec.entries_of(await self.rows(_ENTRIES, run_id), run_id, self)
 
     async def ids(self) -> list[str]:
-        return [id for (id,) in await self._rows("SELECT id FROM runs ORDER BY number")]
+        return [id for (id,) in await self.rows("SELECT id FROM runs ORDER BY number")]
 
     async def runs(self, limit: int | None = None, where: RunFilter | None = None) -> list[Summary]:
-        return await self._backend.read(partial(_runs, limit, where or RunFilter()))
+        return await self.backend.read(partial(_runs, limit, where or RunFilter()))
 
     async def conversation_of(self, run_id: str) -> str:
-        if await self._is_format_1():
+        if await self.is_format_1():
             return await super().conversation_of(run_id)
-        rows = await self._rows("SELECT conversation FROM runs WHERE id = ?", run_id)
+        rows = await self.rows("SELECT conversation FROM runs WHERE id = ?", run_id)
         return (rows and rows[0][0]) or run_id
 
     async def calls(
         self, conversation: str, keys: Collection[str] | None = None
     ) -> list[tuple[str, Entry]]:
-        if await self._is_format_1():
+        if await self.is_format_1():
             return await super().calls(conversation, keys)
         ids, values = "SELECT id FROM calls WHERE conversation = ?", [conversation]
         if keys is not None:
-            ids = f"{ids} AND key IN ({_marks(keys)}) UNION {ids} AND identity IN ({_marks(keys)})"
+            ids = f"{ids} AND key IN ({marks(keys)}) UNION {ids} AND identity IN ({marks(keys)})"
             values = [conversation, *keys] * 2
-        rows = await self._rows(_CALLS.format(ids), *values)
+        rows = await self.rows(_CALLS.format(ids), *values)
         return [(row[0], codec.entries_of([row[1:]], row[0], self)[0]) for row in rows]
 
     async def evals(self) -> list[tuple[str, Evaluating]]:
-        rows = await self._rows(_EVALS, f"{EVAL_PREFIX}%")
+        rows = await self.rows(_EVALS, f"{EVAL_PREFIX}%")
         return [
             (id, cast(Evaluating, codec.decode("Evaluating", data))) for id, data in rows if data
         ]
 
-    async def _is_format_1(self) -> bool:
-        return await self._backend.read(lambda tables: [tables.format()]) == [1]
+    @abstractmethod
+    async def running(self, run_ids: Collection[str]) -> set[str] | None:
+        """Those that a living process is writing to. None if that cannot be found out."""
 
-    async def _rows(self, query: str, *values: object) -> list[Any]:
-        return await self._backend.read(lambda tables: tables.rows(query, *values))
+    async def is_format_1(self) -> bool:
+        return await self.backend.read(lambda tables: [tables.format()]) == [1]
+
+    async def rows(self, query: str, *values: object) -> list[Any]:
+        return await self.backend.read(lambda tables: tables.rows(query, *values))
 
 
 def start_columns(run_id: str, entries: Sequence[Entry]) -> dict[str, Any]:
     """What is indexed of a run's first entry. All None if these entries do not start a run."""
     if not (entries and isinstance(start := entries[0].event, Started)):
-        return dict.fromkeys(("started", "parent", "follows", "conversation", "origin", "tags"))
+        names = ("started", "model", "parent", "follows", "conversation", "origin", "tags")
+        return dict.fromkeys(names)
     return {
         "started": entries[0].at,
+        "model": start.model,
         "parent": start.parent,
         "follows": start.after[0] if start.after else None,
         "conversation": start.conversation or None,
@@ -109,11 +116,11 @@ def call_columns(event: Event) -> dict[str, str | None]:
 
 
 def end_columns(last: Event) -> dict[str, str]:
-    outcome = outcome_of(last)
-    return {"status": outcome["status"], "outcome": json.dumps(outcome)}
+    outcome, cause = outcome_of(last), last.cause if isinstance(last, Ended) else ""
+    return {"status": outcome["status"], "cause": cause, "outcome": json.dumps(outcome)}
 
 
-def _marks(values: Collection[object]) -> str:
+def marks(values: Collection[object]) -> str:
     return ", ".join("?" * len(values)) or "NULL"
 
 
@@ -130,6 +137,11 @@ def _runs(limit: int | None, where: RunFilter, tables: Tables) -> list[Summary]:
         f"ORDER BY {'t0.run' if tags else 'number'} DESC LIMIT ?"
     )
     values = [*tags, *(value for some in conditions.values() for value in some), limit or 2**62]
+    return summaries_of(numbers, values, tables)
+
+
+def summaries_of(numbers: str, values: Sequence[object], tables: Tables) -> list[Summary]:
+    """Of the runs whose numbers this query selects. The newest first."""
     summaries = []
     for id, at, conversation, outcome, data in tables.rows(_SUMMARIES.format(numbers), *values):
         with suppress(ValueError):  # a damaged run must not hide the others
@@ -146,7 +158,7 @@ def _conditions(where: RunFilter, tables: Tables) -> Iterator[tuple[str, Sequenc
         is_period = where.since is not None and where.until is not None
         is_common = (is_narrow or is_period) and "done" in where.statuses
         yield (
-            f"""{"status || ''" if is_common else "status"} IN ({_marks(where.statuses)})""",
+            f"""{"status || ''" if is_common else "status"} IN ({marks(where.statuses)})""",
             where.statuses,
         )
     if where.before is not None:

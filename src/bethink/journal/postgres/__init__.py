@@ -6,7 +6,7 @@ Each append is one statement, so a process that freezes holds no lock that anoth
 import asyncio
 import json
 import threading
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 
@@ -15,6 +15,7 @@ from bethink.core.events import Entry
 from bethink.core.journal import Writer
 from bethink.core.threads import in_thread
 from bethink.journal import codec, errors
+from bethink.journal.outcomes import failed_tools_after
 from bethink.journal.postgres.database import Database
 from bethink.journal.postgres.tables import Connection
 from bethink.journal.sql import SqlJournal, call_columns, end_columns, start_columns
@@ -24,12 +25,13 @@ _IS_FREE = "(runs.owner IS NULL OR pg_try_advisory_xact_lock_shared(runs.owner))
 _CLAIM = f"""
 INSERT INTO runs (id, lease, owner) VALUES (%s, 1, %s)
 ON CONFLICT (id) DO UPDATE SET lease = runs.lease + 1, owner = excluded.owner
-WHERE %s OR {_IS_FREE} RETURNING number, lease, length
+WHERE %s OR {_IS_FREE} RETURNING number, lease, length, failed_tools
 """
 # The length is the new one already if this is sent again, after a reply that was lost.
 _APPEND = """
 WITH run AS (
     UPDATE runs SET length = %(end)s, status = %(status)s, outcome = %(outcome)s,
+        cause = %(cause)s, failed_tools = %(failed_tools)s, model = coalesce(model, %(model)s),
         started = coalesce(started, %(started)s), parent = coalesce(parent, %(parent)s),
         follows = coalesce(follows, %(follows)s), conversation = coalesce(
             conversation, %(conversation)s,
@@ -102,6 +104,11 @@ class PostgresJournal(SqlJournal):
                 return
         raise errors.busy(run_id)
 
+    async def running(self, run_ids: Collection[str]) -> set[str]:
+        is_free = _IS_FREE.replace("owner", "driver") if await self.is_format_1() else _IS_FREE
+        held = f"SELECT id FROM runs WHERE id = ANY(?) AND NOT {is_free}"
+        return {id for (id,) in await self.rows(held, list(run_ids))}
+
     async def delete(self, run_ids: list[str]) -> None:
         def remove(connection: Connection) -> None:
             with connection.transaction():
@@ -126,6 +133,7 @@ class _Writer:
     def __init__(self, database: Database, run_id: str) -> None:
         self._database, self._run_id = database, run_id
         self._number = self._lease = self._length = 0
+        self._failed_tools = ""
         self._in_order = asyncio.Lock()
         self._lock = threading.Lock()  # a write that was cancelled may still be under way
 
@@ -138,7 +146,7 @@ class _Writer:
         given = [self._run_id, self._database.owner, by_force]
         with self._lock:
             if held := self._database.as_owner(lambda db: db.execute(_CLAIM, given).fetchone()):
-                self._number, self._lease, self._length = held
+                self._number, self._lease, self._length, self._failed_tools = held
             return bool(held)
 
     def release(self) -> None:
@@ -156,8 +164,9 @@ class _Writer:
             ]
             given = start_columns(self._run_id, entries) | end_columns(entries[-1].event)
             given |= {"number": self._number, "lease": self._lease, "start": start, "end": end}
+            given["failed_tools"] = failed_tools_after(entries, self._failed_tools)
             given["rows"] = json.dumps(rows, ensure_ascii=False)
             lease, self._lease = self._lease, 0  # after a write of unknown outcome, no more
             if not self._database.blocking(lambda db: db.execute(_APPEND, given).fetchone()):
                 raise errors.fenced(self._run_id)
-            self._lease, self._length = lease, end
+            self._lease, self._length, self._failed_tools = lease, end, given["failed_tools"]

@@ -43,7 +43,8 @@ _FORMAT_2 = """
 ALTER TABLE runs RENAME epoch TO lease;
 ALTER TABLE runs RENAME driver TO owner;
 ALTER TABLE runs DROP began, DROP ended, DROP evaluating,
-    ADD started float8, ADD parent text, ADD conversation text, ADD status text, ADD outcome text;
+    ADD started float8, ADD parent text, ADD conversation text, ADD status text, ADD outcome text,
+    ADD model text, ADD cause text, ADD failed_tools text NOT NULL DEFAULT '';
 CREATE INDEX ON runs (started);
 CREATE INDEX ON runs (status, number);
 CREATE INDEX ON runs (conversation, number);

@@ -4,9 +4,10 @@ import asyncio
 import os
 import shutil
 import sqlite3
+import sys
 import tempfile
 import weakref
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,18 +20,19 @@ from bethink.core.events import Ended, Entry, Started
 from bethink.core.journal import Writer, is_external_call
 from bethink.core.messages import digest
 from bethink.journal import codec, errors
+from bethink.journal.outcomes import failed_tools_after
 from bethink.journal.sql import SqlJournal, call_columns, end_columns, start_columns
 from bethink.journal.sqlite.database import Database
 
 _CLAIM = """
 INSERT INTO runs (id, lease) VALUES (?, 1) ON CONFLICT (id) DO UPDATE SET lease = lease + 1
-RETURNING number, lease
+RETURNING number, lease, failed_tools
 """
 _APPEND = """
 INSERT INTO entries SELECT NULL, number, ?, ?, ?, ?, ?, ? FROM runs WHERE number = ? AND lease = ?
 """
 _START = """
-UPDATE runs SET started = :started, parent = :parent, follows = :follows,
+UPDATE runs SET started = :started, model = :model, parent = :parent, follows = :follows,
     conversation = coalesce(
         :conversation, (SELECT conversation FROM runs WHERE id = :origin), :origin
     )
@@ -40,7 +42,10 @@ _CALL = """
 INSERT INTO calls SELECT NULL, number, last_insert_rowid(), conversation, :key, :identity
 FROM runs WHERE number = :number
 """
-_END = "UPDATE runs SET status = :status, outcome = :outcome WHERE number = :number"
+_END = """
+UPDATE runs SET status = :status, cause = :cause, outcome = :outcome, failed_tools = :failed_tools
+WHERE number = :number
+"""
 
 
 class SqliteJournal(SqlJournal):
@@ -75,8 +80,8 @@ class SqliteJournal(SqlJournal):
                         raise
                     await asyncio.sleep(pause)
             with self._database.transaction() as db:
-                [(number, lease)] = db.execute(_CLAIM, [run_id])
-            yield _Writer(self._database, run_id, number, lease)
+                [(number, lease, failed_tools)] = db.execute(_CLAIM, [run_id])
+            yield _Writer(self._database, run_id, number, lease, failed_tools)
 
     async def delete(self, run_ids: list[str]) -> None:
         with self._database.transaction() as db:
@@ -89,13 +94,34 @@ class SqliteJournal(SqlJournal):
                         raise errors.missing(run_id, self)
         self._database.purge()
 
+    async def running(self, run_ids: Collection[str]) -> set[str] | None:
+        if sys.platform == "win32":
+            return None
+        import fcntl  # filelock would create the file, or truncate it
+
+        held = set()
+        for run_id in run_ids:
+            try:
+                with self._lock_path(run_id).open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                held.add(run_id)
+            except FileNotFoundError:
+                pass
+            except OSError:
+                return None
+        return held
+
+    def _lock_path(self, run_id: str) -> Path:
+        return Path(f"{self._database.path}-locks", digest(run_id))
+
     @contextmanager
     def _lock(self, run_id: str) -> Iterator[None]:
         """The system releases it when its process dies, so a crashed run is free at once."""
-        folder = Path(f"{self._database.path}-locks")
-        lock = FileLock(folder / digest(run_id), timeout=0, thread_local=False)
+        path = self._lock_path(run_id)
+        lock = FileLock(path, timeout=0, thread_local=False)
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()
         except Timeout:
             raise errors.busy(run_id) from None
@@ -105,7 +131,7 @@ class SqliteJournal(SqlJournal):
             yield
         finally:
             with suppress(OSError):
-                Path(lock.lock_file).unlink()
+                path.unlink()
             lock.release()
 
 
@@ -115,19 +141,24 @@ class _Writer:
     run_id: str
     number: int
     lease: int
+    failed_tools: str
     is_marked_unfinished: bool = False
 
     async def __call__(self, *entries: Entry, durable: bool = False) -> None:
         if not entries:
             return
-        last = entries[-1].event
-        is_indexed = isinstance(last, Started | Ended) or is_external_call(last)
+        last, failed_tools = entries[-1].event, failed_tools_after(entries, self.failed_tools)
+        is_indexed = (
+            isinstance(last, Started | Ended)
+            or is_external_call(last)
+            or failed_tools != self.failed_tools
+        )
         if self.is_marked_unfinished and len(entries) == 1 and not is_indexed:
             with self.database.connection(durable=durable) as db:  # most writes: one statement
                 self._append(db, entries[0])
             return
         columns: dict[str, Any] = start_columns(self.run_id, entries) | end_columns(last)
-        columns["number"] = self.number
+        columns |= {"number": self.number, "failed_tools": failed_tools}
         with self.database.transaction(durable=durable) as db:
             db.execute(_END, columns)
             if columns["started"] is not None:
@@ -138,7 +169,7 @@ class _Writer:
                 self._append(db, entry)
                 if is_external_call(entry.event):
                     db.execute(_CALL, columns | call_columns(entry.event))
-        self.is_marked_unfinished = not isinstance(last, Ended)
+        self.is_marked_unfinished, self.failed_tools = not isinstance(last, Ended), failed_tools
 
     def _append(self, db: sqlite3.Connection, entry: Entry) -> None:
         if not db.execute(_APPEND, [*codec.row_of(entry), self.number, self.lease]).rowcount:
