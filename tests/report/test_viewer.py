@@ -1,17 +1,15 @@
 import http.client
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
+from urllib.parse import urlencode
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import bethink
-from bethink import Agent, Call, Lats, Reflexion, Store, evals
+from bethink import Agent, Call, Lats, Reflexion, evals
 from bethink.evals import Case
-from bethink.report.server import Viewer
 from bethink.testing import ScriptedModel
 from cli.test_cli import bethink as run_command
 from shop import FIND, Shop
@@ -19,39 +17,15 @@ from shop import FIND, Shop
 MARKUP = '</pre></title><img src="x" onerror="window.ran=1"><script>window.ran=1</script>'
 
 
-@pytest.fixture
-def viewer():
-    with Viewer(Store()._journal) as viewer:
-        threading.Thread(target=viewer.serve_forever, args=[0.01], daemon=True).start()
-        yield viewer
-        viewer.shutdown()
-
-
-@pytest.fixture(scope="module")
-def chromium():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
-
-
-@pytest.fixture
-def page(chromium):
-    """No page may ask for anything but pages, or do what its own policy forbids."""
-    page, faults = chromium.new_page(), []
-    page.on("pageerror", faults.append)
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("request", lambda r: r.resource_type in ("document", "fetch") or faults.append(r.url))
-    yield page
-    page.close()
-    assert faults == []
-
-
 def fetch(viewer, path, method="GET", **headers):
     connection = http.client.HTTPConnection("127.0.0.1", viewer.server_port)
     connection.request(method, path, headers=headers)
     response = connection.getresponse()
     return response.status, response.read().decode()
+
+
+def search_path(run):
+    return bethink.Store().result(run).tree[0].search
 
 
 def test_it_answers_only_on_loopback_to_its_own_name_and_only_reads(viewer):
@@ -62,6 +36,8 @@ def test_it_answers_only_on_loopback_to_its_own_name_and_only_reads(viewer):
         assert fetch(viewer, "/", Host=host)[0] == 403
     assert {fetch(viewer, "/", method)[0] for method in ("POST", "PUT", "DELETE")} == {501}
     for path in ("/run?id=none", "/run", "/eval?id=x", "/?page=x", "/../page.py", "/compare"):
+        assert fetch(viewer, path)[0] == 404
+    for path in ("/conversation?id=x", "/prompt?id=x&entry=1", "/node?id=x", "/raw?id=x&entry=1"):
         assert fetch(viewer, path)[0] == 404
 
 
@@ -83,6 +59,7 @@ def test_each_step_of_a_long_run_can_be_opened(viewer):
 
 
 def test_from_the_list_to_the_bad_step_by_keyboard(viewer, page):
+    @bethink.tool(effect="read")
     def stock(item: str):
         raise ConnectionError("the warehouse is down")
 
@@ -104,7 +81,7 @@ def test_the_answer_leads_to_its_evidence_in_light_and_dark(viewer, page):
     page.goto(f"{viewer.url}run?id=r")
     expect(page.locator(".unfounded")).to_have_text("1999")
     page.locator(".evidence").click()
-    expect(page.locator(".step:target mark")).to_have_text("40")
+    expect(page.locator("#step-1 mark:target")).to_have_text("40")
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 245, 242)")
     page.get_by_text("Light or dark").click()
     page.reload()
@@ -151,12 +128,15 @@ def test_trees_trials_and_plots_are_drawn_and_markup_stays_text(viewer, page):
     run_command("report", "<b>", "--html", "eval.html")
     files = [Path(name).absolute().as_uri() for name in ("run.html", "eval.html")]
     served = ["", "evals", "eval?id=a", "compare?before=a&after=%3Cb%3E"]
+    query = urlencode({"id": row.run})
+    served += [f"{path}?{query}" for path in ("run", "conversation")]
+    served += [f"prompt?{query}&entry=2", f"node?{query}&search={search_path(row.run)}&node=1"]
     for address in [*(viewer.url + path for path in served), *files]:
-        page.goto(address)
+        assert page.goto(address).status == 200
         assert page.locator("main img, main script").count() == 0
         assert page.evaluate("window.ran") is None
     assert page.locator("svg.plot").count() == 2
     page.locator("td .stop").click()
     expect(page.locator(".inset .trials article")).to_have_count(2)
     expect(page.locator(".inset .note")).to_have_text(f"Lesson {MARKUP}")
-    assert page.locator(".tree g.pruned").count() >= 2
+    assert page.locator(".tree .pruned rect").count() >= 2

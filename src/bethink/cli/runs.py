@@ -1,5 +1,6 @@
 """The commands that read or delete what is in a store."""
 
+import gc
 import sys
 import threading
 import webbrowser
@@ -77,6 +78,7 @@ def view(
     """Serve the store to a browser on this machine. It only reads."""
     opened = Store(store)
     opened.runs(1)  # a store that cannot be read is refused here, and not page by page
+    gc.set_threshold(100_000)  # a page makes many objects and few cycles
     with Viewer(opened._journal, port) as viewer:
         if as_json:
             print_json({"url": viewer.url})

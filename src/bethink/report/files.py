@@ -15,8 +15,7 @@ from bethink.core.messages import Json, as_text
 from bethink.core.text import shorten
 from bethink.evals import Comparison, Evaluation, Graded
 from bethink.report import eval_pages, formatting, page, plots, queries, run_page
-from bethink.runtime.result import result_of
-from bethink.store import recorded
+from bethink.report.timeline import Timeline
 
 _MAX_RUNS, _MAX_STEPS = 50, 2000  # on an eval's page
 _MAX_CHARS = 60_000  # for each embedded run
@@ -26,28 +25,26 @@ _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 async def run(journal: Journal, id: str) -> str:
-    record = await queries.load_run(journal, id)
-    return page.document(shorten(record.result.task, 60), run_page.render(record, is_served=False))
+    details = await queries.load_run(journal, id)
+    return page.document(shorten(details.result.task, 60), run_page.render(details))
 
 
 async def evaluation(journal: Journal, evaluated: Evaluation) -> str:
-    """Embeds the timelines of the first failed and flagged runs."""
+    """Embeds the timelines of the first failed and flagged runs, and nothing of other evals."""
     embedded, steps = dict[str, h.Node](), 0
     for row in eval_pages.worst_first(evaluated.items)[:_MAX_RUNS]:
         if (not row.passed or row.flagged) and (steps := steps + row.steps) <= _MAX_STEPS:
             with suppress(BethinkError):  # it never began, or has been deleted
                 embedded[row.run] = await _embedded_run(journal, row)
-    body = eval_pages.eval_page(
-        evaluated,
-        await queries.similar_evals(journal, evaluated),
-        lambda r: f"#run-{r.place}" if r.run in embedded else None,
+    body = eval_pages.saved_page(
+        evaluated, lambda row: f"#run-{row.place}" if row.run in embedded else None
     )
     return page.document(evaluated.id, [body, embedded and page.card("Runs", *embedded.values())])
 
 
 async def _embedded_run(journal: Journal, row: Graded) -> h.Node:
-    record = queries.RunDetails(result_of(row.run, await recorded(journal, row.run)), row, 0)
-    body = run_page.body(record, is_served=False, prefix=f"run-{row.place}-", max_chars=_MAX_CHARS)
+    details = queries.RunDetails(await queries.load_record(journal, row.run), row)
+    body = run_page.body(Timeline(details, False, f"run-{row.place}-", _MAX_CHARS))
     title = h.summary[page.pill(formatting.verdict(row)), " ", row.task]
     return h.details(".inset", id=f"run-{row.place}")[title, body]
 

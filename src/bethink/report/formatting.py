@@ -1,17 +1,29 @@
 """Text that the terminal and the pages share."""
 
 import json
+import re
 from collections.abc import Callable
 
 from bethink import Usage
 from bethink.core import events
+from bethink.core.messages import Json
 from bethink.evals import Comparison, Diagnosis, Estimate, Evaluation, Graded
 
 ORACLE = "the answer key judged each try"
+_NOT_PLAIN = re.compile(r"[^ -~\n\t]")
 
 
 def humanize(name: str) -> str:
     return name.replace("_", " ")
+
+
+def as_json(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def visible(text: str) -> str:
+    """Escapes the characters that could hide or reorder part of what a person approves."""
+    return _NOT_PLAIN.sub(lambda c: c[0] if c[0].isprintable() else json.dumps(c[0])[1:-1], text)
 
 
 def tokens(usage: Usage) -> str:
@@ -32,6 +44,8 @@ def verdict(row: Graded) -> str:
 
 def cause(diagnosis: Diagnosis) -> str:
     """A label to group failures by."""
+    if diagnosis.kind == "unknown":
+        return "cause unknown"
     tool = "" if diagnosis.kind == "search_error" else diagnosis.tool
     return humanize(diagnosis.kind) + (tool and f" in {tool}")
 
@@ -39,7 +53,7 @@ def cause(diagnosis: Diagnosis) -> str:
 def finding(row: Graded) -> str:
     """What is wrong with a run, in a line. Empty if nothing is."""
     if found := row.diagnosis:
-        return f"{humanize(found.kind)} at step {found.step}: {found.why}"
+        return f"{humanize(found.kind)}{found.where and f' at {found.where}'}: {found.why}"
     faults = (
         f"{humanize(name)}, step {grade.step}: {grade.note}"
         for name, grade in row.grades.items()
@@ -112,7 +126,7 @@ def describe(event: events.Event) -> list[tuple[str, str, str]]:
         case events.Question():
             return [("Question", event.text, "warn")]
         case events.Decision():
-            args = json.dumps(event.args, ensure_ascii=False) if event.args else ""
+            args = as_json(event.args) if event.args else ""
             return [("Decision", f"{event.kind} {args} {event.text}", "warn")]
         case events.Steered():
             return [("Steered", f"{event.model} {event.thought or ''}", "warn")]
@@ -121,3 +135,25 @@ def describe(event: events.Event) -> list[tuple[str, str, str]]:
         case events.Resumed():
             return [("Resumed", "", "")]
     return []
+
+
+def describe_in_full(event: events.Event) -> list[tuple[str, str, str]]:
+    """For a page, which has room for the events that the terminal leaves out."""
+    match event:
+        case events.Recorded():
+            return [("Recorded", f"{event.name}: {as_json(event.value)}", "seen")]
+        case events.Judged(verdict=verdict):
+            said = [f"score {verdict.score:.2g}", verdict.decision, verdict.feedback]
+            return [("Verdict", " · ".join(s for s in said if s not in ("", "continue")), "")]
+        case events.Overflowed():
+            return [("Too long", event.message, "warn")]
+        case events.Resumed():
+            return [("Resumed", "The run stopped in this step, and was continued.", "")]
+        case events.Restarted():
+            text = "The code had changed, so the strategy began again from what had been observed."
+            return [("Restarted", text, "warn")]
+        case events.Question(kind=kind) if kind != "question":
+            return [("Question", visible(event.text), "warn")]
+        case events.Decision(kind="answer"):
+            return [("User", event.text, "warn")]
+    return describe(event)

@@ -5,7 +5,8 @@ htpy escapes all text. The content security policy allows only the page's own st
 
 import base64
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
 from urllib.parse import urlencode
@@ -14,36 +15,49 @@ import htpy as h
 from htpy import Node
 from markupsafe import Markup
 
-_GOOD, _BAD = ("done", "passed"), ("failed", "stuck", "wrong", "error")
+from bethink.core.messages import Image, Message
+
+_GOOD, _BAD = ("done", "passed"), ("failed", "stuck", "wrong", "error", "interrupted")
+_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 
 @cache
-def _asset(name: str) -> str:
-    return files("bethink.report").joinpath(name).read_text(encoding="utf-8")
+def asset(name: str, package: str = "bethink.report") -> str:
+    return files(package).joinpath(name).read_text(encoding="utf-8")
+
+
+def policy_for(style: str, script: str) -> str:
+    """A content security policy that allows this style and script, and loads nothing."""
+
+    def allowed(source: str) -> str:
+        return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+    return (
+        f"default-src 'none'; style-src {allowed(style)}; script-src {allowed(script)}; "
+        "img-src data:; connect-src 'self'; base-uri 'none'"
+    )
 
 
 @cache
 def policy() -> str:
-    def allowed(name: str) -> str:
-        digest = hashlib.sha256(_asset(name).encode()).digest()
-        return f"'sha256-{base64.b64encode(digest).decode()}'"
-
-    return (
-        f"default-src 'none'; style-src {allowed('page.css')}; script-src {allowed('page.js')}; "
-        "img-src data:; connect-src 'self'; form-action 'self'; base-uri 'none'"
-    )
+    return f"{policy_for(_style(), asset('viewer.js'))}; form-action 'self'"
 
 
-def document(title: str, body: Node, *, section: str = "", version: int | None = None) -> str:
+def _style() -> str:
+    return asset("page.css") + asset("viewer.css")
+
+
+def document(title: str, body: Node, *, section: str = "", version: str | None = None) -> str:
     """A served page has a `section`. A page with a `version` polls for updates."""
     tabs = {"Runs": "/", "Evals": "/evals"} if section else {}
     head = h.head[
         h.meta(charset="utf-8"),
         h.meta(http_equiv="Content-Security-Policy", content=policy()),
         h.meta(name="viewport", content="width=device-width, initial-scale=1"),
+        h.meta(name="referrer", content="no-referrer"),
         h.link(rel="icon", href="data:,"),
         h.title[f"{title} · bethink"],
-        h.style[Markup(_asset("page.css"))],
+        h.style[Markup(_style())],
     ]
     bar = h.header[
         h.a(".skip", href="#main")["Skip to the content"],
@@ -57,8 +71,8 @@ def document(title: str, body: Node, *, section: str = "", version: int | None =
         h.span(".keys")[h.kbd["j"], h.kbd["k"], " move", section and [" ", h.kbd["/"], " search"]],
         h.button("#theme", type="button")["Light or dark"],
     ]
-    main = h.main("#main", data_version=None if version is None else str(version))[body]
-    return str(h.html(lang="en")[head, h.body[bar, main, h.script[Markup(_asset("page.js"))]]])
+    main = h.main("#main", data_version=version)[body]
+    return str(h.html(lang="en")[head, h.body[bar, main, h.script[Markup(asset("viewer.js"))]]])
 
 
 def url(path: str, **query: object) -> str:
@@ -67,15 +81,18 @@ def url(path: str, **query: object) -> str:
 
 
 def tone(word: str) -> str:
+    if word == "running":
+        return "live"
     return "good" if word in _GOOD else "bad" if word in _BAD else "warn"
 
 
 def pill(word: str, before: str = "") -> Node:
-    return h.span(class_=["pill", tone(word)])[before, word.replace("_", " ")]
+    return h.span(class_=f"pill {tone(word)}")[before, word.replace("_", " ")]
 
 
-def card(title: str, *body: Node, note: str = "") -> Node:
-    return h.section(".card")[h.h2[title, note and h.small[note]], body]
+def card(title: str, *body: Node, note: str = "", id: str | None = None) -> Node:
+    """A live update matches the parts of a page by their ids."""
+    return h.section(".card", id=id)[h.h2[title, note and h.small[note]], body]
 
 
 def tiles(figures: Mapping[str, str | tuple[str, str]]) -> Node:
@@ -86,13 +103,48 @@ def tiles(figures: Mapping[str, str | tuple[str, str]]) -> Node:
     ]
 
 
-def table(columns: Iterable[str], rows: Iterable[Iterable[Node]]) -> Node:
+def table(columns: Iterable[str], rows: Iterable[Iterable[Node]], *, stacks: bool = True) -> Node:
+    """On a narrow screen, a table that `stacks` shows each row as a block."""
     return h.div(".scroll")[
-        h.table[
+        h.table(class_=["list", {"stacks": stacks}])[
             h.thead[h.tr[(h.th(scope="col")[name] for name in columns)]],
             h.tbody[(h.tr[(h.td[cell] for cell in row)] for row in rows)],
         ]
     ]
+
+
+def pager(
+    number: int, total: int, size: int, link: Callable[[int], str], back: str, forward: str
+) -> Node:
+    """Links to the pages before and after this one, of `total` items."""
+    last = -(-total // size)
+    return (
+        last > 1
+        and h.p(".pages")[
+            number > 1 and h.a(href=link(min(number - 1, last)), rel="prev")[f"← {back}"],
+            muted(f"Page {number:,} of {last:,}"),
+            number < last and h.a(href=link(number + 1), rel="next")[f"{forward} →"],
+        ]
+    )
+
+
+def row(label: str, body: Node, kind: str = "") -> Node:
+    return h.div(class_=f"row {kind}")[h.span[label], h.div[body]]
+
+
+def copyable(text: str) -> Node:
+    return h.div(".copyable")[h.pre(".code")[text], h.button(".copy", type="button")["Copy"]]
+
+
+def images(shown: Iterable[Image], description: str) -> Node:
+    return [h.img(src=one.url, alt=description) for one in shown if one.media_type in _IMAGES]
+
+
+def attachments(message: Message | None) -> Node:
+    if message is None:
+        return None
+    named = (h.small[f"Attached: {file.name}"] for file in message.files)
+    return [images(message.images, "An attached image"), named]
 
 
 def nav_link(to: str, text: str) -> Node:
@@ -102,3 +154,11 @@ def nav_link(to: str, text: str) -> Node:
 
 def muted(text: str) -> Node:
     return h.span(".quiet")[text]
+
+
+def when(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%d %b %H:%M}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,6 +1,6 @@
 """The page of one run."""
 
-import json
+import shlex
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -8,39 +8,39 @@ import htpy as h
 from htpy import Node
 
 from bethink import Result
-from bethink.core.events import Claim, Learned, Started, Tried
+from bethink.core.events import Learned, Tried
 from bethink.core.text import ends, shorten
 from bethink.evals import steps
 from bethink.evals.diagnosis import KINDS
-from bethink.report import formatting, page, queries, tree
+from bethink.report import formatting, next_step, node_page, page, prompt_page, tree
 from bethink.report.queries import RunDetails
-from bethink.report.timeline import Timeline, split_at
+from bethink.report.timeline import Timeline
 
-_MAX_TEXT = 100_000  # characters of a task or an answer
+_MAX_TEXT = 100_000  # characters of a task
 _MAX_TITLE = 200
 _MAX_FILES = 200
+_MAX_RELATIVES = 100
 
 
-def render(record: RunDetails, *, is_served: bool) -> Node:
-    result, started = record.result, record.result.trace[0]
-    assert isinstance(started, Started)
-    relatives = {"forked from": started.forked_from, "follows": started.after and started.after[0]}
-    usage, is_live = result.usage, is_served and result.status == "unfinished"
+def render(run: RunDetails, *, store: str = "", around: int = 0) -> Node:
+    """With no `store` it is a page to save, which links to no other."""
+    result, started, usage = run.result, run.started, run.result.usage
     return [
-        h.p(".about")[
-            h.span(".pill.live", role="status")["live"] if is_live else page.pill(result.status),
-            page.pill(formatting.verdict(record.row), "eval: ") if record.row else None,
+        h.p(".about", id="about")[
+            h.span(role="status")[page.pill(run.status)],
+            result.status != "unfinished" and result.cause and h.span[f"cause: {result.cause}"],
+            page.pill(formatting.verdict(run.row), "eval: ") if run.row else None,
             h.code[result.id],
-            h.span[f"{started.model} · {started.strategy}"],
-            (
-                h.a(href=is_served and page.url("/run", id=id))[f"{how} {id}"]
-                for how, id in {**relatives, "part of": started.parent}.items()
-                if id
-            ),
+            h.span[f"{started.model} · {started.strategy} · {page.when(run.entries[0].at)}"],
         ],
         h.h1[shorten(result.task, _MAX_TITLE)],
-        len(result.task) > _MAX_TITLE
-        and h.details[h.summary["The whole task"], h.pre[ends(result.task, _MAX_TEXT)]],
+        h.p(".about", id="relatives")[_relatives(run, is_served=bool(store))],
+        h.div("#task")[
+            len(result.task) > _MAX_TITLE
+            and h.details[h.summary["The whole task"], h.pre[ends(result.task, _MAX_TEXT)]],
+            h.div(".attached")[page.attachments(started.message)],
+            prompt_page.given_history([m for m in started.history if store or m.role != "system"]),
+        ],
         page.tiles(
             {
                 "Steps": f"{len(result.steps):,}",
@@ -50,42 +50,67 @@ def render(record: RunDetails, *, is_served: bool) -> Node:
                 "Reward": "" if result.reward is None else f"{result.reward:.3g}",
             }
         ),
-        body(record, is_served=is_served),
-        _regression_test(record),
+        next_step.render(run, store),
+        body(Timeline(run, bool(store), around=around)),
+        _regression_test(run, store),
     ]
 
 
-def body(
-    record: RunDetails, *, is_served: bool, prefix: str = "", max_chars: int = Timeline.max_chars
-) -> Node:
-    result, found = record.result, record.diagnosis
-    searches = [list(nodes) for _, nodes in groupby(result.tree, lambda node: node.search)]
-    timeline = Timeline(
-        result, found.step if found else None, prefix, is_served, max_chars, record.around
-    )
+def body(timeline: Timeline) -> Node:
+    run, prefix, result = timeline.run, timeline.prefix, timeline.run.result
+    trials = list(_trials(result, timeline))
     return [
-        _diagnosis(record, prefix),
-        result.answer is not None and _answer(result, prefix),
-        _files(result),
-        _grades(record, prefix),
-        (trials := list(_trials(result, prefix))) and page.card("Trials", h.div(".trials")[trials]),
-        (page.card("Search", tree.render(nodes)) for nodes in searches if len(nodes) > 1),
-        page.card("Timeline", timeline.render()),
+        _diagnosis(timeline),
+        result.answer is not None
+        and page.card(
+            "Answer",
+            timeline.evidence.answer(),
+            timeline.evidence.claims(),
+            note="only a best effort" * result.best_effort,
+            id=f"{prefix}answer",
+        ),
+        _files(result, prefix),
+        _grades(run, prefix),
+        trials and page.card("Trials", h.div(".trials")[trials], id=f"{prefix}trials"),
+        _searches(timeline),
+        page.card("Timeline", timeline.render(), id=f"{prefix}timeline"),
+        _specialists(run),
     ]
+
+
+def _relatives(run: RunDetails, *, is_served: bool) -> Iterator[Node]:
+    def link(text: str, id: str, path: str = "/run") -> Node:
+        return h.a(href=page.url(path, id=id))[text] if is_served else h.span[f"{text}: {id}"]
+
+    started = run.started
+    if is_served and (started.after or run.follow_ups):
+        yield h.a(href=f"{page.url('/conversation', id=run.id)}#current")["The whole conversation"]
+    if started.after:
+        yield link("← Previous turn", started.after[0])
+    for turn in run.follow_ups[:5]:
+        yield link(f"Next turn: {shorten(turn.task, 40)} →", turn.id)
+    if started.forked_from:
+        yield link("The run that it was forked from", started.forked_from)
+    if started.parent:
+        yield link("The run that called it", started.parent)
 
 
 def _step(number: int | None, prefix: str) -> Node:
     return h.a(href=f"#{prefix}step-{number}")[f"step {number}"] if number else None
 
 
-def _diagnosis(record: RunDetails, prefix: str) -> Node:
-    result, found = record.result, record.diagnosis
-    if not found:
-        return result.status == "waiting" and h.section(".callout.warn")[h.p[result.reason]]
-    return h.section(".callout.bad")[
+def _diagnosis(timeline: Timeline) -> Node:
+    result, found, prefix = timeline.run.result, timeline.run.diagnosis, timeline.prefix
+    if not found or (result.question and found.kind == "interrupted"):
+        return None
+    place = _step(found.step, prefix)
+    if found.run:
+        to = f"{page.url('/run', id=found.run, around=found.step)}#step-{found.step}"
+        place = h.a(href=timeline.is_served and to)[found.where]
+    return h.section(".callout.bad", id=f"{prefix}diagnosis")[
         h.h2[
             formatting.cause(found).capitalize(),
-            found.step > 0 and [", at ", _step(found.step, prefix)],
+            found.step > 0 and [", at ", place],
         ],
         h.p[found.why],
         result.reason
@@ -95,42 +120,16 @@ def _diagnosis(record: RunDetails, prefix: str) -> Node:
     ]
 
 
-def _answer(result: Result, prefix: str) -> Node:
-    claims = {claim.text.casefold(): claim for claim in result.claims}
-
-    def linked(text: str) -> Node:
-        claim = claims.get(text.casefold())
-        if claim and (step := next(filter(None, claim.steps), None)):
-            return h.a(".evidence", href=f"#{prefix}step-{step}")[text, h.sup[step]]
-        return h.span(".unfounded", title=str(claim))[text] if claim and not claim.steps else text
-
-    def support(claim: Claim) -> Node:
-        if not claim.steps:
-            return h.li(".bad")[str(claim)]
-        places = [
-            [", " * bool(n), _step(s, prefix) or "the task"] for n, s in enumerate(claim.steps[:8])
-        ]
-        return h.li[h.q[shorten(claim.text, 100)], " is in ", places]
-
-    parts = split_at(ends(result.answer or "", _MAX_TEXT), [claim.text for claim in result.claims])
-    return page.card(
-        "Answer",
-        h.pre(".answer")[(linked(part) if n % 2 else part for n, part in enumerate(parts))],
-        bool(result.claims) and h.ul(".claims")[map(support, result.claims)],
-        note="only a best effort" * result.best_effort,
-    )
-
-
-def _files(result: Result) -> Node:
+def _files(result: Result, prefix: str) -> Node:
     listed = (h.li[h.code[path]] for path in result.files[:_MAX_FILES])
     note = f"the first {_MAX_FILES} of {len(result.files):,}" * (len(result.files) > _MAX_FILES)
-    return bool(result.files) and page.card("Files", h.ul[listed], note=note)
+    return bool(result.files) and page.card("Files", h.ul[listed], note=note, id=f"{prefix}files")
 
 
-def _grades(record: RunDetails, prefix: str) -> Node:
-    if not record.row or not record.row.grades:
+def _grades(run: RunDetails, prefix: str) -> Node:
+    if not run.row or not run.row.grades:
         return None
-    grades = record.row.grades.items()
+    grades = run.row.grades.items()
     marks = (
         h.span(class_=["pill", "good" if grade.score == 1 else "bad"])[f"{name} {grade.score:.2g}"]
         for name, grade in grades
@@ -139,10 +138,39 @@ def _grades(record: RunDetails, prefix: str) -> Node:
         h.p[h.b[name], " ", g.note, " ", _step(g.step, prefix)] for name, g in grades if g.note
     )
     why = any(grade.note for _, grade in grades) and h.details[h.summary["Why"], notes]
-    return page.card("Grades", h.p(".about")[marks], why)
+    return page.card("Grades", h.p(".about")[marks], why, id=f"{prefix}grades")
 
 
-def _trials(result: Result, prefix: str) -> Iterator[Node]:
+def _searches(timeline: Timeline) -> Iterator[Node]:
+    run, prefix = timeline.run, timeline.prefix
+    for search, group in groupby(run.record.tree, lambda node: node.search):
+        if len(nodes := list(group)) > 1:
+            link = node_page.link(run.id, search) if timeline.is_served else ""
+            yield page.card(
+                "Search",
+                h.a(".skip", href=f"#{prefix}timeline")["Skip the tree"],
+                tree.render(nodes, link),
+                note="open a node for its steps and its judge's reason" * timeline.is_served,
+                id=f"{prefix}search{search}",
+            )
+
+
+def _specialists(run: RunDetails) -> Node:
+    rows = (
+        [
+            [h.a(href=page.url("/run", id=one.id))[shorten(one.task, 110)], h.small[one.id]],
+            page.pill(one.status),
+            shorten(one.answer or one.reason, 140),
+        ]
+        for one in run.specialists[:_MAX_RELATIVES]
+    )
+    total = len(run.specialists)
+    note = f"the first {_MAX_RELATIVES} of {total:,}" * (total > _MAX_RELATIVES)
+    table = page.table(("Task", "Outcome", "Answer"), rows)
+    return total > 0 and page.card("Runs inside this one", table, note=note, id="specialists")
+
+
+def _trials(result: Result, timeline: Timeline) -> Iterator[Node]:
     lessons: dict[int, list[str]] = {}
     tried = []
     for event in result.trace:
@@ -151,8 +179,8 @@ def _trials(result: Result, prefix: str) -> Iterator[Node]:
         elif isinstance(event, Learned):
             lessons.setdefault(len(tried), []).append(event.text)
     for number, (trial, turns) in enumerate(zip(tried, steps.trials(result), strict=False), 1):
-        made = steps.receipts(turns)
-        calls = (h.li[h.a(href=f"#{prefix}step-{r.step}")[shorten(str(r.call), 80)]] for r in made)
+        made, to = steps.receipts(turns), f"#{timeline.prefix}step-"
+        calls = (h.li[h.a(href=f"{to}{one.step}")[shorten(str(one.call), 80)]] for one in made)
         yield h.article[
             h.h3[
                 f"Trial {trial.number}",
@@ -166,14 +194,8 @@ def _trials(result: Result, prefix: str) -> Iterator[Node]:
         ]
 
 
-def _regression_test(record: RunDetails) -> Node:
-    case = queries.as_case(record.result, record.row and record.row.expected)
-    line = json.dumps(case, ensure_ascii=False)
-    if record.result.status == "unfinished" or len(line) > _MAX_TEXT:
-        return None
-    return page.card(
-        "As a regression test",
-        h.pre(".code")[line],
-        h.button(".copy", type="button")["Copy"],
-        note="add it to a file of cases, with what you expect",
-    )
+def _regression_test(run: RunDetails, store: str) -> Node:
+    command = shlex.join(["bethink", "case", run.id, *["--store", store] * bool(store)])
+    note = "this prints a line for your file of cases"
+    card = page.card("As a regression test", page.copyable(command), note=note, id="case")
+    return run.result.status != "unfinished" and card

@@ -1,168 +1,308 @@
 """A run's steps as an HTML timeline."""
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 
 import htpy as h
 from htpy import Node
 from markupsafe import Markup
 
-from bethink import Call, Observation
+from bethink import Call
 from bethink.core import events
-from bethink.core.events import Event
+from bethink.core.events import Called, Entry, Observed, Question, Replied
 from bethink.core.text import shorten
 from bethink.evals import thoughts
-from bethink.report import formatting, page
-from bethink.runtime.result import Result, Turn, begins_step
+from bethink.report import evidence, formatting, page
+from bethink.report.evidence import Evidence, Span
+from bethink.report.queries import RunDetails
+from bethink.runtime.log import INNER
+from bethink.runtime.result import Turn, begins_step
 
+MAX_CHARS = 4_000_000  # for the whole page
+_MIN_CHARS = 2000  # for any one text
 _PREVIEW = 700  # characters shown before a text is expanded
-_MAX_CHARS, _MIN_CHARS = 4_000_000, 2000  # for the whole page, and for any one text
-_CONTEXT_STEPS = 75  # steps
+_MAX_EXPANDED, _CONTEXT_STEPS = 60, 10  # steps
+_MAX_LINES = 300  # for the steps that are not expanded
+_MAX_INNER = 30  # calls of one program, unless its step is the one that was asked for
 _MAX_FILES = 20  # for each call
 _LINE = Markup(  # a template, for speed; it escapes what is put in it
-    '<li id="step-{step}" class="brief {tone}">'
-    '<a class="stop" href="{to}#step-{step}">Step {step}</a>{reply}</li>'
+    '<li id="step-%d" class="brief %s"><a class="stop" href="%s%d#step-%d">%s</a>%s</li>'
 )
-_IMAGES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+_OUTCOMES = {
+    "repeat": ("Not repeated", "warn", "It had been made before, so the model got that result."),
+    "skipped": ("No effect", "bad", ""),
+}
+
+
+@dataclass
+class _Call:
+    path: str
+    call: Call
+    entries: list[Entry] = field(default_factory=list)
+    """Its own, and those of the calls that its tool made."""
 
 
 @dataclass(frozen=True)
 class Timeline:
-    result: Result
-    bad_step: int | None
-    prefix: str
-    """For anchor ids, since a page may hold several runs."""
+    run: RunDetails
     is_served: bool
-    max_chars: int = _MAX_CHARS
+    prefix: str = ""
+    """For anchor ids, since a page may hold several runs."""
+    max_chars: int = MAX_CHARS
     around: int = 0
+    """The step to expand, in a run that is too long to show in full."""
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        return Evidence(self.run.result, self.prefix)
+
+    @cached_property
+    def _bad_step(self) -> int:
+        found = self.run.diagnosis
+        return found.step if found and not found.run else 0
 
     def render(self) -> Node:
-        before, *groups = _by_step(self.result.trace)
-        warnings, lead = thoughts.inconsistent_steps(self.result), list(self._rows(before, None))
-        steps, expanded = zip(self.result.steps, groups, strict=True), self._expanded_steps()
+        lead, expanded = list(self._rows(self.run.record.steps[0], 0)), self._expanded_steps()
+        stretches = groupby(self.run.result.steps, lambda turn: turn.number in expanded)
         return h.ol(".timeline")[
-            lead and h.li(".step")[h.div(".rows")[lead]],
+            lead and h.li(".step", id=f"{self.prefix}step-0")[h.div(".rows")[lead]],
             (
-                self._step(turn, group, warnings.get(turn.number))
-                if not self.is_served or turn.number in expanded
-                else self._line(turn)
-                for turn, group in steps
+                [self.step(turn.number) for turn in turns] if is_whole else self._lines([*turns])
+                for is_whole, turns in stretches
             ),
         ]
 
+    def _lines(self, turns: list[Turn]) -> Iterator[Node]:
+        """A line for each step, or for each few in a very long run."""
+        link = f"{page.url('/run', id=self.run.id)}&around="
+        size = -(-len(self.run.result.steps) // _MAX_LINES)
+        return (_line(turns[at : at + size], link) for at in range(0, len(turns), size))
+
     def _expanded_steps(self) -> set[int]:
         """The first and last steps, and those that affect the outcome. Others get one line."""
-        anchors = (0, len(self.result.steps), self.bad_step or 0, self.around)
-        near = {
-            step
-            for index in anchors
-            for step in range(index - _CONTEXT_STEPS, index + _CONTEXT_STEPS + 1)
-        }
-        return near | {step for claim in self.result.claims for step in claim.steps[:8]}
-
-    def _line(self, turn: Turn) -> Node:
-        return _LINE.format(
-            step=turn.number,
-            tone="bad" * any(observation.error for observation in turn.observations),
-            to=page.url("/run", id=self.result.id, around=turn.number),
-            reply=shorten("; ".join(map(str, turn.calls)) or turn.reply, 110),
+        count = len(self.run.result.steps)
+        if not self.is_served or count <= _MAX_EXPANDED:
+            return set(range(count + 1))
+        near = (
+            step + offset
+            for step in (0, count, self._bad_step, self.around)
+            for offset in range(-_CONTEXT_STEPS, _CONTEXT_STEPS + 1)
         )
+        claims = self.run.result.claims
+        return {*near, *(step for claim in claims for step in claim.steps[: evidence.MAX_PLACES])}
 
-    def _step(self, turn: Turn, group: Sequence[Event], warning: str | None) -> Node:
-        anchor, is_bad = f"{self.prefix}step-{turn.number}", turn.number == self.bad_step
-        return h.li(id=anchor, class_=["step", {"culprit": is_bad}])[
+    @cached_property
+    def _doubts(self) -> dict[int, str]:
+        return thoughts.inconsistent_steps(self.run.result)
+
+    def step(self, number: int, entries: Sequence[Entry] | None = None) -> Node:
+        """With `entries`, only those of its entries."""
+        turn, entries = self.run.result.steps[number - 1], entries or self.run.record.steps[number]
+        first = next(entry for entry in entries if begins_step(entry.event))
+        reply = first.event if isinstance(first.event, Replied) else None
+        anchor, is_bad = f"{self.prefix}step-{number}", number == self._bad_step
+        doubt, fallback = self._doubts.get(number), reply.model if reply else ""
+        return h.li(id=anchor, class_="step culprit" if is_bad else "step")[
             h.h3[
-                page.nav_link(f"#{anchor}", f"Step {turn.number}"),
+                page.nav_link(f"#{anchor}", f"Step {number}"),
                 is_bad and h.span(".pill.bad")["first bad step"],
+                fallback and h.span(".pill.warn")[f"fallback: {fallback}"],
+                not reply and h.span(".pill.live")["held calls, now made"],
                 h.small[f"{formatting.tokens(turn.usage)} · {turn.seconds:.1f} s"],
+                bool(reply) and self.prompt_link(first),
             ],
             h.div(".rows")[
-                self._rows(group, turn),
-                warning and _row("Doubt", f"The action does not follow: {warning}", "warn"),
+                self._reply(reply, turn, entries),
+                self._rows(entries, number),
+                doubt and page.row("Doubt", f"The action does not follow: {doubt}", "warn"),
                 bool(turn.reply and turn.calls)
-                and _row("", self._collapsed("Raw reply", turn.reply)),
+                and page.row("", h.details[h.summary["Raw reply"], self.text(turn.reply)]),
             ],
         ]
 
-    def _rows(self, group: Sequence[Event], turn: Turn | None) -> Iterator[Node]:
-        observed = [event for event in group if isinstance(event, events.Observed)]
-        ended = {one.call.key for one in observed}
-        has_calls = any(isinstance(e, events.Called | events.Question) for e in group) or observed
-        thinking = [event for event in group if isinstance(event, events.Thought)]
-        yield from (_row("Thought", self._text(one.text), "thought") for one in thinking)
-        if turn and turn.reply and not has_calls:
-            reply = turn.reply.rpartition("\nAnswer:")[2] if thinking else turn.reply
-            yield _row("Reply", self._text(reply.removeprefix("Answer:").strip()))
-        for event in group:
-            if isinstance(event, events.Observed):
-                numbered = enumerate(turn.observations if turn else ())
-                index = next(n for n, one in numbered if one is event.observation)
-                yield _action(event.call)
-                yield self._observation(event.observation, turn.number if turn else 0, index)
-            elif isinstance(event, events.Called) and event.call.key not in ended:
-                yield [_action(event.call), _row("", "It has no outcome yet.", "warn")]
+    def prompt_link(self, entry: Entry) -> Node:
+        to = page.url("/prompt", id=self.run.id, entry=self.run.record.number_of(entry))
+        return self.is_served and h.a(".prompt", href=to)["Prompt"]
+
+    def _reply(self, reply: Replied | None, turn: Turn, entries: Sequence[Entry]) -> Iterator[Node]:
+        """Its thoughts, and what it said if that led to no call."""
+        thinking = [e.event.text for e in entries if isinstance(e.event, events.Thought)]
+        yield from (page.row("Thought", self.text(text), "thought") for text in thinking)
+        if not reply or any(map(_call_in, entries)):
+            return
+        for call in reply.replies[0].calls:  # a search holds them, and a limit may come first
+            asked = h.code[formatting.visible(shorten(f"{call.name}({call.arguments})", 4000))]
+            yield page.row("Proposed", [asked, page.muted(" not made in this step")], "action")
+        if turn.reply == self.run.result.answer and turn is self.run.result.steps[-1]:
+            yield page.row("Reply", h.details[h.summary["The answer"], self.text(turn.reply)])
+        elif turn.reply and turn.reply.strip() not in thinking:
+            said = turn.reply.rpartition("\nAnswer:")[2] if thinking else turn.reply
+            yield page.row("Reply", self.text(said.removeprefix("Answer:").strip()))
+
+    def _rows(self, entries: Iterable[Entry], step: int) -> Iterator[Node]:
+        for part in _by_call(list(entries)):
+            if isinstance(part, _Call):
+                yield self._call(part, step)
             else:
-                yield from (
-                    _row(label, self._text(text), kind)
-                    for label, text, kind in formatting.describe(event)
-                )
+                yield from self._event(part)
 
-    def _observation(self, observation: Observation, step: int, index: int) -> Node:
-        claims = [claim.text for claim in self.result.claims if step in claim.steps]
-        raw_url = self.is_served and page.url("/raw", id=self.result.id, step=step, call=index)
-        images = (image for image in observation.images if image.media_type in _IMAGES)
-        body = [
-            self._text(observation.text, claims, raw_url or ""),
-            (h.img(src=image.url, alt="What the tool showed") for image in images),
-            (h.div(".quiet")[f"Wrote {path}"] for path in observation.files[:_MAX_FILES]),
-            (h.div(".quiet")[f"{one.title} · {one.location}"] for one in observation.sources),
-        ]
-        return _row("Observation", body, "bad" if observation.error else "seen")
+    def _event(self, entry: Entry) -> Iterator[Node]:
+        match event := entry.event:
+            case Replied(step=False):
+                said = event.replies[0].text if event.replies else ""
+                summary = h.summary[shorten(said, 110) or "(no text)"]
+                body = h.details[summary, self.text(said), self.prompt_link(entry)]
+                yield page.row("Side call", body)
+            case events.Halted(status="waiting" | "in_doubt"):
+                pass  # its question is shown
+            case _:
+                for label, text, kind in formatting.describe_in_full(event):
+                    yield page.row(label, self.text(text), kind)
 
-    def _text(self, text: str, claims: Sequence[str] = (), raw_url: str = "") -> Node:
-        if len(text) <= _PREVIEW:
-            return h.pre[highlight(text, claims)]
-        limit = max(self.max_chars // max(len(self.result.steps), 1), _MIN_CHARS)
-        remaining = f"{len(text) - limit:,} more characters are in the journal"
-        rest = h.pre[highlight(text[_PREVIEW:limit], claims)]
-        holds_evidence = any(claim in text[_PREVIEW:limit] for claim in claims) and len(text) < 5000
+    def _call(self, made: _Call, step: int) -> Iterator[Node]:
+        beneath = f"{made.path}{INNER}"
+        own = [entry for entry in made.entries if not entry.path.startswith(beneath)]
+        inner = [entry for entry in made.entries if entry.path.startswith(beneath)]
+        outcome = next((e for e in own if isinstance(e.event, Observed)), None)
+        if made.call.tool:
+            yield page.row("Action", self._action(made.call), "action")
+        for entry in own:
+            yield from self._event(entry)
+        if specialist := self.run.by_call.get(made.path):
+            link = h.a(href=page.url("/run", id=specialist.id))[specialist.id]
+            yield page.row("Specialist", [link, " ", page.pill(specialist.status)])
+        if inner:
+            yield self._inner_calls(inner, step, is_finished=outcome is not None)
+        if outcome:
+            yield self._observation(outcome, step)
+        elif isinstance(own[-1].event, Called) and not inner:
+            is_dead = self.run.status not in ("running", "unfinished")
+            note = "No outcome was recorded." if is_dead else "It has no outcome yet."
+            yield page.row("", note, "warn")
+
+    def _action(self, call: Call) -> Node:
+        """An argument of several lines, such as a program, is shown as it was written."""
+        blocks = {k: v for k, v in call.args.items() if isinstance(v, str) and "\n" in v}
+        args = (
+            f"{name}={'…' if name in blocks else json.dumps(value, ensure_ascii=False)}"
+            for name, value in call.args.items()
+        )
+        line = f"{call.tool}({', '.join(args)})"
         return [
-            h.pre[highlight(text[:_PREVIEW], claims)],
-            h.details(open=holds_evidence)[
+            h.div(".mono")[self.text(line, is_exact=True)],
+            (h.div(".code")[self.text(one.strip("\n"), is_exact=True)] for one in blocks.values()),
+        ]
+
+    def _inner_calls(self, entries: list[Entry], step: int, *, is_finished: bool) -> Node:
+        parts = _by_call(entries)
+        total, omitted = sum(isinstance(part, _Call) for part in parts), 0
+        if self.is_served and step != self.around:
+            last = len(parts) - _MAX_INNER // 2
+            parts = [
+                part
+                for n, part in enumerate(parts)
+                if not (_MAX_INNER // 2 <= n < last and isinstance(part, _Call))
+                or any(map(self._stands_out, part.entries))
+            ]
+            omitted = total - sum(isinstance(part, _Call) for part in parts)
+        everything = f"{page.url('/run', id=self.run.id, around=step)}#step-{step}"
+        body = h.details(".inner", open=not is_finished or total <= 3 or step == self.around)[
+            h.summary[f"{page.count(total, 'call')} made by this one"],
+            omitted > 0 and h.a(href=everything)[f"Show {omitted:,} more from the middle"],
+            h.div(".rows")[
+                (self._call(p, step) if isinstance(p, _Call) else self._event(p) for p in parts)
+            ],
+        ]
+        return page.row("Inner calls", body)
+
+    def _stands_out(self, entry: Entry) -> bool:
+        if isinstance(event := entry.event, Observed):
+            return bool(self.evidence.spans_in(event.observation))
+        return isinstance(event, Question)
+
+    def _observation(self, entry: Entry, step: int) -> Node:
+        event = entry.event
+        assert isinstance(event, Observed)
+        seen = event.observation
+        label, kind, note = _OUTCOMES.get(event.outcome, ("Observation", "bad" * seen.error, ""))
+        raw_url = page.url("/raw", id=self.run.id, entry=self.run.record.number_of(entry))
+        text = self.text(
+            seen.text,
+            self.evidence.spans_in(seen),
+            raw_url * self.is_served,
+            is_open=step in self.evidence.unlocated,
+        )
+        body = [
+            note and h.div(".quiet")[note],
+            text,
+            page.images(seen.images, "What the tool showed"),
+            (h.div(".quiet")[f"Wrote {path}"] for path in seen.files[:_MAX_FILES]),
+            (h.div(".quiet")[f"{one.title} · {one.location}"] for one in seen.sources),
+        ]
+        return page.row(label, body, f"seen {kind}")
+
+    def text(
+        self,
+        text: str,
+        spans: Sequence[Span] = (),
+        raw_url: str = "",
+        *,
+        is_open: bool = False,
+        is_exact: bool = False,
+    ) -> Node:
+        """Its start, then any evidence from further on, then the rest in a fold."""
+        limit = max(self.max_chars // max(len(self.run.entries) // 3, 1), _MIN_CHARS)
+        text = formatting.visible(text[:limit]) + text[limit:] if is_exact else text
+        start = h.pre[evidence.marked(text, spans, 0, _PREVIEW)]
+        if len(text) <= _PREVIEW:
+            return start
+        remaining = f"{len(text) - limit:,} more characters are in the journal"
+        return [
+            start,
+            evidence.excerpts(text, [span for span in spans if span.end > _PREVIEW]),
+            h.details(open=is_open)[
                 h.summary[f"The rest of {len(text):,} characters"],
-                rest,
+                h.pre[text[_PREVIEW:limit]],
                 len(text) > limit
                 and (h.a(href=raw_url)[remaining] if raw_url else page.muted(remaining)),
             ],
         ]
 
-    def _collapsed(self, title: str, text: str) -> Node:
-        return h.details[h.summary[title], self._text(text)]
+
+def _line(turns: Sequence[Turn], link: str) -> Node:
+    tone = "bad" * any(seen.error for turn in turns for seen in turn.observations)
+    n, last = turns[0].number, turns[-1].number
+    said = "; ".join(str(call) for turn in turns for call in turn.calls) or turns[0].reply
+    name = f"Step {n}" if n == last else f"Steps {n}\N{EN DASH}{last}"
+    return _LINE % (n, tone, link, n, n, name, shorten(said, 110))
 
 
-def highlight(text: str, phrases: Sequence[str]) -> Node:
-    return [h.mark[part] if n % 2 else part for n, part in enumerate(split_at(text, phrases))]
+def _call_in(entry: Entry) -> tuple[str, Call] | None:
+    """The path and the call, for an entry that shows that there was one."""
+    scope = entry.path.rpartition("/")[0]
+    match entry.event:
+        case Observed(call=call):
+            return entry.path, call
+        case Called(call=call):
+            return scope, call
+        case Question(call=Call() as call) if scope.rpartition("/")[2].isdigit():
+            return scope, call
+    return None
 
 
-def split_at(text: str, phrases: Sequence[str]) -> list[str]:
-    """Every second part is one of the phrases."""
-    pattern = "|".join(map(re.escape, sorted(filter(None, phrases), key=len, reverse=True)))
-    return re.split(rf"(?<!\w)({pattern})(?!\w)", text, flags=re.I) if pattern else [text]
-
-
-def _by_step(trace: Sequence[Event]) -> list[list[Event]]:
-    groups = [list[Event]()]
-    for event in trace:
-        if begins_step(event):
-            groups.append([])
-        groups[-1].append(event)
-    return groups
-
-
-def _row(label: str, body: Node, kind: str = "") -> Node:
-    return h.div(class_=["row", kind])[h.span[label], h.div[body]]
-
-
-def _action(call: Call) -> Node:
-    return call.tool and _row("Action", h.code[shorten(str(call), 4000)], "action")
+def _by_call(entries: Sequence[Entry]) -> list[Entry | _Call]:
+    """With each outermost call's entries gathered, since parallel calls interleave them."""
+    calls = {path: _Call(path, call) for path, call in filter(None, map(_call_in, entries))}
+    parts: list[Entry | _Call] = []
+    for entry in entries:
+        path = entry.path
+        scopes = (path[:at] for at, letter in enumerate(f"{path}/") if letter in f"/!{INNER}")
+        if owner := next((calls[scope] for scope in scopes if scope in calls), None):
+            parts += [] if owner.entries else [owner]
+            owner.entries.append(entry)
+        else:
+            parts.append(entry)
+    return parts

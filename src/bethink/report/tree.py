@@ -4,31 +4,32 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import htpy as h
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from bethink.core.events import Fate, Node
 from bethink.core.text import shorten
 
 _GAP, _BOX, _ROOT, _ROW = 44, 280, 60, 32
 _FATES: tuple[Fate, ...] = ("chosen", "open", "merged", "pruned")
-# For thousands of nodes a template is several times faster than htpy. Markup escapes the values.
-_NODE = Markup(
-    '<g class="{fate}" transform="translate({x} {y})"><title>{about}</title>'
+# For thousands of nodes a plain template is several times faster than htpy.
+_NODE = (
+    '<a class="{fate}"{href} transform="translate({x} {y})"><title>{about}</title>'
     '<rect width="{width}" height="26" rx="6"/><text x="9" y="17">{text}</text>'
-    '<text class="score" x="{width}" dx="-8" y="17" text-anchor="end">{score}</text></g>'
+    '<text class="score" x="{width}" dx="-8" y="17" text-anchor="end">{score}</text></a>'
 )
 
 Level = list[tuple[Node, int, int]]
 """Each node with its parent's row and its own."""
 
 
-def render(nodes: Sequence[Node]) -> h.Node:
+def render(nodes: Sequence[Node], link: str) -> h.Node:
+    """Each node links to `link` and its id, unless that is empty."""
     counts = Counter(node.fate for node in nodes if node.id)
-    start = h.svg(width=_ROOT + 2, height=_ROW)[_box(nodes[0], 0)]
+    start = h.svg(width=_ROOT + 2, height=_ROW)[_box(nodes[0], 0, "")]
     return [
         h.p(".legend")[(h.span(class_=f)[f"{counts[f]:,} {f}"] for f in _FATES if counts[f])],
         h.div(".scroll.tree", tabindex="0", role="group", aria_label="The search tree")[
-            start, map(_column, _levels(nodes))
+            start, (_column(level, link) for level in _levels(nodes))
         ],
     ]
 
@@ -48,7 +49,7 @@ def _levels(nodes: Sequence[Node]) -> Iterator[Level]:
         yield level
 
 
-def _column(level: Level) -> h.Node:
+def _column(level: Level, link: str) -> h.Node:
     """One SVG per column, so that the browser lays out only the visible ones."""
     edges = defaultdict(list)
     for node, above, row in level:
@@ -56,18 +57,21 @@ def _column(level: Level) -> h.Node:
         edges[node.fate].append(f"M0 {start}C{_GAP // 2} {start} {_GAP // 2} {end} {_GAP} {end}")
     return h.svg(width=_GAP + _BOX + 1, height=(level[-1][2] + 1) * _ROW)[
         (h.path(class_=fate, d="".join(edges[fate])) for fate in reversed(_FATES) if fate in edges),
-        (_box(node, row) for node, _, row in level),
+        Markup().join(_box(node, row, link) for node, _, row in level),
     ]
 
 
-def _box(node: Node, row: int) -> h.Node:
+def _box(node: Node, row: int, link: str) -> Markup:
     score = "" if node.score is None else f"{node.score:.2f}"
-    return _NODE.format(
-        fate=node.fate,
+    about = f"{node.id} {node.fate} {score}\n{shorten(node.text, 150 if link else 600)}"
+    html = _NODE.format(
+        fate=escape(node.fate),
+        href=f' href="{escape(link + node.id)}"' if link else "",
         x=_GAP if node.id else 1,
         y=row * _ROW + 3,
-        about=f"{node.id} {node.fate} {score}\n{shorten(node.text, 600)}",
+        about=escape(about),
         width=_BOX if node.id else _ROOT,
-        text=shorten(node.text, 32) if node.id else "start",
+        text=escape(shorten(node.text, 32)) if node.id else "start",
         score=score,
     )
+    return Markup(html)
