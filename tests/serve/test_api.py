@@ -12,7 +12,6 @@ from starlette.routing import Mount
 import bethink
 from bethink import Call
 from bethink.serve import App, User, app
-from bethink.serve.views import render_markdown
 from bethink.testing import ScriptedModel
 from served import TOKEN, Chat, wait_until
 
@@ -238,16 +237,3 @@ def test_a_run_that_outlasts_the_drain_goes_on_in_the_next_server(serve, desk):
 def test_it_can_be_mounted(serve):
     served = serve(wrap=lambda app: Starlette(routes=[Mount("/desk", app)]))
     assert served.http.post("/desk/api/runs", json={"task": "hi"}).json()["answer"] == "hi"
-
-
-@pytest.mark.parametrize(
-    ("text", "html"),
-    [
-        ("**a** <b onclick=x>", "<strong>a</strong> &lt;b onclick=x&gt;"),
-        ("[a](javascript:x)", "[a](javascript:x)"),
-        ("[a](/api/runs)", "[a](/api/runs)"),
-        ("![a](https://example.com/i)", '!<a href="https://example.com/i">a</a>'),
-    ],
-)
-def test_markdown_loads_and_runs_nothing(text, html):
-    assert render_markdown(text) == f"<p>{html}</p>\n"

@@ -8,9 +8,12 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import bethink
+from bethink.core.messages import Image
+from bethink.testing import ScriptedModel
 from served import TOKEN, wait_until
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
+DOT = "R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7"
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not installed")
 expect.set_options(timeout=30_000)
@@ -64,8 +67,9 @@ def test_cards_work_by_keyboard_and_survive_a_reload(page, served, desk):
     say(page, "refund desk")
     page.get_by_role("button", name="Deny").click()
     expect(page.locator(".reply")).to_have_count(2)
-    say(page, "ask_user colour")
+    say(page, "ask_user **colour**")
     expect(page.get_by_label("Your answer")).to_be_focused()
+    expect(page.locator(".decision strong")).to_have_text("colour")
     page.keyboard.insert_text("crimson")
     press(page, "Enter")
     expect(page.locator(".reply").last).to_contain_text("crimson")
@@ -82,6 +86,7 @@ def test_an_answer_is_markdown_and_nothing_in_it_runs(page, serve):
     file = {"name": "<i>.txt", "mimeType": "text/plain", "buffer": b"Height: 40 cm"}
     page.get_by_label("Files").set_input_files(file)
     expect(page.get_by_role("button", name="Remove <i>.txt")).to_be_visible()
+    page.reload()
     say(page, f"**Bold** <img src=x onerror=alert(1)> {'w' * 300}")
     expect(page.locator(".reply strong")).to_have_text("Bold")
     expect(page.locator(".reply")).to_contain_text("Height: 40 cm")
@@ -117,3 +122,30 @@ def test_stop_and_a_restart_lose_nothing(page, serve, desk):
     page.get_by_role("button", name="Chats").click()
     page.get_by_role("link", name="slow lamp").click()
     expect(page.locator(".turn")).to_have_count(2)
+
+
+def test_earlier_turns_load_once_and_keep_the_place(page, served):
+    last = None
+    for n in range(60):
+        last = served.http.post("/api/runs", json={"task": f"{n}", "after": last}).json()["id"]
+    sign_in(page, served)
+    page.get_by_role("button", name="Chats").click()
+    page.get_by_role("link").click()
+    page.get_by_role("button", name="Show earlier messages").focus()
+    oldest = page.get_by_text("10", exact=True)
+    before = oldest.bounding_box()
+    page.evaluate("() => [1, 2].map(() => document.activeElement.click())")
+    expect(page.locator(".turn").nth(10)).to_be_focused()
+    page.wait_for_load_state("networkidle")
+    assert page.locator(".turn").count() == 60
+    assert oldest.bounding_box() == pytest.approx(before, abs=1)
+
+
+def test_an_image_from_a_tool_is_shown(page, serve):
+    def plot():
+        return bethink.Observation("A dot.", images=(Image("image/gif", DOT),))
+
+    sign_in(page, serve(bethink.Agent(ScriptedModel([bethink.Call("plot", {}), "Here."]), [plot])))
+    say(page, "Plot it")
+    expect(page.locator(".reply")).to_have_text("Here.")
+    expect(page.get_by_role("img")).to_have_js_property("naturalWidth", 1)

@@ -1,6 +1,6 @@
 "use strict";
 
-// All text goes in as text. The one exception is `answer_html`, which the server makes safe.
+// All text goes in as text. The one exception is Markdown, which the server renders and makes safe.
 const $ = (id) => document.getElementById(id);
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const storageKey = (name) => `bethink:${location.pathname}:${name}`;
@@ -9,6 +9,7 @@ const save = (name, value) => sessionStorage.setItem(storageKey(name), JSON.stri
 
 let chat; // the conversation on screen; replaced when another is opened
 let attached = [];
+const MAX_KEPT = 2_000_000; // characters of unsent attachments; the browser's storage is small
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -76,15 +77,20 @@ const DECIDED = { approve: "Approved", deny: "Denied", happened: "It happened", 
 const callText = ({ tool, args_json }) => `${tool} ${args_json.replace(/\n */g, " ")}`;
 const said = (text, files = []) =>
   element("div", { className: "said", dir: "auto" }, text, files.map((name) => element("small", {}, `Attached: ${name}`)));
+const reply = (innerHTML) => element("div", { className: "reply", dir: "auto", innerHTML });
+const note = (text) => element("p", { className: "quiet" }, text);
+const asked = ({ html, text }, prefix = "") => (html ? reply(html) : note(prefix + text));
+const image = (src) => element("img", { src, alt: "What the tool showed" });
 
 function stepRow(event, who = "") {
-  const row = (className, label, text) =>
-    element("div", { className: `row ${className}` }, element("span", {}, who + label), element("div", {}, element("pre", {}, text)));
+  const row = (className, label, text, images = []) =>
+    element("div", { className: `row ${className}` }, element("span", {}, who + label), element("div", {}, element("pre", {}, text), images.map(image)));
+  if (event.call?.tool === "ask_user" && !event.error) return; // it is shown as a question and its answer
   switch (event.type) {
     case "Thought": return row("thought", "Thought", event.text);
     case "Planned": return row("", "Plan", event.text);
     case "Called": return row("action", "Call", callText(event.call));
-    case "Observed": return row(event.error ? "seen bad" : "seen", "Result", event.text);
+    case "Observed": return row(event.error ? "seen bad" : "seen", "Result", event.text, event.images);
     case "Guarded": return row("warn", "Guard", event.text);
     case "Nested": return stepRow(event.event, `${event.name}: `);
   }
@@ -103,8 +109,8 @@ class Turn {
     this.ending = element("div");
     this.node.replaceChildren(said(run.task, run.files), this.draft, this.ending);
     run.events.forEach((event) => this.add(event));
-    this.node.querySelectorAll("details").forEach((steps, index) => (steps.open = wasOpen[index]));
-    if (run.answer_html) this.draft.before(element("div", { className: "reply", dir: "auto", innerHTML: run.answer_html }));
+    this.node.querySelectorAll("details").forEach((steps, index) => (steps.open = wasOpen[index] ?? steps.open));
+    if (run.answer_html) this.draft.before(reply(run.answer_html));
     this.showEnding();
   }
 
@@ -113,12 +119,10 @@ class Turn {
     if (event.type === "Delta" && event.kind === "withdrawn") this.draft.replaceChildren();
     if (event.type === "Question") this.question = event;
     if (event.type === "Decision" && event.kind === "lapse") {
-      const prefix = this.question?.kind === "question" ? "" : "Not decided: ";
-      if (this.question) this.draft.before(element("p", { className: prefix && "quiet" }, prefix + this.question.text));
+      if (this.question) this.draft.before(asked(this.question, "Not decided: "));
     } else if (event.type === "Decision") {
-      const isAnswer = event.kind === "answer";
       const parts = [DECIDED[event.kind], event.args && JSON.stringify(event.args), event.text];
-      if (this.question) this.draft.before(element("p", { className: isAnswer ? "" : "quiet" }, this.question.text));
+      if (this.question) this.draft.before(asked(this.question));
       this.draft.before(said(parts.filter(Boolean).join(": ")));
       this.steps = this.question = null;
     }
@@ -130,15 +134,15 @@ class Turn {
     }
     const count = this.steps.lastChild.appendChild(row).parentNode.querySelectorAll(".action").length;
     this.steps.firstChild.textContent = count ? `${count} step${count > 1 ? "s" : ""}` : "Details";
+    if (event.images?.length) this.steps.open = true;
   }
 
   showEnding() {
     const { status, cause, reason, question } = this.run;
     const isLast = chat.turns.at(-1) === this;
-    const note = (text) => element("p", { className: "quiet" }, text);
     let content = [];
     if (question && isLast) content = [decisionCard(this)];
-    else if (question) content = [note(question.kind === "question" ? question.text : `Not decided: ${question.text}`)];
+    else if (question) content = [asked(question, "Not decided: ")];
     else if (status === "unfinished") content = [note(isLast ? "Working…" : "Interrupted.")];
     else if (cause === "cancelled") content = [note("Stopped.")];
     else if (status !== "done" && cause !== "superseded") {
@@ -150,28 +154,28 @@ class Turn {
 }
 
 function decisionCard(turn) {
-  const { id, kind, text, call } = turn.run.question;
+  const { id, kind, text, html, call } = turn.run.question;
   const card = element("form", { className: "decision callout warn", tabIndex: -1, ariaLabel: "Decision" });
   const field = (label, input) => element("label", {}, label, input);
   const button = (label, onclick, className = "") => element("button", { type: "button", className, onclick: handler(onclick) }, label);
-  const note = element("input", { type: "text" });
+  const comment = element("input", { type: "text" });
   // Edited arguments go as typed, since parsing them here would round large numbers.
   const decide = (kind, args = "null") =>
-    act(turn, "decision", `${JSON.stringify({ about: id, kind, text: note.value, wait: false }).slice(0, -1)}, "args": ${args}}`);
+    act(turn, "decision", `${JSON.stringify({ about: id, kind, text: comment.value, wait: false }).slice(0, -1)}, "args": ${args}}`);
   const title = { question: "A question for you", in_doubt: "Did this happen?", plan: "Review the plan" }[kind] ?? "Approval needed";
-  card.append(element("h2", {}, title), element("p", { dir: "auto" }, text));
+  card.append(element("h2", {}, title), html ? reply(html) : element("p", { dir: "auto" }, text));
   card.onsubmit = handler(() => kind === "question" && decide("answer"));
 
   if (kind === "question") {
-    note.required = true;
+    comment.required = true;
     card.className = "decision callout live";
-    card.append(field("Your answer", note), element("div", { className: "actions" }, element("button", { className: "primary" }, "Answer")));
+    card.append(field("Your answer", comment), element("div", { className: "actions" }, element("button", { className: "primary" }, "Answer")));
     return card;
   }
   const shown = call && element("pre", { className: "code" }, `${call.tool} ${call.args_json}`);
   card.append(shown ?? "");
   if (!turn.run.can_approve) {
-    card.append(element("p", { className: "quiet" }, "Someone else has to decide this."));
+    card.append(note("Someone else has to decide this."));
     return card;
   }
   const editor = element("textarea", { rows: 6, spellcheck: false, value: kind === "plan" ? text : call?.args_json });
@@ -192,7 +196,7 @@ function decisionCard(turn) {
   const actions = kind === "in_doubt"
     ? [button("It happened", () => decide("happened")), button("It did not happen", () => decide("not_happened"))]
     : [approve, kind !== "escalation" && edit, button("Deny", () => decide("deny"))];
-  card.append(editing, field("Note (optional)", note), element("div", { className: "actions" }, actions));
+  card.append(editing, field("Note (optional)", comment), element("div", { className: "actions" }, actions));
   return card;
 }
 
@@ -290,8 +294,7 @@ async function send() {
     updateControls();
   }
   save(`unsent:${chat.id}`, null);
-  setDraft("");
-  setAttached([]);
+  clearComposer();
   if (!chat.id) {
     history.replaceState(null, "", `#${(chat.id = run.conversation)}`);
     listConversations();
@@ -305,6 +308,7 @@ async function openConversation() {
   $("turns").replaceChildren();
   $("earlier").hidden = true;
   $("message").value = load(`draft:${chat.id}`) ?? "";
+  setAttached(load(`attached:${chat.id}`) ?? []);
   setMenu(false);
   updateControls();
   markCurrent();
@@ -312,7 +316,7 @@ async function openConversation() {
   const last = runs.reverse().map(append).at(-1);
   chat.isSending = false;
   const unsent = load(`unsent:${chat.id}`);
-  if (unsent && last && last.run.after === unsent.after && last.run.task === $("message").value.trim()) setDraft("");
+  if (unsent && last && last.run.after === unsent.after && last.run.task === $("message").value.trim()) clearComposer();
   $("earlier").hidden = !chat.id || chat.turns[0].run.id === chat.id;
   updateControls();
   $("message").focus();
@@ -336,11 +340,16 @@ async function watchQuestion() {
 }
 
 async function showEarlier() {
-  const { runs } = await json(`api/conversations/${chat.id}?before=${chat.turns[0].run.id}`, { signal: chat.abort.signal });
+  const [first] = chat.turns;
+  const { runs } = await json(`api/conversations/${chat.id}?before=${first.run.id}`, { signal: chat.abort.signal });
+  if (first !== chat.turns[0]) return; // the button was pressed twice
   const turns = runs.reverse().map((run) => new Turn(run));
+  const { top } = first.node.getBoundingClientRect();
   chat.turns.unshift(...turns);
   $("turns").prepend(...turns.map((turn) => turn.node));
   $("earlier").hidden = !turns.length || chat.turns[0].run.id === chat.id;
+  $("scroller").scrollTop += first.node.getBoundingClientRect().top - top;
+  Object.assign(first.node, { tabIndex: -1 }).focus({ preventScroll: true });
 }
 
 // The rest of the page
@@ -367,8 +376,16 @@ function setDraft(text) {
   save(`draft:${chat.id}`, text);
 }
 
+function clearComposer() {
+  setDraft("");
+  setAttached([]);
+}
+
 function setAttached(files) {
   attached = files;
+  try {
+    save(`attached:${chat.id}`, JSON.stringify(files).length <= MAX_KEPT ? files : null);
+  } catch {} // the storage is full, so they last only until a reload
   const remove = (file) => () => {
     setAttached(attached.filter((other) => other !== file));
     $("message").focus();
@@ -415,7 +432,7 @@ $("attach").onclick = () => $("files").click();
 $("files").onchange = handler(() => attach($("files").files));
 $("stop").onclick = handler(async () => {
   const turn = chat.turns.at(-1);
-  turn.ending.replaceChildren(element("p", { className: "quiet" }, "Stopping…"));
+  turn.ending.replaceChildren(note("Stopping…"));
   turn.show(await json(`api/runs/${turn.run.id}/stop`, { body: "{}", signal: chat.abort.signal }));
   updateControls();
 });

@@ -1,23 +1,20 @@
 """Runs and events as JSON for a client. Prompts, the world and metadata are left out."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import asdict
-from functools import cache
-
-from markdown_it import MarkdownIt
 
 from bethink import Call, events
 from bethink.core.events import Entry
 from bethink.core.journal import Summary
 from bethink.core.messages import Json
-from bethink.core.text import shorten
+from bethink.core.text import ends, shorten
+from bethink.report import markdown
+from bethink.report.formatting import visible
 from bethink.runtime.result import result_of
 from bethink.serve.service import FILES, started
 
 _MAX_OBSERVATION = 4000  # characters
-_NON_ASCII = re.compile(r"[^ -~\n]")
 
 
 def run_json(run_id: str, entries: Sequence[Entry], can_approve: bool) -> dict[str, Json]:
@@ -33,7 +30,7 @@ def run_json(run_id: str, entries: Sequence[Entry], can_approve: bool) -> dict[s
         "cause": result.cause,
         "reason": result.reason,
         "answer": result.answer,
-        "answer_html": result.answer and render_markdown(result.answer),
+        "answer_html": result.answer and markdown.render(result.answer),
         "question": question and question_json(question),
         "can_approve": can_approve,
         "usage": asdict(result.usage),
@@ -48,8 +45,14 @@ def summary_json(run: Summary) -> dict[str, Json]:
 
 def question_json(question: events.Question) -> dict[str, Json]:
     call = question.call and _call_json(question.call)
-    text = question.text if question.kind == "question" else visible(question.text)
-    return {"id": question.id, "kind": question.kind, "text": text, "call": call}
+    return {"id": question.id, **_wording(question), "call": call}
+
+
+def _wording(question: events.Question) -> dict[str, Json]:
+    """The model's own question is Markdown. What a person approves is shown as it is."""
+    if question.kind == "question":
+        return {"kind": "question", "text": question.text, "html": markdown.render(question.text)}
+    return {"kind": question.kind, "text": visible(question.text)}
 
 
 def event_json(event: object) -> dict[str, Json]:
@@ -64,10 +67,11 @@ def event_json(event: object) -> dict[str, Json]:
         case events.Called():
             fields = {"call": _call_json(event.call), "effect": event.effect}
         case events.Observed(observation=seen):
-            text = shorten(seen.text, _MAX_OBSERVATION)
+            text = ends(seen.text, _MAX_OBSERVATION)
             fields = {"call": _call_json(event.call), "text": text, "error": seen.error}
+            fields["images"] = [image.url for image in seen.images]
         case events.Question():
-            fields = {"kind": event.kind, "text": event.text}
+            fields = _wording(event)
         case events.Ended():
             fields = {name: getattr(event, name) for name in ("status", "cause", "answer")}
         case events.Nested():
@@ -79,24 +83,3 @@ def _call_json(call: Call) -> dict[str, Json]:
     # `args_json` keeps the digits of a large number, which JavaScript would round.
     text = visible(json.dumps(call.args, ensure_ascii=False, indent=2))
     return {"tool": call.tool, "args": call.args, "args_json": text}
-
-
-def visible(text: str) -> str:
-    """Escapes the characters that could hide or reorder part of what a person approves."""
-    return _NON_ASCII.sub(lambda c: c[0] if c[0].isprintable() else json.dumps(c[0])[1:-1], text)
-
-
-def render_markdown(text: str) -> str:
-    """HTML in it stays text. An image becomes a link, since loading it could send data away."""
-    # The page's policy allows no style attributes, which only aligned table cells have.
-    return str(_markdown().render(text)).replace(' style="text-align:', ' class="align-')
-
-
-@cache
-def _markdown() -> MarkdownIt:
-    class Parser(MarkdownIt):
-        def validateLink(self, url: str) -> bool:
-            return url.lower().startswith(("https://", "http://", "mailto:"))
-
-    parser = Parser("commonmark", {"html": False, "breaks": True})
-    return parser.enable(["table", "strikethrough"]).disable("image")

@@ -7,8 +7,8 @@ import time
 from bethink import Decision, Result
 from bethink.core.events import Delta, Question
 from bethink.core.messages import digest
+from bethink.report.formatting import visible
 from bethink.serve.http import ApiError
-from bethink.serve.views import visible
 
 _HOLD_CHARACTERS, _HOLD_SECONDS = 200, 0.5
 
