@@ -1,18 +1,21 @@
-"""How long the viewer takes to open large things in Chromium, and the runner's memory.
+"""How long each page of the viewer takes, and how much memory a large eval needs.
 
-    python benchmarks/viewer.py STORE
+    python benchmarks/viewer.py [STORE]
 
-The runs are made once, in the store, by a scripted model. The memory is measured as they are made,
-so for that give a new store. Run it on an idle machine.
+A scripted model makes the runs, in a temporary store or once in STORE. Run it on an idle machine.
 """
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from html import unescape
 from itertools import count
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 from playwright.sync_api import sync_playwright
@@ -22,7 +25,8 @@ from bethink import Agent, Call, Lats, Store, evals
 from bethink.evals.intervals import mean
 from bethink.testing import ScriptedModel
 
-RUNS, STEPS, BRANCHES, LEVELS, LOADS = 10_000, 1000, 20, 21, 10
+RUNS, STEPS, TURNS, BRANCHES, LEVELS, LOADS = 10_000, 1000, 300, 20, 21, 5
+ANSWER = "It is **a fox**.\n\n- It is quick and brown.\n- It jumps over the lazy dog."
 numbers = count()
 
 
@@ -39,62 +43,108 @@ class UnloggedModel(ScriptedModel):
 
 def reader(store, steps, **options):
     def reply(sent):
-        is_through = sum(message.role == "tool" for message in sent) >= steps
-        return "A fox." if is_through else Call("page", {"number": next(numbers)})
+        since_the_task = next(n for n, one in enumerate(reversed(sent)) if one.role == "user")
+        return ANSWER if since_the_task >= 2 * steps else Call("page", {"number": next(numbers)})
 
     return Agent(UnloggedModel(reply), [page], store=store, max_steps=5000, **options)
 
 
-def run_many(store, on_graded=None):
-    cases = [
-        evals.Case(f"Question {n}: which animal?", "fox" if n % 5 else "cat") for n in range(RUNS)
-    ]
-    return evals.evaluate(reader(store, 1), cases, id="many", concurrency=8, on_graded=on_graded)
+def megabytes():
+    return f"{psutil.Process().memory_info().rss / 2**20:.0f} MB"
 
 
-def memory(store):
+def evaluate(store, name, size):
     def measure(row):
-        if (ended := next(graded)) % 1000 == 0:
-            print(f"after {ended:6,} cases: {psutil.Process().memory_info().rss / 2**20:.0f} MB")
+        if (ended := next(graded)) in (1000, RUNS):
+            print(f"Memory after {ended:,} cases: {megabytes()}")
 
     graded = count(1)
-    report = run_many(store, measure)
-    held = psutil.Process().memory_info().rss / 2**20
-    print(f"with the report of {len(report.items):,} rows read back: {held:.0f} MB")
+    cases = [evals.Case(f"Question {n}?", "fox" if n % 5 else "cat") for n in range(size)]
+    agent = reader(store, steps=int(size < RUNS))  # a tool call in each would double the set-up
+    return evals.evaluate(agent, cases, id=name, concurrency=8, on_graded=measure)
 
 
-def pages(store):
-    long = reader(store, STEPS).run("Read on", id="long")
+def fill(store):
+    report = evaluate(store, "many", RUNS)
+    print(f"Memory with its report of {len(report.items):,} rows: {megabytes()}")
+    for name in ("before", "after"):
+        evaluate(store, name, 100)
+    reader(store, STEPS).run("Read on", id="long")
     search = Lats(branches=BRANCHES, beam=5, search="bfs", expansions=None, judge=lambda _: 0.5)
-    wide = reader(store, LEVELS, strategy=search).run("Look around", id="tree")
-    paths = {
-        f"a list of {len(Store(store).runs()):,} runs": "",
-        f"a run of {len(long.steps):,} steps": "run?id=long",
-        f"a tree of {len(wide.tree):,} nodes": "run?id=tree",
-        f"an eval of {RUNS:,} cases": "eval?id=many",
-    }
+    reader(store, LEVELS, strategy=search).run("Look around", id="tree")
+    agent, last = reader(store, 1), None
+    for turn in range(1, TURNS + 1):
+        last = agent.run(f"And on page {turn}?", id=f"turn-{turn}", after=last).id
+
+
+def pages(store, url):
+    """Each page's name and address. It is lazy, since finding a link loads the page that has it."""
+
+    def last_link(path, to):
+        return unescape(re.findall(rf'href="/({to}\?[^"]*)', fetch(url + path))[-1])
+
+    yield f"The list of {len(Store(store).runs()):,} runs", ""
+    yield "Those that did not succeed", "?outcome=unsuccessful"
+    yield "A search of them", "?q=question+fox"
+    yield "A run of 2 steps", "run?id=turn-1"
+    yield f"A conversation of {TURNS} turns", "conversation?id=turn-150"
+    yield "The prompt of its last step", last_link(f"run?id=turn-{TURNS}", "prompt")
+    yield f"A run of {len(Store(store).result('long').steps):,} steps", "run?id=long"
+    yield f"A tree of {len(Store(store).result('tree').tree):,} nodes", "run?id=tree"
+    yield "One of its nodes", last_link("run?id=tree", "node")
+    yield "The list of evals", "evals"
+    yield f"An eval of {RUNS:,} cases", "eval?id=many"
+    yield "Two evals of 100 cases, compared", "compare?before=before&after=after"
+
+
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url) as response:
+        return response.read().decode()
+
+
+def load(tab, url):
+    """Milliseconds from the request to the end of the response, and to the first frame."""
+    tab.goto("about:blank")
+    assert tab.goto(url).ok
+    return tab.evaluate(
+        """new Promise((done) => requestAnimationFrame(() => setTimeout(() => {
+            const [{ requestStart, responseEnd }] = performance.getEntriesByType("navigation");
+            done([responseEnd - requestStart, performance.now() - requestStart]);
+        })))"""
+    )
+
+
+def interval(values):
+    found = mean(list(values))
+    return f"{found.value:.0f} ({found.low:.0f} to {found.high:.0f})"
+
+
+def measure(store):
     command = [sys.executable, "-m", "bethink", "view", "--store", store, "--json"]
     with (
-        subprocess.Popen(command, stdout=subprocess.PIPE) as viewer,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as viewer,
         sync_playwright() as playwright,
     ):
-        url = json.loads(viewer.stdout.readline())["url"]
-        tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        for name, path in paths.items():
-            took = mean([seconds_to_paint(tab, url + path) for _ in range(LOADS)])
-            print(f"{name}: {took.value:.2f} s ({took.low:.2f} to {took.high:.2f})")
-        viewer.terminate()
-
-
-def seconds_to_paint(tab, url):
-    tab.goto("about:blank")
-    started = time.perf_counter()
-    assert tab.goto(url).ok
-    tab.evaluate("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-    return time.perf_counter() - started
+        try:
+            url = json.loads(viewer.stdout.readline())["url"]
+            tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+            print(
+                f"\nMilliseconds: the first load, then the mean of {LOADS} with its 95% interval."
+            )
+            print("| Page | First response | Response | Painted |\n|---|---|---|---|")
+            for name, path in pages(store, url):
+                first, *later = [load(tab, url + path) for _ in range(LOADS + 1)]
+                served, painted = map(interval, zip(*later, strict=True))
+                print(f"| {name} | {first[0]:.0f} | {served} | {painted} |", flush=True)
+        finally:
+            viewer.terminate()
 
 
 if __name__ == "__main__":
-    if not Path(sys.argv[1]).exists():
-        memory(sys.argv[1])
-    pages(sys.argv[1])
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder:
+        store = sys.argv[1] if sys.argv[1:] else f"{folder}/runs.db"
+        if not Path(store).exists():
+            fill(store)
+        measure(store)
+    print(f"\nIt took {time.monotonic() - began:.0f} s.")
