@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import shutil
 import sqlite3
 import subprocess
@@ -35,6 +36,7 @@ def test_a_newer_format_is_refused():
     answer("r")
     assert sql("PRAGMA user_version") == [(2,)]
     sql("PRAGMA user_version = 3")
+    gc.collect()  # closes the run's connection; the format is checked on connecting
     with pytest.raises(StoreError, match="newer bethink"):
         Store().runs()
 
