@@ -13,6 +13,7 @@ from bethink.core.errors import SetupError
 from bethink.core.files import write_whole
 from bethink.core.memory import Memories, Remembered, world_key
 from bethink.core.messages import encodable
+from bethink.guards.routines.rules import parse
 from bethink.runtime.blocking import wait_for
 from bethink.tools.decoding import UnreadableError, decode, json_records, read_bytes
 
@@ -42,7 +43,9 @@ class Memory:
 
     def edit(self, id: int, text: str) -> None:
         """Resets its counts, so a retired entry comes back."""
-        wait_for(self._memories.edit(self.name, id, _checked(Remembered(text)).text))
+        routines = wait_for(self._memories.entries(self.name, "routine"))
+        entry = next((one for one in routines if one.id == id), Remembered(text))
+        wait_for(self._memories.edit(self.name, id, _checked(replace(entry, text=text)).text))
 
     def delete(self, *ids: int) -> None:
         wait_for(self._memories.delete(self.name, ids))
@@ -90,6 +93,8 @@ def _checked(entry: Remembered) -> Remembered:
         checks.name("world", entry.world)
     if entry.kind == "example" and not entry.task.strip():
         raise SetupError("an example needs a task")
+    if entry.kind == "routine" and not parse(entry.text.strip()):
+        raise SetupError("a routine is written as: after find_user: get_user(id=result.id)")
     if not all(0 <= count < 2**31 for count in (entry.helped, entry.harmed)):
         raise SetupError("helped and harmed are counts")
     return replace(entry, text=encodable(entry.text.strip()), task=encodable(entry.task))

@@ -111,12 +111,19 @@ def _show(entries: list[Remembered], as_json: bool) -> None:
     if as_json:
         return print_json({"entries": [asdict(one) | {"retired": one.retired} for one in entries]})
     for one in entries:
-        record = f"helped {one.helped}, harmed {one.harmed}{', retired' * one.retired}"
-        origin = f"from run {one.run}" if one.run else "added by hand"
         label = f"{one.id} {one.kind} "
         echo(shorten(one.text, 800), "dim" * one.retired, label=label, stderr=False)
-        echo(f"{record} · {origin} · {shorten(one.task, 80)}", "dim", label=" ", stderr=False)
+        echo(_record(one), "dim", label=" ", stderr=False)
     return None if entries else echo("No entry matches.", "dim")
+
+
+def _record(entry: Remembered) -> str:
+    if entry.kind == "routine":
+        stage = "in use" if entry.in_use else "retired" if entry.retired else "not yet in use"
+        return f"used {entry.helped}, unused {entry.harmed} · {stage}"
+    counts = f"helped {entry.helped}, harmed {entry.harmed}{', retired' * entry.retired}"
+    origin = f"from run {entry.run}" if entry.run else "added by hand"
+    return f"{counts} · {origin} · {shorten(entry.task, 80)}"
 
 
 def _done(words: str, fields: dict[str, Json], as_json: bool) -> None:

@@ -1,26 +1,29 @@
 """What is kept from one run for the next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 from bethink.core import episode
 from bethink.core.messages import Json, digest
 from bethink.core.model import Example, Move
 
-Kind = Literal["lesson", "example"]
+Kind = Literal["lesson", "example", "routine"]
 
 EVERY_WORLD = ""
 UNKNOWN_WORLD = "unknown"
 """No run has it, so an entry with it is never recalled."""
 
+_ROUTINE_MIN_USES = 3
+_ROUTINE_MAX_COUNT = 20  # its counts are halved past this, so that recent use decides
+
 
 @dataclass(frozen=True)
 class Remembered:
-    """A lesson from a failure, or a success to show as an example."""
+    """A lesson from a failure, a success to show as an example, or a routine."""
 
     text: str
-    """The lesson, or the example's answer."""
+    """The lesson, the example's answer, or the routine's rule."""
     task: str = ""
     kind: Kind = "lesson"
     moves: tuple[Move, ...] = field(default=(), repr=False)
@@ -40,8 +43,24 @@ class Remembered:
         Where most runs fail, they fail whatever is recalled. Lessons are then plentiful and
         successes scarce, so an example takes more failures to retire.
         """
+        if self.kind == "routine":
+            return self.harmed >= _ROUTINE_MIN_USES and self.harmed > self.helped
         failures = 3 if self.kind == "lesson" else 10
         return self.harmed >= failures and self.harmed > (failures - 1) * self.helped
+
+    @property
+    def in_use(self) -> bool:
+        """It may be recalled. A new routine is not, until it has been seen a few times."""
+        return not self.retired and (self.kind != "routine" or self.helped >= _ROUTINE_MIN_USES)
+
+    def credited(self, helped: bool) -> "Remembered":
+        """A routine's reads count as harm until they are used, so each use takes one back."""
+        good, bad = self.helped + helped, self.harmed + (not helped)
+        if self.kind == "routine":
+            bad = max(bad - helped, 0)
+            if good + bad > _ROUTINE_MAX_COUNT:
+                good, bad = good // 2, bad // 2
+        return replace(self, helped=good, harmed=bad)
 
 
 def as_example(entry: Remembered) -> Example:
@@ -85,8 +104,8 @@ class Memories(Protocol):
     async def names(self) -> dict[str, int]:
         """With how many entries each has."""
 
-    async def entries(self, name: str) -> list[Remembered]:
-        """The oldest first."""
+    async def entries(self, name: str, kind: Kind | None = None) -> list[Remembered]:
+        """All of them, or those of one kind. The oldest first."""
 
     async def find(
         self, name: str, text: str, limit: int, world: str | None = None
@@ -97,7 +116,7 @@ class Memories(Protocol):
         """Gives their ids. A duplicate is merged, so adding the same again changes nothing."""
 
     async def credit(self, name: str, run: str, ids: Sequence[int], helped: bool) -> None:
-        """Counts once for a run."""
+        """Replaces each with its `credited` form, once for a run."""
 
     async def edit(self, name: str, id: int, text: str) -> None:
         """Its counts start again."""

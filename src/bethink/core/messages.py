@@ -15,6 +15,9 @@ Json = Any
 _SIGNATURES = re.compile(
     rb"(?P<png>\x89PNG\r\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF....WEBP)", re.S
 )
+ROUTINE_ID = "routine_"
+"""Begins the id of a call that a routine made."""
+
 _in_order = json.JSONEncoder(sort_keys=True).encode
 _LARGEST_IMAGE = 3_750_000  # bytes; in base64 it is the most that every provider takes
 
@@ -69,6 +72,11 @@ class Call:
     def key(self) -> str:
         """Equal for calls that ask for the same thing."""
         return digest(self.tool, self.args)
+
+    @property
+    def by_routine(self) -> bool:
+        """A routine in the agent's memory made it, and the model did not."""
+        return self.id.startswith(ROUTINE_ID)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from bethink.context import Guard, NextStep, RunContext
 from bethink.core.errors import ContextOverflowError
-from bethink.core.messages import History, Message, digest
+from bethink.core.messages import ROUTINE_ID, History, Message, digest
 from bethink.core.model import Model
 from bethink.core.state import Receipt, Slot, State
 from bethink.core.stop import StopRun
@@ -92,8 +92,13 @@ def _tokens(state: State) -> int:
 
 
 def _since_reply(state: State) -> list[Message]:
-    newest_first = takewhile(lambda message: message.role != "assistant", reversed(state.history))
-    return list(newest_first)[::-1]
+    return list(takewhile(lambda message: not _is_reply(message), reversed(state.history)))[::-1]
+
+
+def _is_reply(message: Message) -> bool:
+    return message.role == "assistant" and not any(
+        call.id.startswith(ROUTINE_ID) for call in message.calls
+    )
 
 
 def _size(messages: Iterable[Message]) -> int:

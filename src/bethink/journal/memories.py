@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from bethink.core.errors import SetupError
-from bethink.core.memory import EVERY_WORLD, Remembered
+from bethink.core.memory import EVERY_WORLD, Kind, Remembered
 from bethink.core.messages import digest
 from bethink.core.model import Move
 from bethink.core.threads import in_thread
@@ -34,8 +34,8 @@ class SqlMemories:
         sizes = "SELECT name, count(*) FROM memories GROUP BY name"
         return dict(sorted(await self._read(lambda tables: tables.rows(sizes))))
 
-    async def entries(self, name: str) -> list[Remembered]:
-        return await self._read(partial(_entries, name))
+    async def entries(self, name: str, kind: Kind | None = None) -> list[Remembered]:
+        return await self._read(partial(_entries, name, kind))
 
     async def find(
         self, name: str, text: str, limit: int, world: str | None = None
@@ -44,7 +44,8 @@ class SqlMemories:
         usable = [
             entry
             for entry in found
-            if not entry.retired and (world is None or entry.world in (world, EVERY_WORLD))
+            if relevance.searchable(entry) and not entry.retired
+            if world is None or entry.world in (world, EVERY_WORLD)
         ]
         return await in_thread(relevance.rank, text, usable, limit) if usable else []
 
@@ -57,8 +58,7 @@ class SqlMemories:
             once = "INSERT INTO memory_credits VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING run"
             if tables.rows(once, name, run):
                 for old in filter(None, (_pop(tables, name, "id", id) for id in ids)):
-                    counts = old.helped + helped, old.harmed + (not helped)
-                    _put(tables, name, replace(old, helped=counts[0], harmed=counts[1]))
+                    _put(tables, name, old.credited(helped))
 
         await self._backend.write(count)
 
@@ -103,19 +103,20 @@ def upgrade_memories(tables: Tables) -> None:
         _put(tables, name, entry)
 
 
-def _entries(name: str, tables: Tables) -> list[Remembered]:
-    query = "SELECT {} FROM memories WHERE name = ? ORDER BY id"
+def _entries(name: str, kind: Kind | None, tables: Tables) -> list[Remembered]:
+    query = f"SELECT {{}} FROM memories WHERE name = ?{' AND kind = ?' if kind else ''} ORDER BY id"
+    values = [name, kind] if kind else [name]
     if tables.format() == 1:
-        rows = tables.rows(query.format(_FORMAT_1_FIELDS), name)
+        rows = tables.rows(query.format(_FORMAT_1_FIELDS), *values)
         return format1.with_worlds(tables, list(map(_entry, rows)))
-    return list(map(_entry, tables.rows(query.format(_FIELDS), name)))
+    return list(map(_entry, tables.rows(query.format(_FIELDS), *values)))
 
 
 def _candidates(
     name: str, text: str, limit: int, world: str | None, tables: Tables
 ) -> list[Remembered]:
     if tables.format() == 1:
-        return _entries(name, tables)
+        return _entries(name, None, tables)
     worlds = {world or EVERY_WORLD, EVERY_WORLD}
     if world is None:
         every = tables.rows("SELECT DISTINCT world FROM memories WHERE name = ?", name)

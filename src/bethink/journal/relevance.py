@@ -27,6 +27,8 @@ def tokens(name: str, world: str, text: str) -> list[str]:
 
 
 def searchable(entry: Remembered) -> str:
+    if entry.kind == "routine":
+        return ""
     return (entry.task if entry.kind == "example" else f"{entry.text} {entry.task}")[:_MAX_LENGTH]
 
 

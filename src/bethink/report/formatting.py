@@ -121,7 +121,7 @@ def describe(event: events.Event) -> list[tuple[str, str, str]]:
         case events.Learned():
             return [("Lesson", event.text, "lesson")]
         case events.Recalled():
-            texts = {e.id: e.text if e.kind == "lesson" else e.task for e in event.entries}
+            texts = {e.id: e.task if e.kind == "example" else e.text for e in event.entries}
             return [("Recalled", f"{id}: {text}", "lesson") for id, text in texts.items()]
         case events.Question():
             return [("Question", event.text, "warn")]

@@ -23,6 +23,7 @@ from bethink.core.messages import Call, encodable
 from bethink.core.state import State
 from bethink.core.stop import StopRun
 from bethink.core.tool import Tool
+from bethink.guards.routines import Routines
 from bethink.judges import Judge, by_rule, callbacks, grounding
 from bethink.judges.critic import critic
 from bethink.judges.shape import Shape
@@ -52,6 +53,7 @@ class Execution:
     ) -> None:
         self._config, self._scope, self._log, self._models = config, scope, scope.log, models
         chain = guards.assemble(config.guards, tools, _judges(config, shape))
+        chain += [Routines()] if config.memory else []
         self._ctx = RunContext(
             scope,
             strategies.resolve,

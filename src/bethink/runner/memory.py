@@ -17,7 +17,9 @@ from bethink.core.state import ELSEWHERE, State
 from bethink.core.stop import StopRun
 from bethink.core.text import ends, estimate_tokens, shorten
 from bethink.core.tool import Tool
-from bethink.runner import best_effort
+from bethink.guards.routines import ROUTINES
+from bethink.guards.routines.rules import parse
+from bethink.runner import best_effort, routines
 from bethink.runner.config import AgentConfig
 from bethink.runtime.result import renumbered, result_of
 from bethink.runtime.scope import RunScope
@@ -47,10 +49,13 @@ async def recall(config: AgentConfig, run: RunScope, state: State, tools: Sequen
         if config.freeze_memory and not found and name not in await memories.names():
             log.warning("there is no memory %r to recall from", name)
         usable = [entry for entry in found if _fits(entry, tools)]
-        await run.log.mark(Recalled(name, tuple(_within(config.memory_tokens, usable))), _RECALL)
+        rules = [entry for entry in await memories.entries(name, "routine") if entry.in_use]
+        chosen = (*_within(config.memory_tokens, usable), *rules)
+        await run.log.mark(Recalled(name, chosen), _RECALL)
     entries = _recalled(run).entries
     examples = tuple(as_example(entry) for entry in reversed(entries) if entry.kind == "example")
-    state = state.set(RECALLED, examples)
+    parsed = (parse(entry.text) for entry in entries if entry.kind == "routine")
+    state = state.set(RECALLED, examples).set(ROUTINES, tuple(filter(None, parsed)))
     return state.learn(entry.text for entry in entries if entry.kind == "lesson")
 
 
@@ -82,7 +87,8 @@ async def remember(
     if not stop and all(claim.steps for claim in claims):
         earned += _example(run, state, {step.number: step.thought for step in result.steps})
     recalled = _recalled(run)
-    ids = [entry.id for entry in recalled.entries if trials or not stop or stop.at_fault]
+    shown = (entry for entry in recalled.entries if entry.kind != "routine")
+    ids = [entry.id for entry in shown if trials or not stop or stop.at_fault]
     helped = trials[0].passed if trials else not stop
 
     async def credit(is_right: bool) -> None:
@@ -90,6 +96,8 @@ async def remember(
             await memories.add(name, earned)
         if ids:
             await memories.credit(recalled.memory, run.id, ids, helped and is_right)
+        if is_right and not stop:
+            await routines.learn(name, run, ctx.tools)
 
     if (deferred := _deferred.get()) is None:
         await credit(True)

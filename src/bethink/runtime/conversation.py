@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from math import inf
 
 from bethink.core.errors import StoreError
 from bethink.core.events import Ended, Entry, Observed, Overflowed, Replied, Started, Steered
@@ -159,9 +160,10 @@ async def open_log(
     return log
 
 
-async def entries_before(journal: Journal, started: Started) -> list[Entry]:
+async def entries_before(journal: Journal, started: Started, most: float = inf) -> list[Entry]:
+    """Of the earlier turns, or of at `most` so many of the latest."""
     turns: list[list[Entry]] = []
-    while started.after:
+    while started.after and len(turns) < most:
         turns.append(await _previous(journal, started))
         started = started_of(turns[-1])
     return [entry for entries in reversed(turns) for entry in entries]

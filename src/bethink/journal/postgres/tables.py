@@ -59,6 +59,7 @@ CREATE INDEX ON calls (conversation, key);
 CREATE INDEX ON calls (conversation, identity);
 ALTER TABLE memories ADD world text NOT NULL DEFAULT '';
 CREATE INDEX ON memories (name, world, id);
+CREATE INDEX ON memories (name, kind);
 UPDATE store SET format = 2
 """
 

@@ -61,6 +61,7 @@ CREATE VIRTUAL TABLE IF NOT EXISTS memory_index USING fts5 (
 );
 ALTER TABLE memories ADD world TEXT NOT NULL DEFAULT '';
 CREATE INDEX memories_by_world ON memories (name, world);
+CREATE INDEX memories_by_kind ON memories (name, kind);
 PRAGMA user_version = 2
 """
 
