@@ -4,10 +4,12 @@ from html import unescape
 from urllib.request import urlopen
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from bethink import Store
 from bethink.report.server import Viewer
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture

@@ -61,6 +61,7 @@ def test_one_filter_has_all_that_did_not_succeed(get):
     evals.evaluate(Agent(ScriptedModel(lambda _: "4")), cases, id="e")
     expected = {"stuck", "budget", "waiting", "in_doubt", "failed", "dead", "e%2Fwrong"}
     assert {*listed(get("?outcome=unsuccessful"))} == expected
+    assert "22% of 9" in get("?outcome=unsuccessful")
     assert listed(get("?outcome=unfinished")) == ["dead"]
 
 

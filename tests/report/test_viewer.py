@@ -50,12 +50,13 @@ def test_an_observation_too_long_for_the_page_is_there_whole(viewer):
     assert fetch(viewer, "/raw?id=r&step=1") == (200, dump())
 
 
-def test_each_step_of_a_long_run_can_be_opened(viewer):
+def test_each_step_of_a_long_run_can_be_opened(viewer, page):
     script = [Call("find_order", {"email": f"{n}@example.org"}) for n in range(160)]
     Agent(ScriptedModel([*script, "Done."]), Shop().tools, max_steps=200).run("Go", id="r")
-    page, seen = fetch(viewer, "/run?id=r")[1], "Order 17 of 79@"
-    assert (seen in page, "around=80#step-80" in page) == (False, True)
-    assert seen in fetch(viewer, "/run?id=r&around=80")[1]
+    html, seen = fetch(viewer, "/run?id=r")[1], "Order 17 of 79@"
+    assert (seen in html, "around=80#step-80" in html) == (False, True)
+    page.goto(f"{viewer.url}run?id=r#step-80", wait_until="commit")
+    expect(page.get_by_text(seen)).to_be_in_viewport()
 
 
 def test_from_the_list_to_the_bad_step_by_keyboard(viewer, page):

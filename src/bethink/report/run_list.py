@@ -41,18 +41,22 @@ class Listing:
     """Of the page."""
 
     @cached_property
-    def matching(self) -> list[RunRow]:
-        """By every filter but the cause, so that the other causes can still be counted."""
-        rows, outcome, model = self.everything, self.filters.outcome, self.filters.model
+    def searched(self) -> list[RunRow]:
+        """By the search and the model. The success rate is of these, whatever their outcome."""
+        rows, model = self.everything, self.filters.model
         if self.found is not None:
             rows = [row for row in rows if row.run.id in self.found]
-        if outcome == _UNSUCCESSFUL:
-            rows = [row for row in rows if row.outcome not in ("done", "running")]
-        elif outcome == "unfinished":
-            rows = [row for row in rows if row.run.status == outcome]
-        elif outcome:
-            rows = [row for row in rows if row.outcome == outcome]
         return [row for row in rows if row.run.model == model] if model else rows
+
+    @cached_property
+    def matching(self) -> list[RunRow]:
+        """By every filter but the cause, so that the other causes can still be counted."""
+        rows, outcome = self.searched, self.filters.outcome
+        if outcome == _UNSUCCESSFUL:
+            return [row for row in rows if row.outcome not in ("done", "running")]
+        if outcome == "unfinished":
+            return [row for row in rows if row.run.status == outcome]
+        return [row for row in rows if row.outcome == outcome] if outcome else rows
 
     @cached_property
     def listed(self) -> list[RunRow]:
@@ -110,7 +114,7 @@ def render(listing: Listing, summaries: Mapping[str, Summary], reasons: Mapping[
     return [
         h.h1["Runs"],
         _form(listing),
-        bool(listing.matching) and _overview(listing, notes),
+        bool(listing.searched) and _overview(listing, notes),
         h.p(".quiet", role="status")[status],
         rows and h.div(".card")[page.table(("Task", "Outcome", "Why", "Model", "Started"), rows)],
         page.pager(
@@ -120,7 +124,7 @@ def render(listing: Listing, summaries: Mapping[str, Summary], reasons: Mapping[
 
 
 def _overview(listing: Listing, notes: Mapping[str, str]) -> Node:
-    rows, causes = listing.matching[::-1], listing.causes
+    rows, causes = listing.searched[::-1], listing.causes
     count = min(_MAX_BUCKETS, max(len(rows) // _MIN_BUCKET, 1))
     spans, done = [], 0
     for n in range(count):

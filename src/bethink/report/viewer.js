@@ -35,6 +35,12 @@ function move(by) {
 
 function reveal() {
   const target = document.getElementById(location.hash.slice(1));
+  const step = location.hash.match(/^#step-(\d+)$/)?.[1];
+  const address = new URL(location);
+  if (step && !target?.matches(".step") && address.pathname === "/run" && address.searchParams.get("around") !== step) {
+    address.searchParams.set("around", step); // a long run's page has only some steps in full
+    return location.replace(address);
+  }
   for (let node = target; node; node = node.parentElement) if (node.tagName === "DETAILS") node.open = true;
   target?.scrollIntoView({ block: target.tagName === "MARK" ? "center" : "start" });
 }
