@@ -102,16 +102,22 @@ def fetch(url):
         return response.read().decode()
 
 
-def load(tab, url):
-    """Milliseconds from the request to the end of the response, and to the first frame."""
+def cpu_seconds(pid):
+    return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+def load(tab, url, server):
+    """Milliseconds to the first frame and to the end of the response, and of the server's CPU."""
     tab.goto("about:blank")
+    before = cpu_seconds(server)
     assert tab.goto(url).ok
-    return tab.evaluate(
+    painted, answered = tab.evaluate(
         """new Promise((done) => requestAnimationFrame(() => setTimeout(() => {
             const [{ requestStart, responseEnd }] = performance.getEntriesByType("navigation");
-            done([responseEnd - requestStart, performance.now() - requestStart]);
+            done([performance.now() - requestStart, responseEnd - requestStart]);
         })))"""
     )
+    return painted, answered, 1000 * (cpu_seconds(server) - before)
 
 
 def interval(values):
@@ -128,14 +134,12 @@ def measure(store):
         try:
             url = json.loads(viewer.stdout.readline())["url"]
             tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-            print(
-                f"\nMilliseconds: the first load, then the mean of {LOADS} with its 95% interval."
-            )
-            print("| Page | First response | Response | Painted |\n|---|---|---|---|")
+            print(f"\nMilliseconds. Later loads: the mean of {LOADS}, with its 95% interval.")
+            print("| Page | First load | Later loads | Their response | Their CPU in the server |")
             for name, path in pages(store, url):
-                first, *later = [load(tab, url + path) for _ in range(LOADS + 1)]
-                served, painted = map(interval, zip(*later, strict=True))
-                print(f"| {name} | {first[0]:.0f} | {served} | {painted} |", flush=True)
+                first, *later = [load(tab, url + path, viewer.pid) for _ in range(LOADS + 1)]
+                means = " | ".join(map(interval, zip(*later, strict=True)))
+                print(f"| {name} | {first[0]:.0f} | {means} |", flush=True)
         finally:
             viewer.terminate()
 
@@ -147,4 +151,4 @@ if __name__ == "__main__":
         if not Path(store).exists():
             fill(store)
         measure(store)
-    print(f"\nIt took {time.monotonic() - began:.0f} s.")
+    print(f"\nIt took {time.monotonic() - began:.0f} s, with {time.process_time():.0f} s of CPU.")
