@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 
@@ -16,6 +16,7 @@ from bethink.core.events import Called, Entry, Observed, Question, Replied
 from bethink.core.text import shorten
 from bethink.evals import thoughts
 from bethink.report import evidence, formatting, page
+from bethink.report.calls import CallEntries, by_call, call_in
 from bethink.report.evidence import Evidence, Span
 from bethink.report.queries import RunDetails
 from bethink.runtime.log import INNER
@@ -35,14 +36,6 @@ _OUTCOMES = {
     "repeat": ("Not repeated", "warn", "It had been made before, so the model got that result."),
     "skipped": ("No effect", "bad", ""),
 }
-
-
-@dataclass
-class _Call:
-    path: str
-    call: Call
-    entries: list[Entry] = field(default_factory=list)
-    """Its own, and those of the calls that its tool made."""
 
 
 @dataclass(frozen=True)
@@ -131,7 +124,7 @@ class Timeline:
         """Its thoughts, and what it said if that led to no call."""
         thinking = [e.event.text for e in entries if isinstance(e.event, events.Thought)]
         yield from (page.row("Thought", self.text(text), "thought") for text in thinking)
-        if not reply or any(map(_call_in, entries)):
+        if not reply or any(map(call_in, entries)):
             return
         for call in reply.replies[0].calls:  # a search holds them, and a limit may come first
             asked = h.code[formatting.visible(shorten(f"{call.name}({call.arguments})", 4000))]
@@ -143,8 +136,8 @@ class Timeline:
             yield page.row("Reply", self.text(said.removeprefix("Answer:").strip()))
 
     def _rows(self, entries: Iterable[Entry], step: int) -> Iterator[Node]:
-        for part in _by_call(list(entries)):
-            if isinstance(part, _Call):
+        for part in by_call(list(entries)):
+            if isinstance(part, CallEntries):
                 yield self._call(part, step)
             else:
                 yield from self._event(part)
@@ -162,7 +155,7 @@ class Timeline:
                 for label, text, kind in formatting.describe_in_full(event):
                     yield page.row(label, self.text(text), kind)
 
-    def _call(self, made: _Call, step: int) -> Iterator[Node]:
+    def _call(self, made: CallEntries, step: int) -> Iterator[Node]:
         beneath = f"{made.path}{INNER}"
         own = [entry for entry in made.entries if not entry.path.startswith(beneath)]
         inner = [entry for entry in made.entries if entry.path.startswith(beneath)]
@@ -197,23 +190,26 @@ class Timeline:
         ]
 
     def _inner_calls(self, entries: list[Entry], step: int, *, is_finished: bool) -> Node:
-        parts = _by_call(entries)
-        total, omitted = sum(isinstance(part, _Call) for part in parts), 0
+        parts = by_call(entries)
+        total, omitted = sum(isinstance(part, CallEntries) for part in parts), 0
         if self.is_served and step != self.around:
             last = len(parts) - _MAX_INNER // 2
             parts = [
                 part
                 for n, part in enumerate(parts)
-                if not (_MAX_INNER // 2 <= n < last and isinstance(part, _Call))
+                if not (_MAX_INNER // 2 <= n < last and isinstance(part, CallEntries))
                 or any(map(self._stands_out, part.entries))
             ]
-            omitted = total - sum(isinstance(part, _Call) for part in parts)
+            omitted = total - sum(isinstance(part, CallEntries) for part in parts)
         everything = f"{page.url('/run', id=self.run.id, around=step)}#step-{step}"
         body = h.details(".inner", open=not is_finished or total <= 3 or step == self.around)[
             h.summary[f"{page.count(total, 'call')} made by this one"],
             omitted > 0 and h.a(href=everything)[f"Show {omitted:,} more from the middle"],
             h.div(".rows")[
-                (self._call(p, step) if isinstance(p, _Call) else self._event(p) for p in parts)
+                (
+                    self._call(p, step) if isinstance(p, CallEntries) else self._event(p)
+                    for p in parts
+                )
             ],
         ]
         return page.row("Inner calls", body)
@@ -278,31 +274,3 @@ def _line(turns: Sequence[Turn], link: str) -> Node:
     said = "; ".join(str(call) for turn in turns for call in turn.calls) or turns[0].reply
     name = f"Step {n}" if n == last else f"Steps {n}\N{EN DASH}{last}"
     return _LINE % (n, tone, link, n, n, name, shorten(said, 110))
-
-
-def _call_in(entry: Entry) -> tuple[str, Call] | None:
-    """The path and the call, for an entry that shows that there was one."""
-    scope = entry.path.rpartition("/")[0]
-    match entry.event:
-        case Observed(call=call):
-            return entry.path, call
-        case Called(call=call):
-            return scope, call
-        case Question(call=Call() as call) if scope.rpartition("/")[2].isdigit():
-            return scope, call
-    return None
-
-
-def _by_call(entries: Sequence[Entry]) -> list[Entry | _Call]:
-    """With each outermost call's entries gathered, since parallel calls interleave them."""
-    calls = {path: _Call(path, call) for path, call in filter(None, map(_call_in, entries))}
-    parts: list[Entry | _Call] = []
-    for entry in entries:
-        path = entry.path
-        scopes = (path[:at] for at, letter in enumerate(f"{path}/") if letter in f"/!{INNER}")
-        if owner := next((calls[scope] for scope in scopes if scope in calls), None):
-            parts += [] if owner.entries else [owner]
-            owner.entries.append(entry)
-        else:
-            parts.append(entry)
-    return parts
