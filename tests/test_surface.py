@@ -80,6 +80,7 @@ PARAMETERS = {  # the public ones, of constructors that also take internal ones
 NOT_CONSTRUCTED = """
     Claim Comparison Context Decision Diagnosis Entry Estimate Evaluation Graded Memory Model Probe
     Prompt Receipt Result RunContext RunFilter State Strategy Stream Summary Tool Turn
+    Improvement Proposal
 """
 
 

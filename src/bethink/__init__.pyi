@@ -20,6 +20,7 @@ from .core.state import Receipt, Slot, State, Verdict
 from .core.stop import StopRun
 from .core.tool import Context, Observation, Source, Tool
 from .guards import Guards
+from .improving import Improvement, Proposal, improve
 from .journal.codec import decode_entry, encode_entry
 from .judges.command import command_check
 from .judges.rating import Value, Vote
@@ -90,6 +91,7 @@ __all__ = [
     "Guard",
     "Guards",
     "Image",
+    "Improvement",
     "InDoubtError",
     "Journal",
     "Lats",
@@ -106,6 +108,7 @@ __all__ = [
     "Plan",
     "Price",
     "Prompt",
+    "Proposal",
     "RawCall",
     "Receipt",
     "Reflexion",
@@ -146,6 +149,7 @@ __all__ = [
     "command_check",
     "decode_entry",
     "encode_entry",
+    "improve",
     "parse_reply",
     "today",
     "tool",

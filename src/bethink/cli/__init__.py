@@ -29,6 +29,7 @@ _COMMANDS = {  # by module
         "delete": "Delete runs or evals.",
     },
     "evaluate": {"eval": "Measure an agent on your own cases, or on a benchmark."},
+    "improving": {"improve": "Learn from your cases, and keep what helps in a memory."},
     "analysis": {
         "report": "List evals, or show one.",
         "compare": "Compare two evals.",

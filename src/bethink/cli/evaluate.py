@@ -11,7 +11,7 @@ from typer import Argument
 from bethink import Agent, Reflexion, SetupError, strategies
 from bethink.benchmarks import BENCHMARKS, FLAGS
 from bethink.benchmarks.job import Setup
-from bethink.cli import eval_views, flags
+from bethink.cli import eval_flags, eval_views, flags
 from bethink.cli.agents import load_agent
 from bethink.cli.cluster import ClusterOptions, warn_if_no_workers
 from bethink.cli.eval_job import Job
@@ -46,30 +46,16 @@ def evaluate(
     namespace: flags.Namespace = None,
     data: Annotated[Path | None, flag("Cases", "PATH", "A benchmark's own file.")] = None,
     corpus: Annotated[Path | None, flag("Cases", "FILE", "What a benchmark searches.")] = None,
-    skip: Annotated[int, flag("Cases", "N", "Leave out the first N.", min=0)] = 0,
-    every: Annotated[int, flag("Cases", "N", "Of the rest, take every Nth.", min=1)] = 1,
-    limit: Annotated[int | None, flag("Cases", "N", "Run at most N.", min=1)] = None,
-    repeat: Annotated[int, flag("Cases", "K", "Runs of each, for pass@k and pass^k.")] = 1,
-    concurrency: Annotated[
-        int | None, flag("Cases", "N", "Runs at once: 4, or 1 with the embedded model.")
-    ] = None,
-    deps: Annotated[
-        str | None,
-        flag("Cases", "FILE.py:NAME", "For the tools. A function makes it for each run."),
-    ] = None,
-    user_model: Annotated[
-        str | None, flag("Cases", "MODEL", "Plays simulated users. By default the agent's model.")
-    ] = None,
-    snapshot: Annotated[
-        str | None, flag("Grading", "FILE.py:NAME", "From deps to the dict that end_state checks.")
-    ] = None,
-    grader: Annotated[
-        list[str] | None,
-        flag("Grading", "NAME", "An extra grader: built in, or FILE.py:NAME. May be repeated."),
-    ] = None,
-    marker: Annotated[
-        str | None, flag("Grading", "MODEL", "Grades rubrics. By default the agent's model.")
-    ] = None,
+    skip: eval_flags.Skip = 0,
+    every: eval_flags.Every = 1,
+    limit: eval_flags.Limit = None,
+    repeat: eval_flags.Repeat = 1,
+    concurrency: eval_flags.Concurrency = None,
+    deps: eval_flags.Deps = None,
+    user_model: eval_flags.UserModel = None,
+    snapshot: eval_flags.Snapshot = None,
+    grader: eval_flags.Graders = None,
+    marker: eval_flags.Marker = None,
     diagnose_by_model: Annotated[
         bool, flag("Grading", None, "Ask --marker why runs failed.", "--diagnose-by-model")
     ] = False,
@@ -79,9 +65,9 @@ def evaluate(
     threshold: Annotated[
         float | None, flag("Grading", "RATE", "Exit 1 if fewer pass: 0 to 1.", min=0, max=1)
     ] = None,
-    total_cost: Annotated[float | None, flag("Limits", "DOLLARS", "For all the runs.")] = None,
-    total_tokens: Annotated[int | None, flag("Limits", "N", "For all the runs.")] = None,
-    total_seconds: Annotated[float | None, flag("Limits", "N", "For all the runs.")] = None,
+    total_cost: eval_flags.TotalCost = None,
+    total_tokens: eval_flags.TotalTokens = None,
+    total_seconds: eval_flags.TotalSeconds = None,
     html: flags.HtmlFile = None,
     csv: flags.CsvFile = None,
     id: flags.NewId = None,
@@ -143,10 +129,14 @@ def _check_flags_apply(task: str, **given: object) -> None:
             raise SetupError(f"--{name} is for {where}, and not for {task}")
 
 
+def read_cases(source: str) -> list[Case]:
+    given = load_object(source, "cases") if _PYTHON.fullmatch(source) else source
+    return cases.load_cases(given() if callable(given) else given)
+
+
 def _own_cases(job: Job, agent_name: str | None, graders: list[str]) -> Setup:
     with stdout_to_stderr():
-        given = load_object(job.task, "cases") if _PYTHON.fullmatch(job.task) else job.task
-        chosen = job.select(cases.load_cases(given() if callable(given) else given))
+        chosen = job.select(read_cases(job.task))
         required = [*map(load_grader, graders)]
         loaded = load_agent(agent_name, job.options, job.store) if agent_name else None
     agent = loaded or job.agent(default_tools=True)

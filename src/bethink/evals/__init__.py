@@ -1,9 +1,7 @@
 """Measuring an agent on cases, and finding out why its runs fail."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from bethink.agent import Agent
@@ -104,12 +102,7 @@ def evaluate(
     agent = agent.replace(store=cluster._journal) if cluster else agent
     model = agent.config.model if marker is None else open_model(marker)
     marking = Marker(model, agent.config.store)
-    if isinstance(cases, Suite):
-        required = {**cases.required, **dict(user_cases.by_name(graders))}
-        suite = replace(cases, cases=_cases.load_cases(cases.cases), required=required)
-    else:
-        source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
-        suite = user_cases.suite(agent, source, _cases.load_cases(cases), graders, marking)
+    suite = user_cases.suite_of(agent, cases, graders, marking)
     suite = replace(suite, _diagnoser=marking if diagnose_by_model else None)
     limits = Limits(None, total_tokens, total_cost, total_seconds)
     user = None if user_model is None else open_model(user_model)

@@ -76,7 +76,7 @@ class Marker:
         return replace(named, step=by_rules.step, run=by_rules.run)
 
     def _ask(self, result: Result, question: str, shape: type) -> Any:
-        task = f"{_record(result)}\n\n{question}"
+        task = f"{record_of(result)}\n\n{question}"
         agent = Agent(
             self.model,
             strategy="io",
@@ -93,8 +93,9 @@ def _key(expected: Json) -> list[str]:
     return [f"The expected answer is: {ends(one, 2000)}" for one in alternatives(expected)[:1]]
 
 
-def _record(result: Result) -> str:
-    room = max(_MAX_CHARS // max(len(result.steps), 1), 150)
+def record_of(result: Result, length: int = _MAX_CHARS) -> str:
+    """The run for a model to read, with about so many characters for its steps."""
+    room = max(length // max(len(result.steps), 1), 150)
     lines, steps, said = list[str](), iter(result.steps), ""
     for event in result.trace[1:]:
         if isinstance(event, Ended):
@@ -108,5 +109,5 @@ def _record(result: Result) -> str:
     ending = f"It ended as {result.status}. {result.reason}".strip()
     answer = f"Its answer: {ends(result.answer or '(none)', 2000)}"
     return "\n".join(
-        [f"Task: {ends(result.task, 2000)}", ends("\n".join(lines), _MAX_CHARS), ending, answer]
+        [f"Task: {ends(result.task, 2000)}", ends("\n".join(lines), length), ending, answer]
     )

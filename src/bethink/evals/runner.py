@@ -32,7 +32,7 @@ from bethink.models.hosted.base import HostedModel
 from bethink.runner.memory import deferring_credit
 from bethink.runtime.budget import Budget, Limits
 from bethink.runtime.result import Result, RunError, result_of
-from bethink.runtime.scope import spending_from
+from bethink.runtime.scope import enclosing_budget, spending_from
 from bethink.store import eval_record, runs_inside
 
 _MAX_CONSECUTIVE_ERRORS = 3  # runs in a row in which the model or the marker failed, or a toolset
@@ -78,7 +78,7 @@ class Settings:
 
 
 async def evaluate(agent: Agent, name: str, suite: Suite, settings: Settings) -> Evaluation:
-    config, budget = agent.config, Budget(settings.limits)
+    config, budget = agent.config, Budget(settings.limits, enclosing_budget())
     if len(checks.name("an eval's id", name)) > _MAX_NAME:
         raise SetupError(f"an eval's id has {_MAX_NAME} characters at most")
     about = (suite.source, config.model.name, config.strategy_name)

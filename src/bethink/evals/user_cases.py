@@ -1,7 +1,10 @@
 """The suite for a user's own cases."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from bethink.agent import Agent
@@ -9,7 +12,7 @@ from bethink.core import checks
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call
 from bethink.core.tool import Tool
-from bethink.evals.cases import Case
+from bethink.evals.cases import Case, Given, load_cases
 from bethink.evals.graders import CASE_GRADERS, NAMED, Grader
 from bethink.evals.grading import Suite
 from bethink.evals.marking import Marker
@@ -19,6 +22,14 @@ Graders = Iterable[str | Grader] | Mapping[str, Grader]
 log = logging.getLogger("bethink")
 
 _RESERVED = {*CASE_GRADERS, "rubric", "pass_rate", "id", "run", "status", "items", "n", "usage"}
+
+
+def suite_of(agent: Agent, cases: Given | Suite, graders: Graders, marker: Marker) -> Suite:
+    if isinstance(cases, Suite):
+        required = {**cases.required, **dict(by_name(graders))}
+        return replace(cases, cases=load_cases(cases.cases), required=required)
+    source = Path(cases).name if isinstance(cases, str | os.PathLike) else "cases"
+    return suite(agent, source, load_cases(cases), graders, marker)
 
 
 def suite(agent: Agent, source: str, cases: list[Case], graders: Graders, marker: Marker) -> Suite:
