@@ -50,6 +50,15 @@ class Memory:
     def delete(self, *ids: int) -> None:
         wait_for(self._memories.delete(self.name, ids))
 
+    def undo(self, id: str) -> list[int]:
+        """Deletes the entries that an improvement, an eval or a run added. Returns their ids."""
+        checks.name("id", id)
+        ids = [one.id for one in self.entries() if f"{one.run}/".startswith(f"{id}/")]
+        if not ids:
+            raise SetupError(f"memory {self.name!r} has no entry from {id!r}")
+        self.delete(*ids)
+        return ids
+
     def clear(self) -> None:
         wait_for(self._memories.delete(self.name, None))
 

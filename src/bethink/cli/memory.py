@@ -86,6 +86,13 @@ def delete(
 
 
 @app.command()
+def undo(name: Name, id: str, store: StorePath = None, as_json: AsJson = False) -> None:
+    """Delete the entries that an improvement, an eval or a run added."""
+    deleted = _existing(store, name).undo(id)
+    _done(f"Entries deleted: {len(deleted):,}.", {"deleted": deleted}, as_json)
+
+
+@app.command()
 def export(name: Name, file: Path, store: StorePath = None, as_json: AsJson = False) -> None:
     """Write a memory to a file of JSON Lines."""
     count = _existing(store, name).export(file)
@@ -123,6 +130,8 @@ def _record(entry: Remembered) -> str:
         return f"used {entry.helped}, unused {entry.harmed} · {stage}"
     counts = f"helped {entry.helped}, harmed {entry.harmed}{', retired' * entry.retired}"
     origin = f"from run {entry.run}" if entry.run else "added by hand"
+    if entry.kind == "note":
+        return f"for every task · {origin}"
     return f"{counts} · {origin} · {shorten(entry.task, 80)}"
 
 

@@ -8,7 +8,7 @@ from bethink.core import episode
 from bethink.core.messages import Json, digest
 from bethink.core.model import Example, Move
 
-Kind = Literal["lesson", "example", "routine"]
+Kind = Literal["lesson", "example", "note", "routine"]
 
 EVERY_WORLD = ""
 UNKNOWN_WORLD = "unknown"
@@ -20,10 +20,10 @@ _ROUTINE_MAX_COUNT = 20  # its counts are halved past this, so that recent use d
 
 @dataclass(frozen=True)
 class Remembered:
-    """A lesson from a failure, a success to show as an example, or a routine."""
+    """A lesson from a failure, a success as an example, a note for every task, or a routine."""
 
     text: str
-    """The lesson, the example's answer, or the routine's rule."""
+    """The lesson or note, the example's answer, or the routine's rule."""
     task: str = ""
     kind: Kind = "lesson"
     moves: tuple[Move, ...] = field(default=(), repr=False)

@@ -27,7 +27,7 @@ def tokens(name: str, world: str, text: str) -> list[str]:
 
 
 def searchable(entry: Remembered) -> str:
-    if entry.kind == "routine":
+    if entry.kind in ("note", "routine"):
         return ""
     return (entry.task if entry.kind == "example" else f"{entry.text} {entry.task}")[:_MAX_LENGTH]
 

@@ -11,7 +11,15 @@ from bethink.adapters.examples import RECALLED
 from bethink.context import RunContext
 from bethink.core.events import Claim, Learned, Recalled, Tried
 from bethink.core.journal import memories_of
-from bethink.core.memory import UNKNOWN_WORLD, Kind, Remembered, as_example, learnt_in, world_key
+from bethink.core.memory import (
+    EVERY_WORLD,
+    UNKNOWN_WORLD,
+    Kind,
+    Remembered,
+    as_example,
+    learnt_in,
+    world_key,
+)
 from bethink.core.model import Move
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.stop import StopRun
@@ -26,7 +34,7 @@ from bethink.runtime.scope import RunScope
 from bethink.strategies.lessons import reflect
 
 _RECALL = "/recall"
-_MAX = {"lesson": 3, "example": 2}
+_MAX = {"note": 50, "lesson": 3, "example": 2}
 _CANDIDATES = 30
 _MAX_TEXT, _OBSERVATION = 2000, 200  # characters that are kept
 _MAX_MOVES = 40
@@ -49,6 +57,7 @@ async def recall(config: AgentConfig, run: RunScope, state: State, tools: Sequen
         if config.freeze_memory and not found and name not in await memories.names():
             log.warning("there is no memory %r to recall from", name)
         usable = [entry for entry in found if _fits(entry, tools)]
+        usable += _untold(await memories.entries(name, "note"), world, state)
         rules = [entry for entry in await memories.entries(name, "routine") if entry.in_use]
         chosen = (*_within(config.memory_tokens, usable), *rules)
         await run.log.mark(Recalled(name, chosen), _RECALL)
@@ -56,7 +65,7 @@ async def recall(config: AgentConfig, run: RunScope, state: State, tools: Sequen
     examples = tuple(as_example(entry) for entry in reversed(entries) if entry.kind == "example")
     parsed = (parse(entry.text) for entry in entries if entry.kind == "routine")
     state = state.set(RECALLED, examples).set(ROUTINES, tuple(filter(None, parsed)))
-    return state.learn(entry.text for entry in entries if entry.kind == "lesson")
+    return state.learn(entry.text for entry in entries if entry.kind in ("note", "lesson"))
 
 
 async def remember(
@@ -87,7 +96,7 @@ async def remember(
     if not stop and all(claim.steps for claim in claims):
         earned += _example(run, state, {step.number: step.thought for step in result.steps})
     recalled = _recalled(run)
-    shown = (entry for entry in recalled.entries if entry.kind != "routine")
+    shown = (entry for entry in recalled.entries if entry.kind in ("lesson", "example"))
     ids = [entry.id for entry in shown if trials or not stop or stop.at_fault]
     helped = trials[0].passed if trials else not stop
 
@@ -128,8 +137,16 @@ def _fits(entry: Remembered, tools: Sequence[Tool]) -> bool:
     return {move.call.tool for move in entry.moves} <= {tool.name for tool in tools}
 
 
+def _untold(notes: Sequence[Remembered], world: str, state: State) -> Iterator[Remembered]:
+    """The notes for this world, but for those that an earlier turn was told."""
+    told = [message.text for message in state.history if message.hint] if notes else []
+    for note in notes:
+        if note.world in (world, EVERY_WORLD) and not any(note.text in text for text in told):
+            yield note
+
+
 def _within(tokens: int, found: Sequence[Remembered]) -> Iterator[Remembered]:
-    """Lessons come first, since they say the most in the fewest words."""
+    """Notes and lessons come first, since they say the most in the fewest words."""
     for kind, places in _MAX.items():
         for entry in (entry for entry in found if entry.kind == kind):
             moves = (f"{move.thought} {move.call} {move.observation}" for move in entry.moves)
