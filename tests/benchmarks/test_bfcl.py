@@ -199,8 +199,8 @@ def test_flags_that_would_change_what_is_measured_are_refused(server, flags, nam
 
 
 def test_the_interval_of_a_paired_difference():
-    assert difference(20, 10, 100).percent() == "10.0% (-0.7 to 20.3)"
-    assert difference(0, 0, 25).percent() == "0.0% (-7.3 to 7.3)"
+    assert difference(20, 10, 100).percent() == "10.0% (-0.9 to 20.5)"
+    assert difference(0, 0, 25).percent() == "0.0% (-7.6 to 7.6)"
 
 
 def spelt_out(accepted):

@@ -22,3 +22,7 @@ def test_a_mean_has_students_interval(count, t):
 )
 def test_the_sign_test_is_exact(gains, losses, chance):
     assert intervals.chance_of(gains, losses) == chance
+
+
+def test_a_few_paired_cases_do_not_show_a_gain():
+    assert intervals.difference(3, 0, 3).low < 0 < intervals.difference(6, 0, 6).low

@@ -39,10 +39,13 @@ def difference(gains: int, losses: int, count: int) -> Estimate:
     """Between two shares of the same cases, from those that only the first or the second got.
 
     By Agresti and Min: half a case is added to each kind of pair, so that it never has no width.
+    With the normal quantile in place of Student's, three cases of three would pass for a gain.
     """
     padded = count + 2
     centre = (gains - losses) / padded
-    margin = _Z * math.sqrt(gains + losses + 1 - (gains - losses) * centre) / padded
+    margin = (
+        _t(max(count - 1, 1)) * math.sqrt(gains + losses + 1 - (gains - losses) * centre) / padded
+    )
     return Estimate((gains - losses) / count, max(centre - margin, -1), min(centre + margin, 1))
 
 
