@@ -35,7 +35,7 @@ RETURNED = Copied, Evaluating, Fit, History, Reading, Remembered, Retaken, Sampl
 PLUMBING = {"prepare", "complete", "open_tools"}  # private, unless MEMBERS names them
 MEMBERS = {  # the public ones, of classes that also have internal ones
     "Call": "key",
-    "Called": "call effect identity",
+    "Called": "call effect identity origins",
     "Completion": "text",
     "Context": "task world room key observations deps call",
     "Ended": "status answer reason cause",

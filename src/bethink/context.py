@@ -9,6 +9,7 @@ from bethink.adapters import Adapter, adapter_for
 from bethink.core.events import Decision, Event, Question, Thought
 from bethink.core.messages import Call, History, Json, Message
 from bethink.core.model import Completion, Example, Model, ReplyConstraint, Request, TextFormat
+from bethink.core.provenance import Content, Origin
 from bethink.core.state import Receipt, Slot, State, Verdict
 from bethink.core.stop import StopRun, preserve_state
 from bethink.core.text import estimate_tokens
@@ -135,6 +136,16 @@ class RunContext:
     def earlier_calls(self) -> tuple[Receipt, ...]:
         """From earlier turns, in brief: all the external calls, and the latest others."""
         return self._scope.conversation.effects + self._scope.conversation.reads
+
+    @property
+    def earlier_content(self) -> tuple[Content, ...]:
+        """The instructions, what the user and the tools said in earlier turns, and the task."""
+        return self._scope.contents.earlier
+
+    def origins(self, call: Call, *, only_destinations: bool = False) -> dict[str, Origin]:
+        """Where each value in the call came from, by its path, such as `items.0.price`."""
+        found = self._scope.contents.origins(call, only_destinations=only_destinations)
+        return {name: one.origin for name, one in found.items()}
 
     def replace(self, **changes: Any) -> "RunContext":
         """With other `tools`, `guards`, `thoughts` and so on, at the same place in the journal."""

@@ -10,13 +10,18 @@ from typing import Annotated
 
 from pydantic import Field
 
+from bethink.core import provenance
 from bethink.core.errors import BethinkError
-from bethink.core.events import MODEL_FAILURES, Decision, Event, Nested
-from bethink.core.state import Receipt
+from bethink.core.events import MODEL_FAILURES, Decision, Entry, Event, Nested
+from bethink.core.provenance import Content, Report
+from bethink.core.state import State
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
+from bethink.judges import grounding
+from bethink.judges.outcomes import has_failed
 from bethink.runner import Runner
 from bethink.runtime import approvals
+from bethink.runtime.contents import contents_in
 from bethink.runtime.job import Job
 from bethink.runtime.log import calls_in
 from bethink.runtime.result import Result, spent
@@ -54,7 +59,7 @@ def as_tool(runner: Runner, name: str, description: str) -> Tool:
             raise StopRun("budget", result.reason, cause=result.cause)
         if result.cause in MODEL_FAILURES:
             raise StopRun("failed", f"{name}: {result.reason}", cause=result.cause)
-        return _report(result, calls_in(await run.journal.read(run_id)))
+        return _report(result, await run.journal.read(run_id), runner.config.instructions)
 
     acts = any(not isinstance(one, Tool) or one._is_deferred for one in runner.config.tools)
     made = tool(
@@ -86,8 +91,8 @@ async def _run_specialist(runner: Runner, run_id: str, job: Job) -> Result:
     return result
 
 
-def _report(result: Result, calls: list[Receipt]) -> Observation:
-    lines = [result.answer or ""]
+def _report(result: Result, entries: list[Entry], instructions: object) -> Observation:
+    lines, calls = [result.answer or ""], calls_in(entries)
     if result.status != "done":
         effort = [f"Its best effort: {result.answer}"] if result.answer else []
         lines = [f"Error: it ended as {result.status}: {result.reason}", *effort]
@@ -95,6 +100,24 @@ def _report(result: Result, calls: list[Receipt]) -> Observation:
         lines += ["It had made these calls:", *made] if made else []
     if result.ungrounded:  # or the caller would take its inventions for findings
         lines.append(f"(Unverified: {'; '.join(map(str, result.ungrounded[:10]))}.)")
-    return Observation(
-        "\n".join(lines), result.sources, error=result.status != "done", files=result.files
+    given = [Content("instructions", instructions)] if isinstance(instructions, str) else []
+    report = _basis(result.answer or "", [*given, *contents_in(entries)])
+    text, error = "\n".join(lines), result.status != "done"
+    return Observation(text, result.sources, error=error, files=result.files, _report=report)
+
+
+def _basis(answer: str, contents: list[Content]) -> Report:
+    """Its task is left out: the caller's model wrote that, so it is no evidence for the caller."""
+    claims = grounding.claims(State("", answer=answer), contents)
+    has_outside = any(one.origin == "outside" for one in contents)
+    stated = [*provenance.addresses(answer), *(claim.text for claim in claims)] * has_outside
+    origins = {one: provenance.trace("", one, contents).origin for one in stated}
+    return Report(
+        tuple(claim.text for claim in claims if not claim.steps and claim.kind != "namesake"),
+        any(
+            one.is_write and not has_failed(Observation(one.text, error=one.error))
+            for one in contents
+        ),
+        has_outside,
+        tuple(one for one, origin in origins.items() if origin not in ("outside", "nowhere")),
     )

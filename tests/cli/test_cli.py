@@ -95,7 +95,8 @@ def test_a_printed_command_decides_only_the_question_that_was_shown(server):
     def printed(done, decision):
         return shlex.split(re.search(rf"bethink (resume .* {decision})", done.stderr)[1])
 
-    approve = printed(bethink(*ASK), "--approve")
+    approve = printed(asked := bethink(*ASK), "--approve")
+    assert "From no source: amount" in asked.stderr
     assert bethink(*approve).returncode == 1
     again = bethink(*approve)
     assert (again.returncode, "9999" in again.stderr, ledger()) == (2, True, ["1"])

@@ -79,12 +79,12 @@ def test_every_provider_takes_a_thousand_tools_and_its_cache_holds(service):
         Reply(Call("getWeather", {"city": "Oslo"}), FIND, thought="I must look."),
         Reply(through("refund", order=7), thought="Found it."),
         Reply("Done."),
-        Reply("Booked."),
+        Reply("For when?"),
     ]
     agent = Agent(service.connect(options=service.thinking), shop.tools)
     first = agent.run("What is the weather in Oslo?").raise_for_status()
     assert (shop.refunds, first.steps[1].calls) == ([7], (Call("refund", {"order": 7}),))
-    assert agent.run("Reserve a restaurant", after=first.id).answer == "Booked."
+    assert agent.run("Reserve a restaurant", after=first.id).answer == "For when?"
     assert service.only_grew
     offered = {"getWeather", "find_tools", "call_tool", "read_more"}
     assert all(request.tools.keys() == offered for request in service.requests)

@@ -89,3 +89,91 @@ def test_the_feedback_is_no_evidence():
 
 def test_it_can_be_turned_off():
     assert answered("1872", guards=Guards(grounding="off"))[0].claims == ()
+
+
+CART = {"items": [{"price": 54.85}, {"price": 268.77}, {"price": 19.99}]}
+
+
+@pytest.mark.parametrize(
+    ("seen", "right", "wrong"),
+    [
+        ({"shipped": "2026-03-05"}, "on Thursday, March 5th, 2026", "on May 3, 2026"),
+        ({"shipped": "2026-03-05"}, "on 05/03/2026", "on 05/03/2025"),
+        ({"at": 1772721000}, "on 5 March 2026", "on 6 March 2026"),
+        ({"at": "2026-03-05T14:30:00Z"}, "at 2:30 PM", "at 2:30 AM"),
+        ({"amount_cents": 4050}, "$40.50", "$405"),
+        ({"rate": 0.125}, "12.5%", "1.25%"),
+        ({"done": 30, "of": 120}, "25% done", "35% done"),
+        ({"bytes": 5368709120}, "5 GB", "6 GB"),
+        ({"duration_minutes": 150}, "2.5 hours", "3.5 hours"),
+        ({"distance_km": 100}, "62 miles", "72 miles"),
+        ({"temp_c": 20}, "68°F", "78°F"),
+        ({"balance": -250}, "-250", "250"),
+        ({"balance": -250}, "overdrawn by $250", "overdrawn by $350"),
+        ({"total": 1234.5}, "1.234,50 euros", "1.243,50 euros"),
+        ({"total": 1234.5}, "1 234,50 euros", "1 243,50 euros"),
+        ("Summe: 1.234,50", "$1,234.50", "$1,234.60"),
+        ({"total": 350231.77}, "$350K. See the plot", "$900K. See the plot"),
+        ({"total": 1234}, "about 1,200", "about 1,400"),
+        ("twelve million dollars", "$12 million", "$13 million"),
+        ({"price": 40}, "forty euros", "ninety euros"),
+        (CART, "3 items", "7 items"),
+        (CART, "$343.61 in all", "$343.16 in all"),
+        (CART, "$54.85 and $19.99, so $74.84", "$54.85 and $19.99, so $74.48"),
+        (CART, "$213.92 more", "$231.92 more"),
+        (CART, "$59.97 for 3", "$58.97 for 3"),
+        ({"phone": "+14155550123"}, "(415) 555-0123", "(415) 555-0132"),
+        ({"id": "credit_card_4579924"}, "the card ending in 9924", "the card ending in 4579"),
+        ({"flight": "HAT088", "seats": 89}, "flight HAT088", "flight HAT089"),
+        ({"id": "#W5490111"}, "\n### Order #W5490111", "\n### Order #W549011"),
+        ({"cabin": "basic_economy"}, "Economy Basic", "Premium Plus"),
+    ],
+)
+def test_a_value_may_be_restated_but_not_changed(seen, right, wrong):
+    assert answered(f"It is {right}.", page=seen, task="?")[0].ungrounded == ()
+    assert len(answered(f"It is {wrong}.", page=seen, task="?")[0].ungrounded) == 1
+
+
+@pytest.mark.parametrize(
+    ("seen", "answer"),
+    [
+        ({"total": 40}, "It cost $40 (Paid by card) - Eligible for return."),
+        ({"flight": "MSP"}, "The airport is MSP (Minneapolis)."),
+        ({"size": "L"}, "It comes in size L. The rest is the same."),
+        ({"country": "DE"}, "The customer is in Germany."),
+        ({"status": "IN_TRANSIT"}, "It is in transit.\n\nBest regards,\nSupport"),
+        ({"total": 1234.5}, "Die Summe der Bestellung beträgt 1.234,50 Euro."),
+    ],
+)
+def test_capitals_do_not_always_make_a_name(seen, answer):
+    assert answered(answer, page=seen, task="?")[0].ungrounded == ()
+
+
+def test_names_are_found_in_a_script_with_no_capitals():
+    answer = "客户是王小明，住在北京。"
+    assert answered(answer, page="王小明的地址在北京市", task="?")[0].ungrounded == ()
+    flagged = answered(answer, page="Order 17: a lamp.", task="?")[0].ungrounded
+    assert [claim.text for claim in flagged] == ["王小明", "北京"]
+
+
+def test_the_instructions_and_earlier_turns_are_evidence_but_earlier_answers_are_not():
+    script = [LOOK, "She was born in 1872.", *["ok"] * 35, "1871, 1872 or 2044"]
+    agent = Agent(ScriptedModel(script), [tool(lambda query: PAGE, name="search")])
+    agent, last = agent.replace(instructions="It is 2044."), None
+    for _ in range(37):
+        last = agent.run("Go on", after=last and last.id)
+    assert [(one.text, one.steps) for one in last.claims] == [
+        ("1871", (0,)),
+        ("1872", ()),
+        ("2044", (0,)),
+    ]
+
+
+@pytest.mark.parametrize("guards", [Guards(), Guards(grounding="off")])
+def test_a_specialist_is_evidence_only_for_what_it_had_grounds_for(guards):
+    said = "She spent 1,250,000 crowns in 1902, on 77 bridges."
+    model = ScriptedModel([LOOK, said])
+    finder = Agent(model, [tool(lambda query: PAGE, name="search")], guards=guards)
+    script = [Call("finder", {"task": "Her 77 bridges?"}), said]
+    result = Agent(ScriptedModel(script), [finder.as_tool("finder", "Finds.")]).run("?")
+    assert [claim.text for claim in result.ungrounded] == ["1902", "77"]

@@ -59,6 +59,7 @@ def test_cards_work_by_keyboard_and_survive_a_reload(page, served, desk):
     expect(page.get_by_role("form", name="Decision")).to_be_focused()
     page.reload()
     expect(page.get_by_role("form", name="Decision")).to_be_focused()
+    assert "\nFrom the user: item" in page.get_by_role("form", name="Decision").inner_text()
     press(page, "Enter", "Tab", "Enter", "Tab", "Tab", "Enter")  # only the last does anything
     page.get_by_label("Arguments").fill('{"item": "rug"}')
     press(page, "Tab", "Tab", "Enter")

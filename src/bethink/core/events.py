@@ -7,6 +7,7 @@ from bethink.core.grades import Evaluating, Graded
 from bethink.core.memory import Remembered
 from bethink.core.messages import Call, Json, Message
 from bethink.core.model import ModelInfo, Usage
+from bethink.core.provenance import Origin
 from bethink.core.state import Outcome, Verdict
 from bethink.core.tool import Effect, Observation
 
@@ -59,7 +60,9 @@ class Link:
 class Claim:
     """Something in an answer that can be looked for in the observations."""
 
-    kind: Literal["quote", "url", "citation", "name", "number", "phrase", "namesake"]
+    kind: Literal[
+        "quote", "url", "citation", "name", "id", "number", "phrase", "namesake", "action"
+    ]
     text: str
     steps: tuple[int, ...] = ()
     """Whose observations hold it. Step 0 is the task and the conversation before it."""
@@ -157,6 +160,8 @@ class Called:
     """A digest of the validated arguments, which is equal for calls that differ only in form."""
     nested: bool = False
     """It has no effect of its own: it makes calls that are journaled themselves."""
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """Of an external call: where each value came from, by its path, such as `items.0.price`."""
 
 
 @dataclass(frozen=True)
@@ -178,6 +183,8 @@ class Observed:
     """The connection that it ran on, for a tool that has state there."""
     lost_sessions: tuple[str, ...] = ()
     """The sessions whose loss its observation reports."""
+    origin: Origin = "tool"
+    """Of its observation's text."""
 
     @property
     def message(self) -> Message:

@@ -78,6 +78,12 @@ class Call:
         """A routine in the agent's memory made it, and the model did not."""
         return self.id.startswith(ROUTINE_ID)
 
+    @cached_property
+    def loose_key(self) -> str:
+        """Equal for calls that differ only in spacing or case."""
+        written = _in_order([self.tool, self.args]).casefold()
+        return "".join(written.replace("\\n", "").replace("\\t", "").split())
+
 
 @dataclass(frozen=True)
 class RawCall:

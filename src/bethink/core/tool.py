@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Call, Image, Json, digest, storable
+from bethink.core.provenance import Origin, Report
 
 Effect = Literal["read", "world", "external"]
 Arguments = tuple[list[Any], dict[str, Any]]
@@ -40,6 +41,7 @@ class Observation:
     """The paths of the files that the call made or changed."""
     _returned: tuple[Json, ...] = field(default=(), repr=False)
     """The tool's return value, if another tool called it."""
+    _report: Report | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -87,6 +89,8 @@ class Tool:
     None: an external call is answered with its recorded result."""
     polling: bool = False
     """The same call with the same result, again and again, is not a loop."""
+    outside: bool = False
+    """It gives content that others wrote, such as pages or mail, which may hold instructions."""
     bounded: bool = False
     """It keeps what it returns within `Context.room`, so nothing of it ever needs paging."""
     idempotent: bool = False
@@ -105,6 +109,10 @@ class Tool:
     """Identifies the live connection whose state the tool acts on. An approval is tied to it."""
     keeps_world: bool = False
     """Its changes to `Context.world` are kept even if it is external, or returns an error."""
+    _origin: Origin = field(default="tool", repr=False)
+    """Of its results, unless it is `outside`."""
+    _location: str = field(default="", repr=False)
+    """An argument that only confirms where the tool already is, and so is no destination."""
     _yields_name: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
     _is_nested: bool = field(default=False, repr=False)

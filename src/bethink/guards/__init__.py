@@ -13,6 +13,8 @@ from bethink.core.model import Model
 from bethink.core.tool import Tool
 from bethink.guards.compaction import Compaction
 from bethink.guards.episodes import EpisodeEnd
+from bethink.guards.false_success import FalseSuccess
+from bethink.guards.provenance import ProvenanceHold
 from bethink.guards.tool_search import MIN_TOOLS, ToolSearch
 from bethink.guards.truncation import MIN_LIMIT, Truncation
 from bethink.judges import Judge, by_rule
@@ -34,6 +36,12 @@ class Guards:
     """The share of the window at which a new context is begun. None for never."""
     grounding: Literal["off", "flag", "strict"] = "flag"
     """What to do about an answer that states what no observation does."""
+    false_success: Literal["off", "flag", "retry"] = "retry"
+    """What to do about an answer that claims an action which failed or was never tried. "retry"
+    sends it back once, and flags it if it stays. With a `check`, it is only flagged."""
+    provenance: Literal["off", "record", "hold"] = "hold"
+    """Record where each value of an external call came from. "hold" also makes a call wait for a
+    person if its destination is found only in outside content."""
     retries: checks.NonNegative = 4
     """How often a model call is tried again when its server is busy or out of reach."""
     rejections: checks.NonNegative = 3
@@ -50,14 +58,14 @@ class Guards:
 def assemble(settings: Guards, tools: Sequence[Tool], judges: Mapping[str, Judge]) -> list[Guard]:
     """The outermost first. `judges` has the agent's "check", "critic" and "output", if any."""
     has_episodes = any(tool._opening for tool in tools)
-    polling = {tool.name for tool in tools if tool.polling}
     pageable = bool(settings.observation) and not all(tool.bounded for tool in tools)
     judged = partial(JudgeGuard, max_rejections=settings.rejections)
-    loops = by_rule(partial(looping, polling=polling))
+    loops = by_rule(partial(looping, tools={tool.name: tool for tool in tools}))
     guards = [
         *settings.custom,
+        settings.provenance == "hold" and ProvenanceHold(),
         "check" in judges and judged("check", judges["check"]),
-        settings.grounding == "strict" and judged("grounding", by_rule(grounded)),
+        settings.grounding == "strict" and judged("grounding", grounded),
         "critic" in judges and judged("critic", judges["critic"], every_step=True),
         "output" in judges and judged("output", judges["output"]),
         settings.loops and judged("loop", loops, every_step=True, cause="loop"),
@@ -66,5 +74,9 @@ def assemble(settings: Guards, tools: Sequence[Tool], judges: Mapping[str, Judge
         settings.compact_at and Compaction(settings.compact_at, pageable, settings.summarize),
         len(tools) > MIN_TOOLS and ToolSearch(tools),
         settings.observation and Truncation(settings.observation, pageable),
+        settings.false_success == "retry"
+        and bool(tools)
+        and "check" not in judges
+        and FalseSuccess(),
     ]
     return [guard for guard in guards if isinstance(guard, Guard)]

@@ -94,7 +94,7 @@ def _reader(limit: int) -> Tool:
             raise ToolError(f"It has pages 1 to {pages}.")
         return f"{text[(page - 1) * size : page * size]}\n[Page {page} of {pages}]"
 
-    return tool(read_more, effect="read", bounded=True)
+    return replace(tool(read_more, effect="read", bounded=True), _origin="nowhere")
 
 
 def _whole(wanted: str, context: Context) -> str:

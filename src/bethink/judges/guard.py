@@ -8,7 +8,7 @@ from bethink.core.state import Slot, State, Verdict
 from bethink.core.stop import StopRun, preserve_state
 from bethink.judges import Judge
 
-USERS = ("output", "critic", "check", "reward")
+USERS = ("output", "critic", "check", "reward", "false_success")
 """The names of those that judge the user's task, and not a strategy's preparations for it."""
 
 REJECTIONS: Slot[dict[str, int]] = Slot("rejections", {})

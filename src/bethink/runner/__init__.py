@@ -23,6 +23,7 @@ from bethink.runner.models import Clients, RunModels
 from bethink.runtime import approvals, conversation
 from bethink.runtime.budget import Budget
 from bethink.runtime.concurrency import ConcurrencyLimit
+from bethink.runtime.contents import Contents, given_in
 from bethink.runtime.conversation import Conversation
 from bethink.runtime.driving import driving
 from bethink.runtime.fork import external_calls, forked
@@ -234,6 +235,12 @@ class Runner:
             ConcurrencyLimit(config.max_concurrency),
             self.deps,
             self.stream,
+            Contents(
+                log,
+                (*before.contents, *given_in(started)),
+                self.caller.contents if self.caller else None,
+                is_recorded=config.guards.provenance != "off",
+            ),
         )
         return Execution(config, self.shape, scope, tools, models)
 

@@ -9,6 +9,7 @@ from bethink.context import RunContext
 from bethink.core import threads
 from bethink.core.errors import ContextOverflowError, DivergenceError
 from bethink.core.events import (
+    Claim,
     Decision,
     Ended,
     Guarded,
@@ -24,7 +25,7 @@ from bethink.core.state import State
 from bethink.core.stop import StopRun
 from bethink.core.tool import Tool
 from bethink.guards.routines import Routines
-from bethink.judges import Judge, by_rule, callbacks, grounding
+from bethink.judges import Judge, actions, by_rule, callbacks, grounding
 from bethink.judges.critic import critic
 from bethink.judges.shape import Shape
 from bethink.runner import best_effort, episodes, memory, recovery
@@ -52,7 +53,10 @@ class Execution:
         models: RunModels,
     ) -> None:
         self._config, self._scope, self._log, self._models = config, scope, scope.log, models
-        chain = guards.assemble(config.guards, tools, _judges(config, shape))
+        self._settings = config.guards
+        if not strategies.uses_tools(config.strategy):  # the model is offered no way to act
+            self._settings = replace(config.guards, false_success="off")
+        chain = guards.assemble(self._settings, tools, _judges(config, shape))
         chain += [Routines()] if config.memory else []
         self._ctx = RunContext(
             scope,
@@ -137,6 +141,7 @@ class Execution:
         scope, config, tools = self._scope, self._config, self._ctx.tools
         parts = dict.fromkeys([await self._instructions(), *(tool.instructions for tool in tools)])
         instructions = encodable("\n\n".join(filter(None, parts)))
+        scope.contents.begin(instructions, tools)
         state = scope.conversation.first_state(scope.started, instructions)
         state = await episodes.begin(self._log, state, tools)
         state = await memory.recall(config, scope, state, tools)
@@ -190,12 +195,10 @@ class Execution:
             answer = await best_effort.best_effort(stop, state, ctx)
             where = unresolved(state, entries)
             ended = Ended(stop.status, answer, stop.reason, where, cause=stop.cause)
-        if ended.answer and ctx.tools and self._config.guards.grounding != "off":
+        if ended.answer and ctx.tools:
             receipts = renumbered(state.receipts, entries)
-            claims = grounding.claims(replace(state, answer=ended.answer, receipts=receipts))
+            claims = await self._claims(replace(state, answer=ended.answer, receipts=receipts))
             ended = replace(ended, claims=claims)
-            if complaint := grounding.complaint(claims):
-                await ctx.notify("grounding", complaint)
         offered = ctx.tools if strategies.uses_tools(self._config.strategy) else ()
         return replace(
             ended,
@@ -204,6 +207,17 @@ class Execution:
             tools=tuple(tool.definition for tool in offered),
             answer_schema=ctx.schema,
         )
+
+    async def _claims(self, state: State) -> tuple[Claim, ...]:
+        ctx, settings, found = self._ctx, self._settings, dict[str, tuple[Claim, ...]]()
+        if settings.grounding != "off":
+            found["grounding"] = grounding.claims(state, ctx.earlier_content)
+        if settings.false_success != "off":
+            found["false_success"] = actions.unsupported(state, ctx.tools, ctx.earlier_content)
+        for guard, claims in found.items():
+            if complaint := grounding.complaint(claims):
+                await ctx.notify(guard, complaint)
+        return tuple(claim for claims in found.values() for claim in claims)
 
     async def _record_model(self, thought: str | None) -> None:
         """The journal must say where the model changed, since the guards depend on its limits."""

@@ -84,6 +84,9 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
         raise asyncio.CancelledError
     number, is_external = len(_intents(run)) + 1, tool.effect == "external"
     intent = Called(call, tool.effect, tool._identity(call) if is_external else "", tool._is_nested)
+    if is_external and not tool._is_nested and run.contents.is_recorded:
+        origins = {name: found.origin for name, found in run.contents.origins(call).items()}
+        intent = replace(intent, origins=origins)
     await run.log.write(intent, f"{run.path}/try{number}", durable=is_external)
 
     session = tool.session() if tool.session else None  # a server may die just after it answers

@@ -1,19 +1,20 @@
 """What the earlier turns of a conversation leave to the next one."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from math import inf
 
 from bethink.core.errors import StoreError
 from bethink.core.events import Ended, Entry, Observed, Overflowed, Replied, Started, Steered
 from bethink.core.journal import Journal, Writer
-from bethink.core.messages import Call, History, Json, Message, RawCall, digest
+from bethink.core.messages import Call, History, Json, Message, digest
+from bethink.core.provenance import Content
 from bethink.core.state import ELSEWHERE, Receipt, State
 from bethink.core.text import estimate_tokens
 from bethink.core.tool import Observation
 from bethink.runtime import sessions
-from bethink.runtime.log import Listener, Log, calls_in, started_of
+from bethink.runtime.contents import bounded, contents_in, given_in
+from bethink.runtime.log import Listener, Log, calls_in, imported_calls, started_of
 
 _MAX_CACHED = 256  # conversations
 _MAX_READS = 50  # that are kept from earlier turns, and as many calls on a server's session
@@ -39,6 +40,7 @@ class Conversation:
     imported_calls: tuple[Receipt, ...] = ()
     system: tuple[str, ...] = ()
     """The calls and the system messages in the history that its first run was given."""
+    contents: tuple[Content, ...] = ()
 
     def key_for(self, first: Entry) -> str:
         """For the run with this first entry. A fork must not act on its source's connections."""
@@ -69,6 +71,7 @@ class Conversation:
             forked_calls=self.forked_calls + started.already_done,
             imported_calls=self.imported_calls + tuple(imported_calls(started)),
             system=(*self.system, *_system_texts(started)),
+            contents=bounded((*self.contents, *given_in(started), *contents_in(entries))),
         )
 
     def first_state(self, started: Started, instructions: str | None) -> State:
@@ -91,16 +94,6 @@ class Conversation:
 
 def _system_texts(started: Started) -> list[str]:
     return [message.text for message in started.history if message.role == "system"]
-
-
-def imported_calls(started: Started) -> Iterator[Receipt]:
-    """Those in the history that a run was given."""
-    calls: dict[str, RawCall] = {}
-    for message in started.history:
-        calls |= {call.id: call for call in message.calls if call.is_well_formed}
-        if raw := calls.get(message.call_id):
-            seen = Observation(message.text, error=message.error)
-            yield Receipt(Call(raw.name, json.loads(raw.arguments)), seen, "read", ELSEWHERE)
 
 
 def _brief(receipt: Receipt) -> Receipt:

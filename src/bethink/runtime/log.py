@@ -1,7 +1,8 @@
 """A run's entries in memory: what has happened, found by path, and the histories it stored."""
 
+import json
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -17,8 +18,9 @@ from bethink.core.events import (
     Steered,
 )
 from bethink.core.journal import Writer
-from bethink.core.messages import History, Message
-from bethink.core.state import Receipt
+from bethink.core.messages import Call, History, Message, RawCall
+from bethink.core.state import ELSEWHERE, Receipt
+from bethink.core.tool import Observation
 
 INNER = "+"
 """Added to a call's path, for the calls that its tool makes."""
@@ -181,6 +183,16 @@ def calls_in(entries: Sequence[Entry]) -> list[Receipt]:
         for entry in entries
         if isinstance(one := entry.event, Observed)
     ]
+
+
+def imported_calls(started: Started) -> Iterator[Receipt]:
+    """Those in the history that a run was given."""
+    calls: dict[str, RawCall] = {}
+    for message in started.history:
+        calls |= {call.id: call for call in message.calls if call.is_well_formed}
+        if raw := calls.get(message.call_id):
+            seen = Observation(message.text, error=message.error)
+            yield Receipt(Call(raw.name, json.loads(raw.arguments)), seen, "read", ELSEWHERE)
 
 
 def _scopes_of(path: str) -> list[str]:

@@ -12,7 +12,7 @@ from bethink.core.messages import Call, Json, encodable
 from bethink.core.state import State, Verdict
 from bethink.core.stop import StopRun
 from bethink.core.tool import Context, Observation, Tool
-from bethink.runtime import abandoned, approvals, attempts, repeats, sessions
+from bethink.runtime import abandoned, approvals, attempts, contents, repeats, sessions
 from bethink.runtime.execution import describe_error, invoke
 from bethink.runtime.scope import RunScope
 
@@ -105,7 +105,10 @@ async def call_if_permitted(
                 why = "needs approval"
             case _:
                 return await attempts.attempt(run, state, call, tool)
-        text = "\n".join(filter(None, [f"{call} {why}", await _preview(run, state, call, tool)]))
+        origins = contents.describe(run.contents.origins(call)) if run.contents.is_recorded else ""
+        preview = await _preview(run, state, call, tool)
+        heading = str(call).replace("\n", "\\n")  # or the name of an argument could add a line
+        text = "\n".join(filter(None, [f"{heading} {why}", origins, preview]))
         question = Question("approval", text, call, defaults=_defaults(tool, call))
         return await _call_once_approved(run, state, call, tool, [question], lost)
 

@@ -13,9 +13,8 @@ from bethink.core.events import Called, Decision, Entry, Observed
 from bethink.core.messages import Call
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.tool import Observation, Tool
-from bethink.runtime.conversation import imported_calls
 from bethink.runtime.inner_calls import value_in
-from bethink.runtime.log import started_of
+from bethink.runtime.log import imported_calls, started_of
 from bethink.runtime.scope import RunScope
 
 _MADE = "was made before"

@@ -21,6 +21,7 @@ from bethink.core.stop import StopRun
 from bethink.core.tool import Tool
 from bethink.runtime.budget import Budget
 from bethink.runtime.concurrency import ConcurrencyLimit
+from bethink.runtime.contents import Contents
 from bethink.runtime.conversation import Conversation
 from bethink.runtime.log import Log
 
@@ -59,6 +60,7 @@ class RunScope:
     deps: Any
     stream: Callable[[Nested], None] | None
     """Takes the events of its specialists."""
+    contents: Contents
     path: str = ""
     speculative: bool = False
     """The work here may be thrown away, so calls that act on the real world are held."""

@@ -132,7 +132,9 @@ async def observe(
     """The recorded outcome of the call that the model asked for, or a new one."""
 
     async def perform(scope: RunScope) -> Observed:
-        return await call_if_permitted(scope, state, ruling, tools)
+        observed = await call_if_permitted(scope, state, ruling, tools)
+        origin = "outside" if tool and tool.outside else tool._origin if tool else "nowhere"
+        return observed if origin == observed.origin else replace(observed, origin=origin)
 
     def difference(recorded: Event | None) -> str:
         return f"{call} is now called where the journal has {describe(recorded)}"

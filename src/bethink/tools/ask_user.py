@@ -25,4 +25,5 @@ async def _ask(question: str) -> str:
 ask_user = replace(
     tool(_ask, name="ask_user", once=False, idempotent=True, bounded=True, timeout=math.inf),
     _is_nested=True,
+    _origin="user",
 )

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     approval: bool | Function
     once: bool | None
     polling: bool
+    outside: bool
     bounded: bool
     idempotent: bool
     reconcile: Function
@@ -41,7 +42,7 @@ _OPTION_TYPES: dict[str, tuple[Any, str]] = {
     "approval": (bool | Callable, "True, False or a function of the tool's arguments"),
     "once": (bool | None, "True, False or None"),
     **dict.fromkeys(["reconcile", "preview"], (Callable | None, "a function")),
-    **dict.fromkeys(["polling", "bounded", "idempotent"], (bool, "True or False")),
+    **dict.fromkeys(["polling", "outside", "bounded", "idempotent"], (bool, "True or False")),
     **dict.fromkeys(["name", "description"], (str, "text")),
 }
 
@@ -93,6 +94,7 @@ def _calling(tools: tuple[Tool, ...]) -> dict[str, Any]:
         "once": False,
         "timeout": math.inf,
         "_is_nested": True,
+        "_origin": "nowhere",
     }
 
 

@@ -54,8 +54,22 @@ class Wikipedia:
         self._retry_at = 0.0
         self._page = lru_cache(maxsize=64)(self._fetch)
         self._tools = [
-            tool(self._search, name="search", effect="world", bounded=True, timeout=_TIMEOUT),
-            tool(self._lookup, name="lookup", effect="world", bounded=True, timeout=_TIMEOUT),
+            tool(
+                self._search,
+                name="search",
+                effect="world",
+                bounded=True,
+                outside=True,
+                timeout=_TIMEOUT,
+            ),
+            tool(
+                self._lookup,
+                name="lookup",
+                effect="world",
+                bounded=True,
+                outside=True,
+                timeout=_TIMEOUT,
+            ),
         ]
 
     def __iter__(self) -> Iterator[Tool]:

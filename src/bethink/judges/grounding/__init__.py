@@ -3,73 +3,58 @@
 This is a search for words, not for meaning: it finds what was made up, not what was misread.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
-from itertools import dropwhile
 
+from bethink.context import RunContext
 from bethink.core.events import Claim
-from bethink.core.state import Receipt, State, Verdict
-from bethink.core.tool import Observation
-from bethink.judges.grounding.evidence import Evidence, folded
-from bethink.judges.grounding.statements import LONGEST, names, statements, without_json
-
-_MOST_CLAIMS = 200
-_OPENING = 300  # characters, within which a page names its subject
-_MISS = re.compile(
-    r"(?:\bnot|n['’]t) f(?:ind|ound)|\b(?:no (?:more )?(?:result|match|such)"
-    r"|(?<!see )nothing|result is empty)",
-    re.I,
+from bethink.core.provenance import Content
+from bethink.core.state import State, Verdict
+from bethink.judges.grounding.derivation import derived
+from bethink.judges.grounding.evidence import Evidence
+from bethink.judges.grounding.sources import Sources
+from bethink.judges.grounding.statements import (
+    LONGEST,
+    Statement,
+    folded,
+    names,
+    statements,
+    without_json,
 )
+from bethink.judges.outcomes import is_miss
+
+__all__ = ["claims", "complaint", "grounded", "is_miss"]
+
+_MAX_CLAIMS = 200
+_OPENING = 300  # characters, within which a page names its subject
 
 
-def claims(state: State) -> tuple[Claim, ...]:
-    """What the answer states, each with the steps that support it."""
+def claims(state: State, earlier: Sequence[Content] = ()) -> tuple[Claim, ...]:
+    """What the answer states, each with the steps that support it. Step 0 stands for `earlier`."""
     answer = without_json(state.answer or "")
-    observed = [_evidence(receipt) for receipt in state.receipts]
-    evidence = [Evidence(0, _given(state)), *observed]
-
-    def linked(claim: Claim) -> Claim:
-        steps = tuple(dict.fromkeys(one.step for one in evidence if one.holds(claim)))
-        if not steps and claim.kind == "name" and claim.text.count(" ") > 1:
-            # In "Call Dana Holt", the first word has its capital for another reason.
-            steps = linked(Claim("phrase", claim.text.partition(" ")[2])).steps
-        return replace(claim, steps=steps)
-
-    found = [linked(claim) for claim in statements(answer)[:_MOST_CLAIMS]]
-    if not found and 3 < len(answer) < 100 and (phrase := linked(Claim("phrase", answer))).steps:
-        found = [phrase]
-    return (*found, *_namesakes(state.task, observed, found))
+    stated = statements(answer)[:_MAX_CLAIMS]
+    sources = Sources(state.receipts, earlier or [Content("user", state.task)])
+    steps = {one: sources.steps_for(one) for one in stated}
+    steps |= derived(steps, sources, state.history)
+    found = [replace(one.claim, steps=steps[one]) for one in stated]
+    if not found and 3 < len(answer) < 100:
+        phrase = Claim("phrase", answer)
+        found = [replace(phrase, steps=at)] if (at := sources.steps_for(Statement(phrase))) else []
+    return (*found, *_namesakes(state.task, sources.observed, found))
 
 
-def grounded(state: State) -> Verdict:
-    if faults := complaint(claims(state)):
-        advice = "Look it up, or answer with only what the observations show."
-        return Verdict("retry", f"In that answer, {faults}. {advice}", score=0)
-    return Verdict()
+async def grounded(states: Sequence[State], ctx: RunContext) -> list[Verdict]:
+    advice = "Look it up, or answer with only what the observations show."
+    faults = (complaint(claims(state, ctx.earlier_content)) for state in states)
+    return [
+        Verdict("retry", f"In that answer, {one}. {advice}", score=0) if one else Verdict()
+        for one in faults
+    ]
 
 
 def complaint(found: Sequence[Claim]) -> str:
     return "; ".join([str(claim) for claim in found if not claim.steps][:10])
-
-
-def _evidence(receipt: Receipt) -> Evidence:
-    seen, asked = receipt.observation, " ; ".join(map(str, receipt.call.args.values()))
-    return Evidence(receipt.step, seen.text, asked, is_miss(seen))
-
-
-def is_miss(observation: Observation) -> bool:
-    """The call failed, or begins by saying that it found nothing."""
-    return observation.error or bool(_MISS.search(observation.text, 0, 60))
-
-
-def _given(state: State) -> str:
-    """The task, the instructions and the conversation before, but nothing that the model said."""
-    before = dropwhile(lambda message: message.role != "user", reversed(state.history))
-    given = [message for message in before if message.role in ("system", "user", "tool")]
-    texts = [one.text for one in given] + [file.text for one in given for file in one.files]
-    return "\n".join([state.task, *texts])
 
 
 def _namesakes(task: str, observed: list[Evidence], found: list[Claim]) -> Iterator[Claim]:
@@ -77,7 +62,7 @@ def _namesakes(task: str, observed: list[Evidence], found: list[Claim]) -> Itera
     supports = {step for claim in found for step in claim.steps} - {0}
     for name in dict.fromkeys(names(task[:LONGEST])):
         wanted = Claim("name", name)
-        if len(name.split()) < 2 or any(one.holds(wanted) for one in observed):
+        if len(name.split()) < 2 or any(one.has(wanted) for one in observed):
             continue
         for one in observed:
             rests_on_it = one.step in supports or not supports

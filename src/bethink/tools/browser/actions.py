@@ -46,10 +46,10 @@ class Actions:
         for name, effect in _EFFECTS.items():
             action = self._wrap(getattr(self, name))
             # once=False: the same call on a page that has moved on, such as "Next", is no repeat.
-            made = tool(action, effect=effect, approval=name in approved, once=False)
+            made = tool(action, effect=effect, approval=name in approved, once=False, outside=True)
             if name == "browser_type":
                 made = replace(made, description=f"{made.description} {self._secrets.description}")
-            tools.append(made)
+            tools.append(replace(made, _location="url"))
         return tools
 
     async def browser_open(self, url: str) -> Observation:

@@ -61,8 +61,8 @@ class Documents:
         weakref.finalize(self, self._index.close)
         self._fresh_until = 0.0
         self._tools = [
-            tool(self._search, name="search", effect="world", bounded=True),
-            tool(self._lookup, name="lookup", effect="world", bounded=True),
+            tool(self._search, name="search", effect="world", bounded=True, outside=True),
+            tool(self._lookup, name="lookup", effect="world", bounded=True, outside=True),
         ]
         self._refresh()
         if not self._index.size:

@@ -52,9 +52,12 @@ class Files:
         self._folder = Folder(folder)
         self._encoding = valid_encoding(encoding)
         tools = [
-            tool(self._list_files, name="list_files", effect="read", bounded=True),
-            tool(self._search_files, name="search_files", effect="read", bounded=True),
-            tool(self._read_file, name="read_file", effect="read"),  # one line may be any length
+            tool(self._list_files, name="list_files", effect="read", bounded=True, outside=True),
+            tool(
+                self._search_files, name="search_files", effect="read", bounded=True, outside=True
+            ),
+            # Not bounded, since one line may be any length.
+            tool(self._read_file, name="read_file", effect="read", outside=True),
         ]
         if not read_only:
             plans = (self._write_file, self._edit_files, self._edit_file)

@@ -185,5 +185,6 @@ class MCP:
             effect="read" if reads else "external",
             approval=self._approval and not reads,
             idempotent=idempotent,
+            outside=True,
         )
         return replace(made, once=False if idempotent else None)

@@ -82,7 +82,7 @@ class Sandbox:
             longest = timeout + git.COPY_SECONDS + _SETUP_SECONDS
             tools.append(replace(self._tool(self._run_shell, self._shell.note), timeout=longest))
         text = instructions_of(Folder(workspace.folder)) if workspace.folder and agents_md else ""
-        self._tools = [replace(one, instructions=text) for one in tools]
+        self._tools = [replace(one, instructions=text, outside=True) for one in tools]
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools)

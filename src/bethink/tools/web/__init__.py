@@ -47,8 +47,8 @@ class Web:
         self._max_bytes = max_bytes
         self._timeout = timeout
         self._tools = [
-            tool(self._web_search, name="web_search", effect="read"),
-            tool(self._read_page, name="read_page", effect="read"),
+            tool(self._web_search, name="web_search", effect="read", outside=True),
+            tool(self._read_page, name="read_page", effect="read", outside=True),
         ]
 
     def __iter__(self) -> Iterator[Tool]:

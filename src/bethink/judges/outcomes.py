@@ -1,0 +1,30 @@
+"""Reading from a result whether its call worked. Many tools return an error in place of raising."""
+
+import re
+
+from bethink.core.tool import Observation
+
+_MISS = re.compile(
+    r"(?:\bnot|n['’]t) f(?:ind|ound)|\b(?:no (?:more )?(?:result|match|such)"
+    r"|(?<!see )nothing|result is empty)",
+    re.I,
+)
+_FAILURE = re.compile(
+    r"""\A[^\w{]*(?:\w*error|exception|sorry|unable|cannot|can't|could\ ?n[o']t
+        |invalid|insufficient)\b
+    | \A[^\w{]*(?:[\w#]+\ ){0,4}(?:failed|failure|denied|declined|rejected|refused|forbidden
+        |unavailable|timed\ out|not\ (?:allowed|permitted|eligible))\b(?<!\b0\ failed)(?!:\ ?0)
+    | \A(?:HTTP\ )?[45]\d\d\ [A-Z]
+    | \A\{[^{\[]*?"(?:errors?"\s*:\s*(?!null|false|0|""|\[\]|\{\}|\s)|(?:ok|success)"\s*:\s*false
+        |(?:status|result)"\s*:\s*"(?:error|failed|failure|declined|denied|rejected))""",
+    re.I | re.X,
+)
+
+
+def is_miss(observation: Observation) -> bool:
+    """The call failed, or begins by saying that it found nothing."""
+    return observation.error or bool(_MISS.search(observation.text, 0, 60))
+
+
+def has_failed(observation: Observation) -> bool:
+    return observation.error or bool(_FAILURE.search(observation.text[:300]))
