@@ -141,6 +141,21 @@ def test_repeats_fallbacks_records_and_restarts_are_named(get):
         assert expected in page
 
 
+def test_an_approval_and_its_call_say_where_each_value_came_from(get):
+    @bethink.tool(approval=True)
+    def send(order: int, to: str):
+        return "Sent."
+
+    script = [Call("send", {"order": 1742, "to": "kim@example.org"}), "ok"]
+    agent = Agent(ScriptedModel(script), [send])
+    agent.run("Send order 1742", id="r")
+    for path in ("run?id=r", "conversation?id=r"):
+        assert "\nFrom the user: order\nFrom no source: to" in get(path).partition("next-step")[2]
+    agent.resume("r", Decision.approve())
+    shown = re.findall(r'pill \w+">([\w ]+)</span> <code>(\w+)', get("run?id=r"))
+    assert shown == [("the user", "order"), ("no source", "to")]
+
+
 def test_a_diagnosis_that_names_an_earlier_turn_leads_there(get):
     agent = Agent(ScriptedModel([Call("pay", {"amount": 7}), "Paid.", "Bye."]), [pay])
     case = bethink.evals.Case("Pay 5", turns=["Thanks"], calls=["pay(amount=5)"], id="c")

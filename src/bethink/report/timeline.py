@@ -1,7 +1,7 @@
 """A run's steps as an HTML timeline."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -13,6 +13,7 @@ from markupsafe import Markup
 from bethink import Call
 from bethink.core import events
 from bethink.core.events import Called, Entry, Observed, Question, Replied
+from bethink.core.provenance import Origin
 from bethink.core.text import shorten
 from bethink.evals import thoughts
 from bethink.report import evidence, formatting, page
@@ -35,6 +36,13 @@ _LINE = Markup(  # a template, for speed; it escapes what is put in it
 _OUTCOMES = {
     "repeat": ("Not repeated", "warn", "It had been made before, so the model got that result."),
     "skipped": ("No effect", "bad", ""),
+}
+_ORIGINS: dict[Origin, tuple[str, str]] = {
+    "user": ("the user", "good"),
+    "instructions": ("the instructions", "good"),
+    "tool": ("a tool", "live"),
+    "outside": ("outside content", "bad"),
+    "nowhere": ("no source", "warn"),
 }
 
 
@@ -162,6 +170,9 @@ class Timeline:
         outcome = next((e for e in own if isinstance(e.event, Observed)), None)
         if made.call.tool:
             yield page.row("Action", self._action(made.call), "action")
+        tries = [entry.event for entry in own if isinstance(entry.event, Called)]
+        if tries and tries[-1].origins:
+            yield page.row("Values from", _origins(tries[-1].origins))
         for entry in own:
             yield from self._event(entry)
         if specialist := self.run.by_call.get(made.path):
@@ -266,6 +277,13 @@ class Timeline:
                 and (h.a(href=raw_url)[remaining] if raw_url else page.muted(remaining)),
             ],
         ]
+
+
+def _origins(origins: Mapping[str, Origin]) -> Iterator[Node]:
+    for origin, (label, tone) in _ORIGINS.items():
+        if names := ", ".join(name for name, found in origins.items() if found == origin):
+            listed = h.code[formatting.visible(shorten(names, 300))]
+            yield h.div[h.span(class_=f"pill {tone}")[label], " ", listed]
 
 
 def _line(turns: Sequence[Turn], link: str) -> Node:
