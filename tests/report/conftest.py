@@ -1,3 +1,4 @@
+import re
 import shutil
 import threading
 from html import unescape
@@ -42,10 +43,11 @@ def page(chromium):
 
 @pytest.fixture
 def get(viewer):
-    """A page's content, with no browser."""
+    """A page's content, with no browser, and without the marks around evidence."""
 
     def get(path):
         with urlopen(viewer.url + path) as response:
-            return unescape(response.read().decode().rpartition("<main")[2].partition("</main>")[0])
+            main = response.read().decode().rpartition("<main")[2].partition("</main>")[0]
+        return unescape(re.sub(r"</?mark\b[^>]*>", "", main))
 
     return get
