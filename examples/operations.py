@@ -59,7 +59,7 @@ def main(model=None) -> int:
         agent = operator(crm, password, Path(folder, "profile.json"), model)
         result = agent.run(TASK)
         while result.status == "waiting":  # no browser is running while it waits
-            result = agent.resume(result.id, decide(result))
+            result = agent.resume(result.id, decide(result), about=result.question.id)
     for guard in (guard for step in result.steps for guard in step.guards):
         print(f"{guard.guard}: {guard.text}")
     print(f"{result.status}: {result.reason or result.answer}")

@@ -34,7 +34,7 @@ MODULES = "", "events.", "testing.", "evals.", "train.", "cluster.", "serve."
 RETURNED = Copied, Evaluating, Fit, History, Reading, Remembered, Retaken, Sample
 PLUMBING = {"prepare", "complete", "open_tools"}  # private, unless MEMBERS names them
 MEMBERS = {  # the public ones, of classes that also have internal ones
-    "Call": "key",
+    "Call": "key by_routine",
     "Called": "call effect identity origins",
     "Completion": "text",
     "Context": "task world room key observations deps call",

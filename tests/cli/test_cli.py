@@ -5,9 +5,11 @@ import os
 import re
 import shlex
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -113,7 +115,7 @@ def test_at_a_terminal_it_just_asks(server):
     assert (done.returncode, ledger()) == (0, ["5"])
 
 
-def test_ctrl_c_in_a_payment_leaves_it_in_doubt(server):
+def test_a_second_ctrl_c_in_a_payment_leaves_it_in_doubt(server):
     server.script = [call("pay", {"amount": 40}), "Paid."]
     Path("hang").touch()
     process = subprocess.Popen(
@@ -124,6 +126,9 @@ def test_ctrl_c_in_a_payment_leaves_it_in_doubt(server):
     )
     while process.poll() is None and not (Path("ledger").exists() and ledger()):
         time.sleep(0.05)
+    process.send_signal(signal.SIGINT)
+    with pytest.raises(subprocess.TimeoutExpired):  # the first lets the payment finish
+        process.wait(1)
     process.send_signal(signal.SIGINT)
     assert "bethink resume r" in process.communicate()[1]
     assert process.returncode == 130
@@ -225,3 +230,17 @@ def test_an_mcp_server_is_opened_again_on_resume_and_may_take_a_built_in_name(se
     assert bethink(*ASK, *servers).returncode == 1
     steps = json.loads(bethink("resume", "r", "--json").stdout)["steps"]
     assert [step["observations"][0]["text"] for step in steps[:2]] == ["Leap day"] * 2
+
+
+def test_a_database_and_any_toolset_are_offered(server):
+    with closing(sqlite3.connect("shop.db")) as db:
+        db.executescript("CREATE TABLE lamps (price); INSERT INTO lamps VALUES (41)")
+    Path("more.py").write_text(
+        "from bethink import CodeMode, Database\n"
+        "code = CodeMode([Database('shop.db', prefix='inner_')])\n"
+        "own = Database('shop.db', prefix='own_')"
+    )
+    server.script = [call("query", {"sql": "SELECT price + 1 FROM lamps"}), "42"]
+    as_json("ask", "Go", "--model", "openai:test", "--db", "shop.db", "--tools", "more.py")
+    offered = {one["function"]["name"] for one in server.requests[0]["tools"]}
+    assert offered >= {"query", "own_query", "run_code"} and "[[42]]" in server.last_sent

@@ -240,7 +240,8 @@ def test_cancelling_the_run_still_cancels_the_tool():
             finally:
                 cancelled.set()
 
-        run = asyncio.create_task(Agent(ScriptedModel([Call("waits", {})]), [waits]).arun("Go"))
+        agent = Agent(ScriptedModel([Call("waits", {})]), [tool(waits, effect="read")])
+        run = asyncio.create_task(agent.arun("Go"))
         await started.wait()
         run.cancel()
         await asyncio.wait([run])

@@ -41,7 +41,7 @@ def test_it_prints_a_token_and_drains_at_sigterm():
             url = re.search(r"http://127.0.0.1:\d+/v1", process.stderr.readline().decode())[0]
             client = openai.OpenAI(base_url=url, api_key=token, max_retries=0)
             with pytest.raises(openai.AuthenticationError):
-                client.with_options(api_key="wrong").models.list()
+                openai.OpenAI(base_url=url, api_key="wrong").models.list()
             stream = client.chat.completions.create(model="m", messages=[user("Go")], stream=True)
             wait_until(Path("begun").exists)
             process.send_signal(signal.SIGTERM)

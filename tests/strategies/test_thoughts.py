@@ -196,7 +196,7 @@ def test_a_reply_with_no_label_is_reported():
 
 @pytest.mark.parametrize(("limit", "most"), [(64, 8), (3, 3)])
 def test_siblings_are_judged_at_once_within_the_limit(limit, most):
-    model = Slow(lambda _: "likely", lambda: 0.01)
+    model = Slow(lambda _: "likely", lambda: 0.1)
     solve(spelling({}, judge=Value(), beam=5)[0], model, max_concurrency=limit)
     assert model.most == most
 

@@ -119,7 +119,7 @@ def test_a_recovery_stays_and_only_what_was_wasted_is_trimmed():
     [whole], [trimmed] = exported(), exported(trim=True)
     lines = [line.removeprefix("Error: ") for line in outline(trimmed["messages"])]
     assert lines[1:7] == recovery + payment
-    assert lines.count("Paid.") == 2  # it did happen twice
+    assert lines.count("Paid.") == 1  # the repeat was not made
     assert sum('Peru"' in line for line in outline(whole["messages"])) == 2
 
 
@@ -304,8 +304,8 @@ def test_what_is_written_reads_back_the_same(thought, seen, answer, taught, dial
     ("arguments", "cause"),
     [
         ({"ids": "nope"}, "no run or eval 'nope'"),
-        ({"kind": "sft"}, "unknown kind"),
-        ({"status": "ok"}, "unknown status"),
+        ({"kind": "sft"}, "invalid kind"),
+        ({"status": "ok"}, "invalid status"),
         ({"min_scores": {"f1": 80}}, "from 0 to 1"),
         ({"min_scores": {"f1": 1}}, "had no score named f1: 1"),
         ({"redact": "("}, "no regular expression"),

@@ -9,18 +9,23 @@ from types import ModuleType
 from typing import Any
 
 from bethink.core.errors import SetupError
-from bethink.core.tool import Tool
+from bethink.core.tool import Tool, Toolset
 from bethink.tools.browser import Browser
+from bethink.tools.database.toolset import Database
 from bethink.tools.define import flattened
 from bethink.tools.documents.search import Documents
 from bethink.tools.environment import Environment
 from bethink.tools.files import Files
 from bethink.tools.mcp import MCP
 from bethink.tools.sandbox import Sandbox
+from bethink.tools.skills import Skills
 from bethink.tools.web import Web
 from bethink.tools.wikipedia import Wikipedia
 
-_TOOL_TYPES = (Tool, Browser, Documents, Environment, Files, MCP, Sandbox, Web, Wikipedia)
+_TOOL_TYPES = (
+    *(Tool, Toolset, Browser, Database, Documents, Environment),
+    *(Files, Sandbox, Skills, Web, Wikipedia),
+)
 
 
 def load_tools(path: Path) -> list[Any]:
@@ -76,4 +81,4 @@ def _load(path: Path) -> ModuleType:
 def _gives_tools(value: object) -> bool:
     if isinstance(value, list):  # as from MCP.from_file
         return bool(value) and all(isinstance(one, MCP) for one in value)
-    return isinstance(value, _TOOL_TYPES)
+    return isinstance(value, _TOOL_TYPES) and not isinstance(value, type)

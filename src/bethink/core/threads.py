@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from bethink.core import results
 from bethink.core.affinity import affinity_of
+from bethink.core.errors import NoOutcomeError
 
 T = TypeVar("T")
 Inbox = SimpleQueue[Callable[[], object]]
@@ -122,7 +123,7 @@ def _dispatch(call: partial[Any], run: Callable[[], T]) -> "_Job[T]":
     if not (is_bound or job.connections):
         _worker().put(job.run)
     elif waiting:
-        waiting.inbox.put(partial(job.run, on_caller=True))
+        waiting.inbox.put(partial(job.run_from, waiting.inbox))
     else:  # under `arun`, the caller's thread is the event loop's
         job.run(on_caller=True)
     return job
@@ -162,6 +163,13 @@ class _Job(Future[T]):
                     self.connections = []
                     raise  # Ctrl-C is meant for the run
                 self.set_exception(_as_failure(error))
+
+    def run_from(self, inbox: Inbox) -> None:
+        try:
+            self.run(on_caller=True)
+        except KeyboardInterrupt:  # the run is cancelled first, and then learns of this
+            inbox.put(partial(self.set_exception, NoOutcomeError("was interrupted")))
+            raise
 
 
 def _submit(function: Callable[[], T]) -> Future[T]:

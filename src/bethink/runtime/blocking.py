@@ -7,11 +7,14 @@ from collections.abc import Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
+from queue import Empty
 from typing import Any, TypeVar
 
 from bethink.core import threads
 
 T = TypeVar("T")
+
+_GRACE_SECONDS = 75
 
 _here = threading.local()
 _starting = threading.Lock()
@@ -32,6 +35,7 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
             return await work
         finally:
             over.set()
+            inbox.put(lambda: None)
 
     future: Future[T] = asyncio.run_coroutine_threadsafe(watched(), _loop())
     future.add_done_callback(lambda _: inbox.put(lambda: None))
@@ -40,8 +44,10 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
             inbox.get()()
         return future.result()
     finally:
-        if future.cancel():
-            over.wait(75)  # for an external call to finish; a second Ctrl-C leaves it in doubt
+        if future.cancel():  # an external call may finish; a second Ctrl-C leaves it in doubt
+            with suppress(Empty):
+                while not over.is_set():
+                    inbox.get(timeout=_GRACE_SECONDS)()
 
 
 def _loop() -> asyncio.AbstractEventLoop:

@@ -174,7 +174,7 @@ async def test_a_server_that_died_between_calls_is_started_again_once():
         psutil.Process(pids()[0]).kill()
         await until(lambda: not psutil.pid_exists(pids()[0]))
         for _ in range(50):  # turns of the loop, in which it reads the end of the output
-            await asyncio.sleep(0)
+            await asyncio.sleep(0.01)
         answers = await asyncio.gather(*(tools.echo("echo", name=n) for n in range(4)))
     assert answers == [["echo", {"name": n}] for n in range(4)]
     assert len(pids()) == 2
