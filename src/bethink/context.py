@@ -217,8 +217,10 @@ class RunContext:
     async def until_answered(
         self, strategy: "str | Strategy | Step", state: State, *, last: int | None = None
     ) -> State:
-        """Take steps until there is an answer, calls are held, or step `last` has been taken."""
-        while not state.at_rest and (last is None or state.steps < last):
+        """Take steps up to an answer, step `last`, or calls that speculative work must hold."""
+        while state.answer is None and (last is None or state.steps < last):
+            if state.held and self.speculative:
+                break
             with preserve_state(state):
                 state = await self.step(strategy, state)
         return state

@@ -25,7 +25,7 @@ def test_a_kill_at_any_write_repeats_no_effect_and_loses_no_step(tmp_path):
 
 def test_every_pair_of_strategies_resumes_replays_and_pays_once(tmp_path):
     report = swept("nesting_sweep.py", tmp_path, "1")
-    assert report["runs"] == 60
+    assert report["runs"] == 65
     assert min(report["kills"], report["payments"]) >= 25
 
 

@@ -55,8 +55,8 @@ class AgentOptions:
         flag(
             "Agent",
             "NAME",
-            "react (the default), act, io, cot, cot-sc, plan, lats, tot-bfs, tot-dfs or reflexion. "
-            "The last five nest, as in 'plan(lats)'.",
+            "react (the default), auto, act, io, cot, cot-sc, plan, lats, tot-bfs, tot-dfs or "
+            "reflexion. The last five nest, as in 'plan(lats)'.",
         ),
     ] = None
     protocol: Annotated[str | None, flag("Agent", "NAME", "auto, native or text.")] = None

@@ -1,7 +1,9 @@
 """Reading from a result whether its call worked. Many tools return an error in place of raising."""
 
+import json
 import re
 
+from bethink.core.messages import Json
 from bethink.core.tool import Observation
 
 _MISS = re.compile(
@@ -19,6 +21,9 @@ _FAILURE = re.compile(
         |(?:status|result)"\s*:\s*"(?:error|failed|failure|declined|denied|rejected))""",
     re.I | re.X,
 )
+_ROWS = ("rows", "results", "items", "data", "matches")
+_BESIDE_ROWS = {"columns", "note", "count", "total"}
+_MAX_EMPTY = 2000  # characters
 
 
 def is_miss(observation: Observation) -> bool:
@@ -28,3 +33,21 @@ def is_miss(observation: Observation) -> bool:
 
 def has_failed(observation: Observation) -> bool:
     return observation.error or bool(_FAILURE.search(observation.text[:300]))
+
+
+def is_empty(observation: Observation) -> bool:
+    """The call worked, and its result has no value, or has no rows."""
+    text = observation.text.strip()
+    try:
+        return not text or (len(text) <= _MAX_EMPTY and _has_no_value(json.loads(text)))
+    except (ValueError, RecursionError):
+        return text == "None"
+
+
+def _has_no_value(value: Json) -> bool:
+    if isinstance(value, dict):
+        rest = {key: item for key, item in value.items() if key not in _BESIDE_ROWS}
+        return not value or (
+            bool(rest) and all(k in _ROWS and _has_no_value(rest[k]) for k in rest)
+        )
+    return all(map(_has_no_value, value)) if isinstance(value, list) else value is None

@@ -10,6 +10,7 @@ from typing import Any
 from bethink.context import Strategy
 from bethink.core.errors import SetupError
 from bethink.core.model import Model
+from bethink.strategies.auto import Auto
 from bethink.strategies.direct import DirectAnswer, SelfConsistency
 from bethink.strategies.fallbacks import ReactThenVote, VoteThenReact
 from bethink.strategies.lats import Lats
@@ -21,6 +22,7 @@ from bethink.strategies.thoughts import TreeOfThoughts
 _SIMPLE: list[Strategy] = [
     React(),
     React("act", thoughts=False),
+    Auto(),
     DirectAnswer(),
     React("cot", thoughts=True, uses_tools=False),
     SelfConsistency(),

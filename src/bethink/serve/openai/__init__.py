@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from starlette.requests import Request
 from starlette.responses import Response
 
-from bethink import Result
+from bethink import Result, strategies
 from bethink.core.events import Delta
 from bethink.core.messages import Json
 from bethink.serve import views
@@ -86,7 +86,8 @@ async def _chunks(
 
     config = service.agent.config
     content = ContentStream(hold=bool(config.tools))
-    is_reviewed = config.check or config.critic or config.output  # a draft may be rejected
+    may_retry = getattr(strategies.resolve(config.strategy), "composite", False)
+    is_reviewed = may_retry or config.check or config.critic or config.output
     yield sse(chunk(role="assistant", content=""))
     try:
         if isinstance(run, RunTask):
