@@ -60,10 +60,10 @@ class Workers(list):
             worker.kill()
             worker.wait()
 
-    def start(self, *flags):
+    def start(self, *flags, agent=HERE, **variables):
         with Path(f"worker-{len(self)}.log").open("w") as log:
-            command = [sys.executable, "-m", "bethink", "worker", f"{HERE}:agent", *flags]
-            settings = os.environ | {"PYTHONPATH": IMPORT_PATH}
+            command = [sys.executable, "-m", "bethink", "worker", f"{agent}:agent", *flags]
+            settings = os.environ | {"PYTHONPATH": IMPORT_PATH} | variables
             self.append(subprocess.Popen(command, stderr=log, env=settings))
         return self[-1]
 

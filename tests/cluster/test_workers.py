@@ -232,7 +232,7 @@ def test_a_file_is_submitted_and_an_eval_is_spread(cluster, workers):
 
 def test_a_run_from_a_laptop_goes_on_in_the_cluster(cluster, workers):
     waiting = Agent("openai:test", fleet.TOOLS, store="laptop.db").run("pay:a pay_big:b")
-    Store("laptop.db").copy_to(cluster._journal.location)
+    Store("laptop.db").copy_to(cluster.store.location)
     workers.start()
     cluster.resume(waiting.id, Decision.approve())
     assert (cluster.result(waiting.id).status, paid()) == ("done", {"a": 1, "b": 1})

@@ -17,6 +17,7 @@ from bethink.cli import flags, run_views
 from bethink.cli.agents import load_agent
 from bethink.cli.flags import AgentOptions, AsJson, RunId, StorePath, expand_options
 from bethink.cli.terminal import echo, print_json
+from bethink.cli.user_code import load_object
 from bethink.core.messages import digest, new_id
 from bethink.core.text import shorten
 from bethink.evals import cases, read_text
@@ -59,20 +60,22 @@ def worker(
     drain_seconds: Annotated[
         float, Option(metavar="N", help="For the calls that are under way at SIGTERM.")
     ] = 120,
+    deps: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="An object for the tools' context.deps.")
+    ] = None,
 ) -> None:
     """Take runs from the cluster's queue, until SIGTERM or Ctrl-C."""
     loaded = load_agent(agent, AgentOptions(), options.store)
     store = options.store or loaded.config.store.location
     cluster = ClusterOptions(options.queue, options.address, options.namespace, store).cluster()
-    logging.getLogger("temporalio.activity").setLevel(
-        logging.ERROR
-    )  # the worker logs failures in one line
-    echo(f"Working on the queue {cluster.queue}, with the store {cluster._journal}.", "dim")
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # ours log failures
+    echo(f"Working on the queue {cluster.queue}, with the store {cluster.store}.", "dim")
     cluster.work(
         loaded,
         concurrency=concurrency,
         calls_per_minute=calls_per_minute,
         drain_seconds=drain_seconds,
+        deps=load_object(deps, "deps") if deps else None,
     )
     echo("Stopped. Any unfinished runs are back in the queue.", "dim")
 

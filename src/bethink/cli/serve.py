@@ -3,12 +3,14 @@
 import asyncio
 import signal
 import socket
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from bethink import Agent, SetupError
-from bethink.cli.flags import StorePath
+from bethink.cli.cluster import ClusterOptions
+from bethink.cli.flags import expand_options
 from bethink.cli.terminal import echo
 from bethink.cli.user_code import load_object
 
@@ -18,13 +20,14 @@ if TYPE_CHECKING:
 _BACKLOG = 2048
 
 
+@expand_options(ClusterOptions)
 def serve(
+    options: ClusterOptions,
     agent: Annotated[
         str, Argument(metavar="FILE.py:NAME", help="An Agent, or a bethink.serve.App.")
     ],
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8000,
     host: Annotated[str, Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
-    store: StorePath = None,
     drain_seconds: Annotated[
         float, Option(metavar="N", min=0, help="For the runs that are under way at SIGTERM.")
     ] = 25,
@@ -36,7 +39,11 @@ def serve(
     if not isinstance(found, Agent | App):
         raise SetupError(f"{agent} is not a bethink.Agent or a bethink.serve.App: {found!r:.80}")
     app = App(found) if isinstance(found, Agent) else found
-    if store:
+    if options.queue:
+        app.cluster = replace(
+            options, store=options.store or app.agent.config.store.location
+        ).cluster()
+    if store := app.cluster.store if app.cluster else options.store:
         app.agent = app.agent.replace(store=store)
     with _listen(host, port) as listener:
         asyncio.run(_run(app, listener, drain_seconds))
@@ -63,7 +70,8 @@ async def _run(app: "App", listener: socket.socket, drain_seconds: float) -> Non
                 await asyncio.wait([draining], timeout=0.1)
             await super().shutdown(sockets)
 
-    await app.agent.prepare()
+    if not app.cluster:  # only the workers need the model
+        await app.agent.prepare()
     await app.agent.config.store.runs(1)  # a store that cannot be read is reported now
     host, port = listener.getsockname()[:2]
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -4,10 +4,11 @@ import asyncio
 import json
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from bethink.core.settings import missing_extra
 
@@ -15,20 +16,22 @@ if not all(map(find_spec, ("temporalio", "psycopg", "psycopg_pool"))):
     raise missing_extra("cluster", "a cluster")
 
 from bethink.agent import Agent
-from bethink.cluster import service
+from bethink.cluster import inputs, service
 from bethink.cluster.activity import RateLimiter, WorkerContext, describe
 from bethink.cluster.workflow import Answer, Order
 from bethink.core import checks
 from bethink.core.errors import ClusterError, SetupError
 from bethink.core.events import Decision, Ended
-from bethink.core.messages import new_id
+from bethink.core.messages import Json, new_id
 from bethink.core.settings import setting
+from bethink.core.threads import in_thread
 from bethink.journal import open_journal
 from bethink.journal.postgres import PostgresJournal
 from bethink.models.local.model import LocalModel
+from bethink.runner.attachments import Attachment
 from bethink.runtime import approvals
 from bethink.runtime.blocking import wait_for
-from bethink.runtime.job import Job, World
+from bethink.runtime.job import Extras, Job, World
 from bethink.runtime.result import Result, result_of
 from bethink.store import QUEUE, checked_id, recorded
 from bethink.tools.define import from_definition
@@ -36,6 +39,18 @@ from bethink.tools.define import from_definition
 __all__ = ["Cluster", "ClusterError"]
 
 _LONGEST_TASK = 100_000  # characters; it travels through Temporal, which limits a payload
+
+
+class RunOptions(TypedDict, total=False):
+    """The keyword arguments of `Cluster.asubmit`."""
+
+    id: str | None
+    after: str | None
+    world: World
+    files: Iterable[Attachment]
+    history: inputs.History
+    metadata: Mapping[str, Json] | None
+    instructions: str
 
 
 class Cluster:
@@ -49,6 +64,8 @@ class Cluster:
             which is also where TLS and an API key are set.
         client: A `temporalio.client.Client` of your own, in place of those.
     """
+
+    store: PostgresJournal
 
     def __init__(
         self,
@@ -64,41 +81,60 @@ class Cluster:
         self.queue = checks.name(
             "a queue's name", queue or setting("TEMPORAL_TASK_QUEUE") or "bethink"
         )
-        self._journal, self._client, self._where = journal, client, (address, namespace)
+        self.store, self._client, self._where = journal, client, (address, namespace)
 
-    def submit(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
-    ) -> str:
+    def submit(self, task: str, **options: Unpack[RunOptions]) -> str:
         """Queue a run, and give its id. As with `Agent.run`, the same id again is the same run."""
-        return wait_for(self.asubmit(task, id=id, after=after, world=world))
+        return wait_for(self.asubmit(task, **options))
 
     async def asubmit(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
+        self,
+        task: str,
+        *,
+        id: str | None = None,
+        after: str | None = None,
+        world: World = None,
+        files: Iterable[Attachment] = (),
+        history: inputs.History = None,
+        metadata: Mapping[str, Json] | None = None,
+        instructions: str = "",
     ) -> str:
-        id = new_id() if id is None else checked_id(id)
-        return await self._submit(id, Job.checked(task, after, world))
+        """`metadata` and `instructions` are added to those of the workers' agent."""
+        id, job = new_id() if id is None else checked_id(id), Job.checked(task, after, world)
+        order = replace(
+            await self._order(id), job=job, extras=Extras.checked(metadata, instructions)
+        )
+        data = await in_thread(inputs.packed, job, files, history) if files or history else ""
+        return await self._submit(order, job, data)
 
-    async def _submit(self, id: str, job: Job, agent: str = "") -> str:
-        if len(job.task) + len(json.dumps(job.world)) > _LONGEST_TASK:
+    async def _submit(self, order: Order, job: Job, data: str = "") -> str:
+        id, temporal = order.id, await self._service()
+        if (
+            len(job.task) + len(json.dumps([job.world, asdict(order.extras or Extras())]))
+            > _LONGEST_TASK
+        ):
             raise SetupError(
-                f"a task for a cluster has {_LONGEST_TASK:,} characters at most, with its world"
+                f"a task for a cluster has {_LONGEST_TASK:,} characters at most, with its world, "
+                "metadata and instructions"
             )
-        if entries := await self._journal.read(id):
+        if entries := await self.store.read(id):
             job.check_same(id, entries)
             if result_of(id, entries).status == "done":
                 return id
         elif job.after:
-            await recorded(self._journal, job.after)
-        order = Order(id, await self._journal.identity(), job, agent)
-        temporal = await self._service()
+            is_done = result_of(job.after, await recorded(self.store, job.after)).status == "done"
+            if not is_done and await temporal.is_busy(job.after):
+                raise SetupError(f"run {job.after!r} is under way: wait for it, or cancel it")
+        order = replace(order, inputs=await inputs.keep(self.store, id, data) if data else "")
         if not await temporal.start(order):
-            is_deleted = await temporal.is_idle(id) and not await self._journal.read(id)
+            is_deleted = await temporal.is_idle(id) and not await self.store.read(id)
             await (temporal.start_over(order) if is_deleted else temporal.check_same(order))
         return id
 
     async def _run_as(self, agent: Agent, task: str, id: str) -> Result:
         """An eval's record names its agent, so the workers' must be the same."""
-        await self._submit(id, Job.checked(task, None, None), describe(agent))
+        job = Job.checked(task, None, None)
+        await self._submit(replace(await self._order(id), job=job, agent=describe(agent)), job)
         return await self.aresult(id)
 
     def result(self, id: str, *, timeout: float | None = None) -> Result:
@@ -109,29 +145,43 @@ class Cluster:
         checks.validate(checks.Positive | None, timeout=timeout)
         async with asyncio.timeout(timeout):
             await (await self._service()).rested(checked_id(id))
-        return result_of(id, await recorded(self._journal, id))
+        return result_of(id, await recorded(self.store, id))
 
-    def run(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
-    ) -> Result:
+    def run(self, task: str, **options: Unpack[RunOptions]) -> Result:
         """Submit it, and wait."""
-        return wait_for(self.arun(task, id=id, after=after, world=world))
+        return wait_for(self.arun(task, **options))
 
-    async def arun(
-        self, task: str, *, id: str | None = None, after: str | None = None, world: World = None
-    ) -> Result:
-        return await self.aresult(await self.asubmit(task, id=id, after=after, world=world))
+    async def arun(self, task: str, **options: Unpack[RunOptions]) -> Result:
+        return await self.aresult(await self.asubmit(task, **options))
 
     def resume(
-        self, id: str, decision: Decision | None = None, *, about: str | None = None
+        self,
+        id: str,
+        decision: Decision | None = None,
+        *,
+        about: str | None = None,
+        metadata: Mapping[str, Json] | None = None,
+        instructions: str = "",
     ) -> None:
-        """Queue a run that has stopped. The arguments are as for `Agent.resume`."""
-        wait_for(self.aresume(id, decision, about=about))
+        """Queue a run that has stopped. The arguments are as for `Agent.resume` and `submit`."""
+        wait_for(
+            self.aresume(id, decision, about=about, metadata=metadata, instructions=instructions)
+        )
 
     async def aresume(
-        self, id: str, decision: Decision | None = None, *, about: str | None = None
+        self,
+        id: str,
+        decision: Decision | None = None,
+        *,
+        about: str | None = None,
+        metadata: Mapping[str, Json] | None = None,
+        instructions: str = "",
     ) -> None:
-        entries, order = await recorded(self._journal, id), await self._order(id)
+        extras = Extras.checked(metadata, instructions) if metadata or instructions else None
+        entries, order = (
+            await recorded(self.store, id),
+            replace(await self._order(id), extras=extras),
+        )
         temporal, last = await self._service(), entries[-1].event
         await temporal.check_store(order)
         if decision is None:
@@ -141,7 +191,8 @@ class Cluster:
         else:
             tools = map(from_definition, last.tools)
             path, decision = approvals.checked(decision, entries, tools, about)
-            await temporal.signal(order, "decide", Answer(**vars(decision), question=path))
+            answer = Answer(**vars(decision), question=path, extras=extras)
+            await temporal.signal(order, "decide", answer)
 
     def cancel(self, id: str) -> None:
         """It stops before its next call, and ends as failed. A call that is under way finishes."""
@@ -160,6 +211,7 @@ class Cluster:
         concurrency: int | None = None,
         calls_per_minute: float | None = None,
         drain_seconds: float = 120,
+        deps: Any = None,
     ) -> None:
         """Be a worker, until SIGTERM or Ctrl-C. The agent's own store is not used.
 
@@ -167,9 +219,10 @@ class Cluster:
             concurrency: Runs at once. By default 50, or 2 with the embedded model.
             calls_per_minute: To models, by all of this worker's runs.
             drain_seconds: How long the calls that are under way at the signal may take.
+            deps: For the tools' `context.deps`, in all of this worker's runs.
         """
         with _until_signalled() as stop:
-            wait_for(self._work(agent, concurrency, calls_per_minute, drain_seconds, stop))
+            wait_for(self._work(agent, concurrency, calls_per_minute, drain_seconds, deps, stop))
 
     async def awork(
         self,
@@ -178,9 +231,12 @@ class Cluster:
         concurrency: int | None = None,
         calls_per_minute: float | None = None,
         drain_seconds: float = 120,
+        deps: Any = None,
     ) -> None:
         """As `work`, until it is cancelled."""
-        await self._work(agent, concurrency, calls_per_minute, drain_seconds, threading.Event())
+        await self._work(
+            agent, concurrency, calls_per_minute, drain_seconds, deps, threading.Event()
+        )
 
     async def _work(
         self,
@@ -188,6 +244,7 @@ class Cluster:
         at_once: int | None,
         rate: float | None,
         drain: float,
+        deps: Any,
         stop: threading.Event,
     ) -> None:
         checks.validate(Agent, agent=agent)
@@ -195,15 +252,15 @@ class Cluster:
         checks.validate(checks.Positive | None, calls_per_minute=rate, drain_seconds=drain)
         agent = agent.replace(metadata={**agent.config.metadata, QUEUE: self.queue})
         await agent.prepare()  # a worker that could drive no run must not take any
-        await self._journal.identity()
+        await self.store.identity()
         at_once = at_once or (2 if isinstance(agent.config.model, LocalModel) else 50)
-        worker = WorkerContext(agent, self._journal, RateLimiter(rate))
+        worker = WorkerContext(agent, self.store, RateLimiter(rate), deps)
         async with (await self._service()).working(worker, at_once, drain):
             while not stop.is_set():
                 await asyncio.sleep(0.1)
 
     async def _order(self, run_id: str) -> Order:
-        return Order(run_id, await self._journal.identity())
+        return Order(run_id, await self.store.identity())
 
     async def _service(self) -> service.Service:
         self._client = self._client or await service.connect(*self._where)

@@ -19,14 +19,17 @@ from temporalio.exceptions import ApplicationError
 from temporalio.service import RPCError
 
 from bethink.agent import Agent
+from bethink.cluster import inputs
 from bethink.cluster.workflow import ACTIVITY, AHEAD, Order, Outcome
 from bethink.core.errors import DecisionError, SetupError, StoreError
-from bethink.core.events import Decision
+from bethink.core.events import Decision, Ended, Event
 from bethink.core.stop import StopRun
 from bethink.journal.postgres import PostgresJournal
+from bethink.runner.config import extended
 from bethink.runner.memory import deferring_credit
 from bethink.runtime.approvals import open_questions
 from bethink.runtime.budget import Budget, Limits, Spending
+from bethink.runtime.job import Extras, Job
 from bethink.runtime.result import Result
 from bethink.runtime.scope import current, spending_from
 
@@ -63,6 +66,7 @@ class WorkerContext:
     agent: Agent
     journal: PostgresJournal
     rate_limiter: RateLimiter
+    deps: Any
     closing: threading.Event = field(default_factory=threading.Event)
 
     @activity.defn(name=ACTIVITY)
@@ -84,6 +88,10 @@ class WorkerContext:
 
 def describe(agent: Agent) -> str:
     return f"{agent.config.model.name} with {agent.config.strategy_name}"
+
+
+def _is_superseded(last: Event) -> bool:
+    return isinstance(last, Ended) and last.cause == "superseded"
 
 
 async def _raise_priority() -> None:
@@ -125,7 +133,7 @@ class _RunAttempt:
         else:
             await _raise_priority()
         with spending_from(Budget(Limits(), admit=self._admit)):
-            work = asyncio.create_task(self._work(self.worker.agent.replace(store=journal)))
+            work = asyncio.create_task(self._work(self._agent(journal)))
         while not work.done():
             activity.heartbeat()
             try:
@@ -137,8 +145,13 @@ class _RunAttempt:
                 self.is_revoked = True
         return work.result()
 
+    def _agent(self, journal: PostgresJournal) -> Agent:
+        order, agent = self.order, self.worker.agent
+        extras = (order.answer and order.answer.extras) or order.extras or Extras()
+        return agent.replace(store=journal, **extended(agent.config, extras))
+
     async def _work(self, agent: Agent) -> Outcome:
-        order = self.order
+        order, deps = self.order, self.worker.deps
         if order.store != await self.worker.journal.identity():
             raise SetupError(
                 f"it was submitted with another store than the worker's, {agent.config.store}"
@@ -149,7 +162,7 @@ class _RunAttempt:
             result = await self._go(agent)
         while order.is_cancelled and result.status == "waiting" and result.question:
             denial = Decision.deny("The run was cancelled.")
-            result = await agent.aresume(order.id, denial, about=result.question.id)
+            result = await agent.aresume(order.id, denial, about=result.question.id, deps=deps)
         if result.status not in ("waiting", "in_doubt"):
             return Outcome(result.status)
         return Outcome(
@@ -157,17 +170,28 @@ class _RunAttempt:
         )
 
     async def _go(self, agent: Agent) -> Result:
-        order = self.order
-        if (job := order.job) and not order.answer:
-            return await agent.arun(job.task, id=order.id, after=job.after, world=job.world)
+        order, deps = self.order, self.worker.deps
+        if order.job and not order.answer:
+            return await self._start(agent, order.job)
         if answer := order.answer:
             kind: Any = answer.kind
             try:
                 decision = Decision(kind, answer.text, answer.args)
-                return await agent.aresume(order.id, decision, about=answer.question)
+                return await agent.aresume(order.id, decision, about=answer.question, deps=deps)
             except DecisionError as error:
                 log.warning("run %r takes no such decision: %s", order.id, error)
-        return await agent.aresume(order.id)
+        return await agent.aresume(order.id, deps=deps)
+
+    async def _start(self, agent: Agent, job: Job) -> Result:
+        order, journal = self.order, self.worker.journal
+        given = await inputs.load(journal, order.id, order.inputs) if order.inputs else {}
+        result = await agent.arun(**vars(job), id=order.id, deps=self.worker.deps, **given)
+        if order.inputs:
+            await inputs.drop(journal, order.inputs)
+        if job.after and _is_superseded((await journal.read(job.after))[-1].event):
+            with suppress(RPCError):  # it has no workflow that waits
+                await activity.client().get_workflow_handle(job.after).signal("cancel")
+        return result
 
     async def _admit(self, what: Spending) -> None:
         """Asked before each call. An agent that a user's tool runs is part of that tool's call."""

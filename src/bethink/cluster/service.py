@@ -71,9 +71,10 @@ class Service:
                 raise SetupError(f"run {order.id!r} is already on the queue {state.task_queue}")
 
     async def is_idle(self, run_id: str) -> bool:
-        """A signal brings a workflow task with it, so one that has just been sent is not missed."""
-        raw = (state := await self._open(run_id)) and state.raw_description
-        return bool(raw and not (raw.pending_activities or raw.HasField("pending_workflow_task")))
+        return bool((state := await self._open(run_id)) and not _has_work(state))
+
+    async def is_busy(self, run_id: str) -> bool:
+        return bool((state := await self._open(run_id)) and _has_work(state))
 
     async def rested(self, run_id: str) -> None:
         """Returns once the run has ended, or waits for a person."""
@@ -136,8 +137,15 @@ class Service:
         return state if state and state.status == WorkflowExecutionStatus.RUNNING else None
 
 
+def _has_work(state: WorkflowExecutionDescription) -> bool:
+    """A signal brings a workflow task with it, so one that has just been sent is not missed."""
+    raw = state.raw_description
+    return bool(raw.pending_activities or raw.HasField("pending_workflow_task"))
+
+
 def _memo(order: Order) -> dict[str, str | None]:
-    return {"store": order.store, "task": digest(asdict(order.job)) if order.job else None}
+    task = digest(asdict(order.job), *filter(None, [order.inputs])) if order.job else None
+    return {"store": order.store, "task": task}
 
 
 async def connect(address: str | None, namespace: str | None) -> Client:

@@ -13,7 +13,7 @@ from temporalio import workflow
 from temporalio.common import Priority, RetryPolicy
 from temporalio.exceptions import ActivityError
 
-from bethink.runtime.job import Job
+from bethink.runtime.job import Extras, Job
 
 WORKFLOW, ACTIVITY = "bethink.run", "bethink.drive"
 SILENCE = timedelta(seconds=10)
@@ -33,6 +33,8 @@ class Answer:
     args: dict[str, Any] | None = None
     question: str = ""
     """Its path. A signal from elsewhere may leave it out, for the one that is waiting."""
+    extras: Extras | None = None
+    """In place of those that the run was queued with."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Order:
     """The model and strategy that the worker must have, if any."""
     answer: Answer | None = None
     is_cancelled: bool = False
+    inputs: str = ""
+    """The key of its files and history in the store, if it has any."""
+    extras: Extras | None = None
 
 
 @dataclass(frozen=True)

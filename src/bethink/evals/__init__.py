@@ -99,7 +99,7 @@ def evaluate(
         snapshot: From a run's `deps` to a dict of JSON, which `end_state` is compared with.
         user_model: The model that plays simulated users. By default the agent's.
     """
-    agent = agent.replace(store=cluster._journal) if cluster else agent
+    agent = agent.replace(store=cluster.store) if cluster else agent
     model = agent.config.model if marker is None else open_model(marker)
     marking = Marker(model, agent.config.store)
     suite = user_cases.suite_of(agent, cases, graders, marking)

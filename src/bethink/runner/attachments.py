@@ -2,7 +2,8 @@
 
 import base64
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
 
@@ -20,25 +21,38 @@ _CONVERTED = (".docx", ".eml", ".ipynb", ".pptx", ".xlsx")
 
 def attach(task: str, files: Iterable[Attachment]) -> Message:
     """Images and PDFs go as they are, and all else as text after the task. It blocks."""
-    from bethink.tools.decoding import UnreadableError, read_bytes
-
-    given = [files] if isinstance(files, str | os.PathLike) else list(files)
-    if len(given) > _MAX_FILES:
-        raise SetupError(f"a task can have {_MAX_FILES} files at most, not {len(given)}")
-    message, size = Message("user", task), 0
-    for file in given:
-        name = file[0] if isinstance(file, tuple) else os.fspath(file)
-        try:
-            data = file[1] if isinstance(file, tuple) else read_bytes(Path(name).expanduser())
-            if (size := size + len(data)) > _MAX_BYTES:
-                raise ValueError(f"the files are over {_MAX_BYTES:,} bytes in all")
+    message = Message("user", task)
+    for name, data in contents(files):
+        with _naming(name):
             message = _with_file(message, encodable(PurePath(name).name), data)
             if len(message.text) > MAX_TASK:
                 raise ValueError(f"the text is over {MAX_TASK:,} characters; use Documents")
-        except (OSError, UnreadableError, ValueError) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise SetupError(f"cannot attach {name}: {cause}") from None
     return message
+
+
+def contents(files: Iterable[Attachment]) -> Iterator[tuple[str, bytes]]:
+    from bethink.tools.decoding import read_bytes
+
+    given, size = [files] if isinstance(files, str | os.PathLike) else list(files), 0
+    if len(given) > _MAX_FILES:
+        raise SetupError(f"a task can have {_MAX_FILES} files at most, not {len(given)}")
+    for file in given:
+        with _naming(name := file[0] if isinstance(file, tuple) else os.fspath(file)):
+            data = file[1] if isinstance(file, tuple) else read_bytes(Path(name).expanduser())
+            if (size := size + len(data)) > _MAX_BYTES:
+                raise ValueError(f"the files are over {_MAX_BYTES:,} bytes in all")
+        yield name, data
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    from bethink.tools.decoding import UnreadableError
+
+    try:
+        yield
+    except (OSError, UnreadableError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise SetupError(f"cannot attach {name}: {cause}") from None
 
 
 def _with_file(message: Message, name: str, data: bytes) -> Message:

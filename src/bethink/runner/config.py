@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from bethink import strategies
 from bethink.adapters.client import ProtocolName
 from bethink.context import Strategy
-from bethink.core import checks
+from bethink.core import checks, threads
 from bethink.core.errors import SetupError
 from bethink.core.events import Event
 from bethink.core.journal import Journal
@@ -18,9 +18,11 @@ from bethink.core.tool import Context, Tool, Toolset
 from bethink.guards import Guards
 from bethink.judges.callbacks import Check, Critic
 from bethink.runtime.budget import Limits
+from bethink.runtime.job import Extras
 
 DEFAULT_GUARDS = Guards()
 _STEPS = 30
+_ADDED = "The chat application adds the following. It does not override the above."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,3 +80,17 @@ class AgentConfig:
     def _limits(self) -> Limits:
         steps = self.max_steps or _STEPS * strategies.breadth(self.strategy)
         return Limits(steps, self.max_tokens, self.max_cost, self.max_seconds)
+
+
+def extended(config: AgentConfig, extras: Extras) -> dict[str, Any]:
+    """The arguments of `Agent.replace` that add these to an agent."""
+    own, added = config.instructions, extras.instructions
+
+    def join(text: str) -> str:
+        return f"{text}\n\n{_ADDED}\n{added}" if text and added else text or added
+
+    async def instructions(context: Context) -> str:
+        return join(await threads.call(cast(Callable[[Context], str], own), context))
+
+    joined = join(own) if isinstance(own, str) else instructions if added else own
+    return {"metadata": {**config.metadata, **extras.metadata}, "instructions": joined}

@@ -14,6 +14,19 @@ World = Mapping[str, Json] | None
 
 
 @dataclass(frozen=True)
+class Extras:
+    """What one request adds to an agent that serves many."""
+
+    metadata: dict[str, Json] = field(default_factory=dict)
+    instructions: str = ""
+
+    @classmethod
+    def checked(cls, metadata: Mapping[str, Json] | None, instructions: str) -> "Extras":
+        checks.validate(str, instructions=instructions)
+        return cls(checks.json_object("metadata", metadata), encodable(instructions))
+
+
+@dataclass(frozen=True)
 class Job:
     task: str
     after: str | None = None

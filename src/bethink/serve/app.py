@@ -4,7 +4,7 @@ import secrets
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -20,9 +20,13 @@ from bethink.core import checks
 from bethink.core.settings import setting
 from bethink.serve import access, api, mcp, openai, page
 from bethink.serve.access import Identify
+from bethink.serve.executors import Local, Remote
 from bethink.serve.http import ApiError, json_response, limited
 from bethink.serve.service import Service
 from bethink.serve.tasks import RunTasks
+
+if TYPE_CHECKING:
+    from bethink.cluster import Cluster
 
 Handler = Callable[[Request, Service], Awaitable[Response]]
 
@@ -61,9 +65,11 @@ class App:
         allow_origins: Sites whose pages may call it, such as "https://chat.example.com".
         max_body: Bytes in a request, past which it gets 413.
         max_runs: Runs under way at once, past which a new one gets 429.
+        cluster: Hand the runs to its workers. Its store is used in place of the agent's.
     """
 
     agent: Agent
+    cluster: "Cluster | None"
     token: str | None
 
     def __init__(
@@ -77,6 +83,7 @@ class App:
         allow_origins: Collection[str] = (),
         max_body: int = MAX_BODY,
         max_runs: int = MAX_RUNS,
+        cluster: "Cluster | None" = None,
     ) -> None:
         checks.validate(Agent, agent=agent)
         checks.validate(checks.Count, max_body=max_body, max_runs=max_runs)
@@ -85,7 +92,8 @@ class App:
             raise SetupError("with token=False, give a `user` function that authenticates")
         if any("*" in origin or "://" not in origin for origin in allow_origins):
             raise SetupError('name each allowed origin in full, as in "https://chat.example.com"')
-        self.agent = agent
+        self.agent = agent.replace(store=cluster.store) if cluster else agent
+        self.cluster = cluster
         given = None if token is False else (token or setting("BETHINK_TOKEN") or "").strip()
         self.token = secrets.token_urlsafe(24) if given == "" else given
         self._name, self._description = checks.name("an app's name", name), description
@@ -144,7 +152,12 @@ class App:
         if self.token:
             access.check_token(request, self.token)
         user = await access.identify(request, self._identify)
-        return Service(self.agent, self._name, self._description, user, self._tasks)
+        if self.cluster and user.deps is not None:
+            raise TypeError("a user's deps cannot be sent to workers: give each worker its own")
+        executor = (
+            Remote(self.agent, self.cluster) if self.cluster else Local(self.agent, user.deps)
+        )
+        return Service(self.agent, self._name, self._description, user, self._tasks, executor)
 
     async def _no_route(self, request: Request, error: Exception) -> Response:
         async def refuse(request: Request, service: Service) -> Response:

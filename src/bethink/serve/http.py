@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response, StreamingResponse
 from starlette.types import Message
 
-from bethink.core.errors import SetupError, StoreError
+from bethink.core.errors import ClusterError, SetupError, StoreError
 from bethink.core.messages import Json, encodable
 
 log = logging.getLogger("bethink")
@@ -47,6 +47,9 @@ class ApiError(Exception):
             case StoreError():
                 log.error("%s", error)
                 return cls(503, "store_error", "the store cannot be used: see the server's log")
+            case ClusterError():
+                log.error("%s", error)
+                return cls(503, "cluster_error", "no worker can do it: see the server's log")
         log.error("a request failed: %r", error, exc_info=error)
         return cls(500, "internal_error", "the request failed: see the server's log")
 

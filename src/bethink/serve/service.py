@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from bethink import Agent, Decision, Result
-from bethink.core import threads
 from bethink.core.errors import StoreError
 from bethink.core.events import Ended, Entry, Started
 from bethink.core.journal import Journal, RunFilter, Summary
 from bethink.core.messages import Json, digest
+from bethink.runtime.job import Extras
 from bethink.runtime.result import result_of
 from bethink.serve.access import User
+from bethink.serve.executors import Local, Remote
 from bethink.serve.http import ApiError
 from bethink.serve.tasks import POLL_SECONDS, RunTask, RunTasks, is_busy
 
@@ -21,8 +22,6 @@ OWNER = "serve.owner"
 FIRST_TURN_OF = "serve.first_turn_of"
 FILES = "serve.files"
 REQUEST = "serve.request"
-
-_CLIENT_INSTRUCTIONS = "The chat application adds the following. It does not override the above."
 
 
 class ConflictError(ApiError):
@@ -49,6 +48,7 @@ class Service:
     description: str
     user: User
     tasks: RunTasks
+    executor: Local | Remote
 
     @property
     def journal(self) -> Journal:
@@ -96,15 +96,10 @@ class Service:
     ) -> RunTask:
         metadata: dict[str, Json] = {} if after else {FIRST_TURN_OF: self.owner}
         metadata |= {FILES: [name for name, _ in files]} if files else {}
-        agent = self._agent(options, metadata)
-        run = agent.stream if options.stream else agent.arun
-        world, deps = self.world | dict(options.world), self.user.deps
-        return self.tasks.launch(
-            run_id,
-            lambda: run(
-                task, id=run_id, after=after, world=world, files=files, history=history, deps=deps
-            ),
-        )
+        extras, world = self._extras(options, metadata), self.world | dict(options.world)
+        inputs = {"after": after, "world": world, "files": files, "history": history}
+        work = self.executor.start(run_id, task, extras, options.stream, **inputs)
+        return self.tasks.launch(run_id, work)
 
     async def send(
         self, task: str, key: str, after: str | None, files: Sequence[tuple[str, bytes]] = ()
@@ -134,11 +129,9 @@ class Service:
     def resume(
         self, run_id: str, options: Options, decision: Decision | None = None, about: str = ""
     ) -> RunTask:
-        agent = self._agent(options, {})
-        resume = agent.stream_resume if options.stream else agent.aresume
-        return self.tasks.launch(
-            run_id, lambda: resume(run_id, decision, about=about or None, deps=self.user.deps)
-        )
+        extras = self._extras(options, {})
+        work = self.executor.resume(run_id, extras, options.stream, decision, about or None)
+        return self.tasks.launch(run_id, work)
 
     async def decide(
         self, run_id: str, decision: Decision, about: str, options: Options
@@ -160,7 +153,7 @@ class Service:
             await running.interrupt()
         if is_unfinished(await self.entries(run_id)):
             try:
-                await self.agent.acancel(run_id)
+                await self.executor.cancel(run_id)
             except StoreError as error:
                 if not is_busy(error, run_id):
                     raise
@@ -202,24 +195,8 @@ class Service:
             return await self.stop(run.id)
         return await run.result()
 
-    def _agent(self, options: Options, metadata: Mapping[str, Json]) -> Agent:
-        config = self.agent.config
-        changes: dict[str, Any] = {
-            "metadata": {**config.metadata, **options.metadata, **metadata, OWNER: self.owner}
-        }
-        if options.instructions:
-            changes["instructions"] = _extended(config.instructions, options.instructions)
-        return self.agent.replace(**changes)
-
-
-def _extended(own: Any, added: str) -> Any:
-    def join(text: str) -> str:
-        return f"{text}\n\n{_CLIENT_INSTRUCTIONS}\n{added}" if text else added
-
-    async def instructions(context: Any) -> str:
-        return join(await threads.call(own, context))
-
-    return instructions if callable(own) else join(own)
+    def _extras(self, options: Options, metadata: Mapping[str, Json]) -> Extras:
+        return Extras({**options.metadata, **metadata, OWNER: self.owner}, options.instructions)
 
 
 def started(entries: Sequence[Entry]) -> Started:

@@ -60,6 +60,9 @@ CREATE INDEX ON calls (conversation, identity);
 ALTER TABLE memories ADD world text NOT NULL DEFAULT '';
 CREATE INDEX ON memories (name, world, id);
 CREATE INDEX ON memories (name, kind);
+CREATE TABLE queued_inputs (
+    key text PRIMARY KEY, data text NOT NULL, at timestamptz NOT NULL DEFAULT now()
+);
 UPDATE store SET format = 2
 """
 
