@@ -37,16 +37,18 @@ def links(html, path):
     return re.findall(rf'href="/({re.escape(path)}\?[^"#]*)', html)
 
 
-def test_a_prompt_is_what_the_model_was_sent_in_a_later_turn_too(get):
-    model = ScriptedModel(["Hello.", FIND, "It cost 40."])
-    agent = Agent(model, Shop().tools, instructions="Be brief.")
+@pytest.mark.parametrize("settings", [{"instructions": "Be brief."}, {"thoughts": "dense"}])
+def test_a_prompt_is_what_the_model_was_sent_in_a_later_turn_and_a_fork(get, settings):
+    model = ScriptedModel(["Hello.", FIND, "It cost 40.", "It cost 40."])
+    example = bethink.Example("What is a lamp?", (), "A light.")
+    agent = Agent(model, Shop().tools, examples=[example], **settings)
     agent.run("Price?", id="b", after=agent.run("Hi", id="a").id)
-    for link, sent in zip(links(get("run?id=b"), "prompt"), model.prompts[1:], strict=True):
-        [added] = re.findall(r'system message:</p><pre class="code">(.*?)</pre>', get(link), re.S)
+    agent.fork("b", 1, id="c")
+    found = [*links(get("run?id=b"), "prompt"), links(get("run?id=c"), "prompt")[-1]]
+    for link, sent in zip(found, model.prompts[1:], strict=True):
         stored = json.loads(get(link.replace("prompt", "prompt.json")))
-        system, *rest = [message["content"] or "" for message in stored["messages"]]
-        assert [f"{system}\n\n{added}", *rest] == [message.text for message in sent]
-        assert "find_order" in json.dumps(stored["tools"])
+        assert [one["content"] or "" for one in stored["messages"]] == [m.text for m in sent]
+        assert "What is a lamp?" in get(link) and "find_order" in json.dumps(stored["tools"])
 
 
 def test_a_saved_page_has_neither_instructions_nor_the_path_of_the_store():

@@ -137,6 +137,8 @@ class Replied:
     """Of a judge's labels, from a model that can tell."""
     model: str = ""
     """The fallback that replied, if the agent's first model did not."""
+    added: Message | str | None = None
+    """What was appended to the system message as it was sent, or the digest of an earlier one."""
 
 
 @dataclass(frozen=True)

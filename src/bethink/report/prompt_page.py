@@ -1,8 +1,4 @@
-"""The prompt of one model call.
-
-The journal holds its messages, as the guards left them. What the adapter then added is not stored,
-so the page says what that was, and rebuilds the part that the journal determines.
-"""
+"""The prompt of one model call."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -12,17 +8,13 @@ import htpy as h
 from htpy import Node
 
 from bethink import SetupError
-from bethink.adapters import prompts
 from bethink.core.events import Ended, Replied, Started, Steered
 from bethink.core.journal import Journal
-from bethink.core.messages import History, Json, Message
-from bethink.core.model import ModelInfo, Request
+from bethink.core.messages import Json, Message
 from bethink.core.text import ends, shorten
-from bethink.evals.importing import IMPORTED
 from bethink.report import formatting, page
 from bethink.report.queries import Record, load_record
 from bethink.runtime import conversation
-from bethink.runtime.log import started_of
 
 _MAX_MESSAGES = 60  # unless the whole prompt is asked for
 _MAX_TEXT = 100_000  # characters of a message
@@ -67,7 +59,11 @@ async def load(journal: Journal, id: str, entry: int) -> StoredPrompt:
         raise SetupError("the run has no such model call")
     before = await conversation.load(journal, id, entries[0])
     log = await conversation.open_log(journal, entries[: entry + 1], before)
-    return StoredPrompt(run, entry, reply, list(log.history(reply.prompt)))
+    messages = list(log.history(reply.prompt))
+    if reply.added and (added := log.message(reply.added).text):
+        given = messages.pop(0).text if messages[0].role == "system" else ""
+        messages.insert(0, Message("system", given + added))
+    return StoredPrompt(run, entry, reply, messages)
 
 
 def render(found: StoredPrompt, *, is_whole: bool) -> Node:
@@ -91,10 +87,10 @@ def render(found: StoredPrompt, *, is_whole: bool) -> Node:
                 omitted > 0 and page.row("", whole),
                 map(_message, messages[1 + omitted :]),
             ],
-            note=f"{len(messages):,}, exactly as recorded after the guards and any compaction",
+            note=f"{len(messages):,}, after the guards and any compaction",
             id="messages",
         ),
-        page.card("Added when it was sent", _additions(found), id="additions"),
+        page.card("How they were sent", h.ul[(h.li[one] for one in _notes(found))], id="sent"),
         _tools(found),
         page.card("Reply", h.div(".rows.messages")[map(_message, reply.replies)], id="reply"),
     ]
@@ -134,45 +130,16 @@ def _message(message: Message) -> Node:
     return h.div(class_=f"row {_ROLES[message.role]}")[label, h.div[body]]
 
 
-def _additions(found: StoredPrompt) -> Node:
-    reply, info = found.reply, found.model.model_info
-    if started_of(found.run.entries).strategy == IMPORTED:
-        return h.p["The run was imported, so what its own library added is not known."]
-    if not reply.native:
-        return h.ul[(h.li[note] for note in _without_native_tools(reply, info))]
-    schema = found.end.answer_schema if found.end and reply.step else None
-    [system] = prompts.natively(Request(History(), schema=schema), hedge=False).messages
-    unrecorded = [
-        "one sentence on thoughts, if the agent has thoughts=True or False",
-        "worked examples, if the agent has any or recalled any",
-        *["how to call the tools in text, for a server that might drop them"] * (not info.native),
-        *["the schema of a typed answer"] * (not found.end),
-    ]
-    return [
-        h.p["This version of bethink adds this to the system message:"],
-        h.pre(".code")[system.text],
-        h.p[f"It also adds these, which are not recorded: {'; '.join(unrecorded)}."],
-        h.p["Notes are sent as user messages, and the tools as the provider's native tools."],
-    ]
-
-
-def _without_native_tools(reply: Replied, info: ModelInfo) -> Iterator[str]:
-    yield "No tools were offered natively. The text that was added is not recorded."
-    if reply.step:
-        examples = "as messages after it" if info.needs_guidance else "in it too"
-        yield (
-            "For a step that may act, the system message gets the format of a reply, the tools' "
-            "descriptions and the schema of a typed answer. "
-            + ("" if info.fine_tuned else f"Worked examples go {examples}.")
-        )
-    yield (
-        "For a plain question, such as a judge's, it gets one sentence that lists the allowed "
-        "labels, if there are any. An empty system message gets one that asks for care."
-    )
-    yield (
-        "Notes are sent as user messages, and so are results, after “Observation:”. "
-        "Consecutive user messages are joined."
-    )
+def _notes(found: StoredPrompt) -> Iterator[str]:
+    if found.reply.added is None:
+        yield "What was added to the system message was not recorded for this run."
+    if found.reply.native:
+        yield "Notes were sent as user messages, and the tools as the provider's native tools."
+    else:
+        yield "Notes were sent as user messages, and so were results, after “Observation:”."
+        yield "Consecutive user messages were joined."
+    if found.reply.step and found.model.model_info.needs_guidance:
+        yield "This small model was also shown worked examples, which are not recorded."
 
 
 def _tools(found: StoredPrompt) -> Node:

@@ -121,22 +121,32 @@ class Log:
     def copy(self, entry: Entry, origin: "Log") -> None:
         """Its prompt may be stored as an addition to one that is not copied."""
         if isinstance(event := entry.event, Replied):
-            entry = replace(
-                entry, event=replace(event, prompt=self.link(origin.history(event.prompt)))
+            prompt, added = (
+                origin.history(event.prompt),
+                event.added and origin.message(event.added),
             )
+            event = replace(event, prompt=self.link(prompt), added=added and self.reference(added))
+            entry = replace(entry, event=event)
         self._keep(entry)
 
     def link(self, history: History) -> Link:
         added: list[Message | str] = []
         while history.digest not in self._histories and history.last and history.parent is not None:
             message, history = history.last, history.parent
-            added.append(message.digest if message.digest in self._messages else message)
+            added.append(self.reference(message))
         return Link(history.digest, tuple(reversed(added)))
+
+    def reference(self, message: Message) -> Message | str:
+        """Its digest, if it is stored already."""
+        return message.digest if message.digest in self._messages else message
+
+    def message(self, reference: Message | str) -> Message:
+        return self._messages[reference] if isinstance(reference, str) else reference
 
     def history(self, link: Link) -> History:
         history = self._histories[link.parent]
         for added in link.added:
-            message = self._messages[added] if isinstance(added, str) else added
+            message = self.message(added)
             self._messages[message.digest] = message
             history = history.add(message)
             self._histories[history.digest] = history
@@ -160,6 +170,8 @@ class Log:
             case Replied():
                 self.prompt_tokens[self.history(event.prompt).digest] = event.usage.input_tokens
                 self._messages.update((reply.digest, reply) for reply in event.replies)
+                if isinstance(event.added, Message):
+                    self._messages[event.added.digest] = event.added
             case Started():
                 given = (*event.history, *filter(None, [event.message]))
                 self._messages.update((message.digest, message) for message in given)

@@ -4,9 +4,10 @@ import asyncio
 import json
 import random
 import time
+from collections.abc import Awaitable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import zip_longest
 
 from bethink.core.errors import (
@@ -37,16 +38,19 @@ async def complete(run: RunScope, model: BoundModel, request: Request, *, step: 
     """Raises ContextOverflowError, at the same point each time that the run is replayed."""
 
     async def perform(run: RunScope) -> Replied | Overflowed:
-        started = time.monotonic()
+        started, sent = time.monotonic(), list[Prompt]()
         try:
             with run.budget.step() if step else nullcontext():
                 async with run.budget.in_time():
-                    got, used = await _put(run, model, request, step)
+                    got, used = await _put(run, model, request, step, sent)
         except ContextOverflowError as error:
             return Overflowed(str(error), error.window)
         prompt, seconds = run.log.link(request.history), round(time.monotonic() - started, 3)
         name = "" if used is model else used.model.name
-        return Replied(prompt, got.replies, got.usage, seconds, got.native, step, got.odds, name)
+        added = run.log.reference(_addition(sent[-1], request.history))
+        return Replied(
+            prompt, got.replies, got.usage, seconds, got.native, step, got.odds, name, added
+        )
 
     def stands(event: Event) -> bool:
         return isinstance(event, Overflowed) or (isinstance(event, Replied) and event.step == step)
@@ -59,13 +63,28 @@ async def complete(run: RunScope, model: BoundModel, request: Request, *, step: 
     return Completion(outcome.replies, outcome.usage, outcome.native, outcome.odds)
 
 
+def _addition(prompt: Prompt, history: History) -> Message:
+    sent, given = (
+        first.text if (first := next(iter(messages), None)) and first.role == "system" else ""
+        for messages in (prompt.messages, history)
+    )
+    return _system_message(sent.removeprefix(given))
+
+
+_system_message = lru_cache(64)(partial(Message, "system"))  # so that its digest is kept
+
+
 async def _put(
-    run: RunScope, bound: BoundModel, request: Request, step: bool
+    run: RunScope, bound: BoundModel, request: Request, step: bool, sent: list[Prompt]
 ) -> tuple[Completion, BoundModel]:
     """The reply of this model, or of the first of its fallbacks that can be reached."""
     if not bound.failures:
         is_streamed = step and request.samples == 1 and not request.text_format
-        send = partial(_send, run, bound, request.history, run.on_delta if is_streamed else None)
+
+        def send(prompt: Prompt) -> Awaitable[Completion]:
+            sent.append(prompt)
+            return _send(run, bound, request.history, run.on_delta if is_streamed else None, prompt)
+
         try:
             return await bound.put(request, bound.info, send, run.emit_notice), bound
         except ContextOverflowError:
@@ -80,7 +99,7 @@ async def _put(
                 "fallback", f"{reason}; falling back to {bound.fallback.model.name}"
             )
     assert bound.fallback
-    return await _put(run, bound.fallback, request, step)
+    return await _put(run, bound.fallback, request, step, sent)
 
 
 async def _send(
