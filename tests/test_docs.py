@@ -27,6 +27,7 @@ REPLIES = {  # of the default model, for examples that name none; otherwise it s
         call("find_order", {"email": "ada@example.org"}),
         call("refund", {"order": 17, "amount": 40}),
         "Refunded 40 euros.",
+        "It was 40 euros.",
     ],
     "agents.md": [
         call("search", {"query": "Harrowgate Light"}),
