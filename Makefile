@@ -10,8 +10,10 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
 
-test: lint programs
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# Many tests wait for a browser or a server, so even two cores have work for three processes.
+test:
+	@$(MAKE) --no-print-directory --jobs=2 lint programs
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 # The tests of all that reads or writes a store are run again, on PostgreSQL.
 STORE_TESTS := journal compat runtime/test_world.py runtime/test_durability.py \

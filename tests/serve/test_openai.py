@@ -82,8 +82,9 @@ def test_a_message_after_stop_follows_the_stopped_turn(served, desk):
     chat = Chat(served, [user("slow lamp"), assistant("")])
     with ThreadPoolExecutor() as pool:
         reply = pool.submit(chat.say, "never mind")
+        wait_until(lambda: any(one.task.cancelling() for one in served.app._tasks._tasks.values()))
         desk.gate.set()
-        assert reply.result() == "slow lamp | never mind"
+        assert reply.result().endswith('slow(item="lamp") → Shipped lamp. | never mind')
     assert (desk.effects, conversations()) == (["lamp"], 1)
 
 
