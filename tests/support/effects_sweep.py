@@ -7,7 +7,7 @@ each doubt by reading the bank's ledger, approves each new payment, and denies e
 
 Run as a program, so that it can fork from a process that has no threads. Prints JSON.
 
-    python tests/support/effects_sweep.py FOLDER SCHEDULES
+    python tests/support/effects_sweep.py FOLDER SCHEDULES [FIRST_SEED]
 """
 
 import json
@@ -136,11 +136,11 @@ def finish_and_audit(seed):
     note("events", "repeat\n" * sum(e.outcome == "repeat" for e in outcomes))
 
 
-def sweep(root, schedules):
+def sweep(root, schedules, first=0):
     warm_up()
     import_module("bethink.tools.code_mode.interpreter")
     report, failures = Counter(), []
-    for seed in range(schedules):
+    for seed in range(first, first + schedules):
         (folder := root / str(seed)).mkdir()
         os.chdir(folder)
         chance, codes = random.Random(seed), []
@@ -163,4 +163,4 @@ def sweep(root, schedules):
 
 
 if __name__ == "__main__":
-    print(json.dumps(sweep(Path(sys.argv[1]).resolve(), int(sys.argv[2]))))
+    print(json.dumps(sweep(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:]))))
