@@ -38,7 +38,9 @@ log = logging.getLogger("bethink")
 
 
 class Agent:
-    """It holds no state of a run, so one agent may serve any number of them at once.
+    """A model with tools and instructions, which runs tasks and journals each step.
+
+    It holds no state of a run, so one agent may serve any number of them at once.
 
     Args:
         model: A name such as "local" or "openai:NAME", or a model object. By default

@@ -52,6 +52,9 @@ class Guard:
     """Override the hooks that you need. They run again on a resume, as a strategy does."""
 
     name = "guard"
+    allows_streaming = False
+    """Set it if `around_step` and `around_model` hide nothing of a reply. Otherwise an agent with
+    such a hook of yours streams its answer only once the hook has seen it."""
     _hooks: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:

@@ -1,13 +1,14 @@
 """Reading runs back, and deleting them, with no agent."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
 from bethink.core import chat_format, checks
-from bethink.core.errors import SetupError
-from bethink.core.events import Ended, Entry, Status
+from bethink.core.errors import SetupError, StoreError
+from bethink.core.events import Ended, Entry, Status, worlds_in
 from bethink.core.journal import EVAL_PREFIX, Journal, RunFilter, Summary, memories_of
 from bethink.core.messages import Json, Message
 from bethink.journal import Location, errors, is_postgres, open_journal
@@ -103,7 +104,7 @@ class Store:
         return Memory(memories_of(self._journal), name)
 
     def delete(self, *ids: str) -> None:
-        """Deletes runs or evals, with their specialists' runs: all of them, or none."""
+        """Deletes runs or evals, with their specialists' runs and saved variables: all, or none."""
         wait_for(self._delete(list(map(checked_id, ids))))
 
     def copy_to(self, location: Location) -> Copied:
@@ -122,7 +123,7 @@ class Store:
         for follow_up in await _linked(self._journal, "after", list(selected)):
             if follow_up.after and follow_up.id not in selected:
                 raise errors.continued(follow_up.after, follow_up.id)
-        await self._journal.delete(list(selected))
+        await _delete_with_variables(self._journal, list(selected))
 
     async def _runs_of(self, name: str, records: Iterable[str]) -> list[str]:
         """An eval named "a/b" is no part of one named "a"."""
@@ -132,6 +133,27 @@ class Store:
         return [
             id for id, marked in ids if marked.startswith(own) and not marked.startswith(others)
         ]
+
+
+async def _delete_with_variables(journal: Journal, run_ids: list[str]) -> None:
+    """The sandbox's variables go too, but for those that a remaining turn or fork still uses."""
+    from bethink.tools.sandbox import snapshots  # the sandbox is slow to import
+
+    async def used_by(run_id: str) -> set[str]:
+        with suppress(StoreError):  # a damaged run can still be deleted
+            return snapshots.names_in(worlds_in(one.event for one in await journal.read(run_id)))
+        return set()
+
+    names, conversations = set[str](), set[str]()
+    for run_id in run_ids if snapshots.are_saved() else ():
+        if used := await used_by(run_id):
+            names |= used
+            conversations.add(await journal.conversation_of(run_id))
+    await journal.delete(run_ids)
+    for conversation in conversations:
+        for run in await journal.runs(where=RunFilter(conversation=conversation)):
+            names -= await used_by(run.id)
+    snapshots.delete(names)
 
 
 def _timestamp(name: str, time: datetime | float | None) -> float | None:

@@ -59,6 +59,24 @@ def test_what_an_answer_holds(text, wanted, is_held):
     assert holds(text, wanted) == is_held
 
 
+@pytest.mark.parametrize(
+    ("answer", "expected", "passes"),
+    [
+        ("It is not 40, but 50.", "40", False),
+        ("It isn't $40.", "40", False),
+        ("You are not eligible.", "eligible", False),
+        ("She was not in Ely.", "Ely", False),
+        ("It is not 50, but 40.", "40", True),
+        ("Not 40 each: 40 in all.", "40", True),
+        ("You are not eligible.", "not eligible", True),
+        ("Not only Ely.", "Ely", True),
+        ("Why not Ely?", "Ely", True),
+    ],
+)
+def test_an_answer_that_denies_what_is_expected_fails(answer, expected, passes):
+    assert row([answer], Case("What?", expected)).passed == passes
+
+
 def test_exact_and_alternatives_and_json():
     assert row(["In Ely."], Case("Where?", ["Wells", "Ely"])).passed
     assert not row(["In Ely."], Case("Where?", "Ely"), graders=["exact"]).passed

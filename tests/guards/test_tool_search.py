@@ -172,3 +172,15 @@ def test_a_tool_of_the_users_keeps_its_name():
 def test_a_tool_that_the_query_names_comes_first():
     found = catalog.search(FILLER, "Inspect widget number 5 with widget_812.", 2, None)
     assert [one.name for one in found] == ["widget_812", "widget_5"]
+
+
+@pytest.mark.parametrize(("count", "is_searched"), [(25, False), (200, True)])
+def test_the_search_s_tools_are_recorded_only_once_it_has_begun(count, is_searched):
+    planner = ScriptedModel(["1. Refund it."])
+    strategy = bethink.Plan(planner=planner)
+    result = Agent(Model(["Yes.", "Yes."]), Shop(count).tools, strategy=strategy).run("Find tools")
+    names = {one["name"] for one in result.trace[-1].tools}
+    assert result.status == "done" and "refund" in names
+    assert ("find_tools" in names, "call_tool" in names) == (is_searched, is_searched)
+    listed = planner.prompts[0][-1].text.partition("The tools:")[2]
+    assert "widget_0" in listed and "find_tools" not in listed

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bethink import Agent, Call, Context, Documents, Environment, Store, tool
+from bethink import Agent, Call, Context, Documents, Environment, Reflexion, Store, tool
 from bethink.events import Recalled
 from bethink.testing import ScriptedModel
 from searching import is_reflecting
@@ -15,6 +15,8 @@ TASK, LESSON = "What is my address?", "Ada's address is under her old name."
 
 def set_key(key: str, value: str, context: Context):
     context.world[key] = value
+    if not value:
+        del context.world[key]
     return "Set."
 
 
@@ -63,14 +65,50 @@ def test_a_specialist_has_its_caller_s_world():
     assert (recalled(ADA), recalled(None)) == (["elm street"], [])
 
 
-@pytest.mark.parametrize(
-    ("given", "key", "recalled_by"),
-    [(ADA, "page", [ADA]), (None, "customer", [BO]), (ADA, "customer", [])],
-    ids=["working state", "a sign-in", "a switch of customer"],
+SHOP = {"shop": 2}
+CHANGES = pytest.mark.parametrize(
+    ("given", "changes", "recalled_by"),
+    [
+        (ADA, [("scratch", "1"), ("scratch", "2")], [ADA]),
+        (None, [("customer", "bo")], [BO]),
+        (SHOP, [("customer", "bo")], [SHOP | BO]),
+        (None, [("customer", "bo"), ("customer", "")], [BO]),
+        (ADA, [("customer", "bo")], []),
+        (None, [("customer", "ada"), ("customer", "bo")], []),
+    ],
+    ids=["scratch", "a sign-in", "in a shop", "and a sign-out", "a switch", "two sign-ins"],
 )
-def test_an_example_from_a_run_whose_tools_changed_the_world(given, key, recalled_by):
-    run(Call("set_key", {"key": key, "value": "bo"}), "oak road", world=given)
-    assert [world for world in (None, ADA, BO) if recalled(world)] == recalled_by
+
+
+def setting(changes):
+    return [Call("set_key", {"key": key, "value": value}) for key, value in changes]
+
+
+def worlds_that_recall(text):
+    return [world for world in (None, ADA, BO, SHOP, SHOP | BO) if text in recalled(world)]
+
+
+@CHANGES
+def test_an_example_from_a_run_whose_tools_changed_the_world(given, changes, recalled_by):
+    run(*setting(changes), "oak road", world=given)
+    assert worlds_that_recall("oak road") == recalled_by
+
+
+@CHANGES
+def test_a_lesson_from_a_trial_whose_tools_changed_the_world(given, changes, recalled_by):
+    """The trial that passes starts afresh, and signs no one in."""
+    strategy = Reflexion(
+        evaluator=lambda state: state.answer == "ok", reflector=ScriptedModel([LESSON])
+    )
+    model = ScriptedModel([*setting(changes), "no idea", "ok"])
+    Agent(model, TOOLS, strategy=strategy, memory="m").run(TASK, world=given)
+    assert worlds_that_recall(LESSON) == recalled_by
+
+
+@CHANGES
+def test_a_lesson_from_a_later_turn(given, changes, recalled_by):
+    fail(after=run(*setting(changes), "hello", world=given).id)
+    assert worlds_that_recall(LESSON) == recalled_by
 
 
 @pytest.mark.parametrize("world", [None, ADA])

@@ -1,10 +1,14 @@
 import http.client
+import os
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 from urllib.parse import urlencode
 
+import pytest
 from playwright.sync_api import expect
 
 import bethink
@@ -39,6 +43,16 @@ def test_it_answers_only_on_loopback_to_its_own_name_and_only_reads(viewer):
         assert fetch(viewer, path)[0] == 404
     for path in ("/conversation?id=x", "/prompt?id=x&entry=1", "/node?id=x", "/raw?id=x&entry=1"):
         assert fetch(viewer, path)[0] == 404
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="it needs a second user")
+def test_another_user_of_the_machine_is_refused(viewer):
+    script = (
+        f"exec 3<>/dev/tcp/127.0.0.1/{viewer.server_port}; "
+        r"printf 'GET / HTTP/1.0\r\nHost: localhost\r\n\r\n' >&3; head -1 <&3"
+    )
+    ours, theirs = (subprocess.check_output(["bash", "-c", script], user=one) for one in (0, 65534))
+    assert (ours.split()[1], theirs.split()[1]) == (b"200", b"403")
 
 
 def test_an_observation_too_long_for_the_page_is_there_whole(viewer):

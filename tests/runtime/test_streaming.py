@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink import Agent, Call, tool
+from bethink import Agent, Call, Guard, Guards, tool
 from bethink.events import Called, Delta, Ended
 from bethink.models.replies.drafts import Drafts
 from bethink.testing import ScriptedModel
@@ -75,3 +75,20 @@ def test_a_run_resumes_straight_after_its_stream_is_left():
         await asyncio.sleep(0.1)
 
     assert asyncio.run(leave_and_resume()).answer == "ok"
+
+
+class Redacting(Guard):
+    async def around_model(self, request, ctx, call_next):
+        completion = await call_next(request)
+        replies = (replace(one, text=one.text.replace("17", "**")) for one in completion.replies)
+        return replace(completion, replies=tuple(replies))
+
+
+def test_nothing_is_streamed_before_a_guard_has_seen_it_unless_it_allows_that():
+    guard = Redacting()
+    agent = Agent(ScriptedModel([LONG]), guards=Guards(custom=[guard]))
+    deltas = [event.text for event in agent.stream("?") if isinstance(event, Delta)]
+    assert deltas == [LONG.replace("17", "**")]
+    guard.allows_streaming = True
+    events = agent.replace(model=Dripping([LONG])).stream("?")
+    assert sum(isinstance(event, Delta) for event in events) > 5

@@ -70,8 +70,23 @@ def test_the_next_call_finds_the_world_as_a_resume_would(caplog):
     script = [Call("keep", {}), Call("keep", {}), "ok"]
     kept = Agent(ScriptedModel(script), [tool(keep, effect="world")]).run("?")
     assert (seen(kept), caplog.text) == (["None", "{'9': ['a']}"], "")
-    assert Agent(ScriptedModel(script), [keep]).run("?").world == {}
-    assert 'only with effect="world"' in caplog.text
+    assert Agent(ScriptedModel(script), [tool(keep, effect="read")]).run("?").world == {}
+    assert "not kept for a read tool" in caplog.text
+
+
+def test_what_an_external_tool_sets_in_the_world_is_kept():
+    def sign_in(context: Context):
+        context.world["user"] = context.deps
+        return "Signed in."
+
+    script = [Call("sign_in", {}), WHO, "ok"]
+    agent = Agent(ScriptedModel(script * 2), [sign_in, who])
+    result = agent.run("?", deps="ada")
+    assert (seen(result)[1], result.world) == ("It is 3 letters long.", {"user": "ada"})
+    assert agent.replay(result.id) == result
+    [unstorable] = agent.run("?", deps=object()).steps[0].observations
+    assert unstorable.text.startswith("Signed in.") and "not kept" in unstorable.text
+    assert not unstorable.error
 
 
 def test_a_databases_rows_are_shown_as_data():

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from bethink import Agent, Call, Decision, Lats, Sandbox, SetupError
+from bethink import Agent, Call, Decision, Lats, Sandbox, SetupError, Store
 from bethink.testing import ScriptedModel
 from bethink.tools.sandbox import snapshots
 from searching import in_turn, is_planning, observed, part_in
@@ -249,3 +249,23 @@ def test_bad_inputs_are_named(inputs, cause):
 def test_variables_last_with_no_sandbox_too(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert texts(run(Sandbox(unsafe=True), "x = 6", "print(x * 7)"))[1] == "42"
+
+
+def test_variables_are_deleted_with_the_last_run_that_uses_them(sandbox):
+    def saved():
+        return len(list(Path(".cache/variables").iterdir()))
+
+    first, other = run(sandbox, "x = 1"), run(sandbox, "x = 1")
+    second = run(sandbox, "x = 2", after=first.id)
+    fork = Agent(ScriptedModel(["Done."]), [sandbox]).fork(first.id, 1)
+    counts = [saved()]
+    for one in (second, first, fork):
+        Store().delete(one.id)
+        counts.append(saved())
+    assert counts == [3, 2, 2, 1]
+    assert texts(run(sandbox, "x", after=other.id)) == ["1"]
+
+
+def test_a_long_timeout_is_not_cut_short_by_the_agent_s():
+    model = ScriptedModel([python("import time; time.sleep(0.3); print('over')"), "Done."])
+    assert texts(Agent(model, [Sandbox(timeout=120)], tool_timeout=0.1).run("Wait.")) == ["over"]

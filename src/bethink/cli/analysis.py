@@ -17,7 +17,7 @@ from bethink.cli.terminal import echo, print_json, stdout_to_stderr
 from bethink.core.events import Started
 from bethink.core.text import shorten
 from bethink.evals import Diagnosis, diagnosis, evaluation
-from bethink.evals.answers import holds
+from bethink.evals.answers import affirms
 from bethink.evals.importing import IMPORTED
 from bethink.evals.marking import Marker
 from bethink.evals.turns import turns_from, turns_until
@@ -132,7 +132,7 @@ def _diagnose_ids(
         for run in [id] if rows is None else [row.run for row in rows if row.diagnosis]:
             turns = _conversation(opened, run)
             last, has_calls = turns[-1], reference.calls is not None
-            is_right = last.status == "done" and expected and holds(last.answer or "", expected)
+            is_right = last.status == "done" and expected and affirms(last.answer or "", expected)
             graded = None if expected or has_calls else wait_for(queries.load_run(journal, run)).row
             if graded and graded.diagnosis:
                 yield run, graded.diagnosis

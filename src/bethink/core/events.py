@@ -1,5 +1,6 @@
 """What happens in a run. The journal is a list of these, and all else is read from it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -410,6 +411,11 @@ Event = (
     | Evaluating
     | Graded
 )
+
+
+def worlds_in(events: Iterable[Event]) -> list[dict[str, Json]]:
+    """All that was given to a run as its world or set there, in any trial or branch."""
+    return [one.world for one in events if isinstance(one, Started | Opened | Observed | Ended)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What is kept from one run for the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
@@ -71,23 +71,22 @@ def world_key(world: Mapping[str, Json]) -> str:
     return digest(_without_tool_state(world))
 
 
-def learnt_in(
-    kind: Kind, given: Mapping[str, Json], left: Mapping[str, Json], *, is_follow_up: bool
-) -> str:
-    """The world of a new entry, from the world that its run was given and the one that it left.
+def learnt_in(worlds: Iterable[Mapping[str, Json]]) -> str:
+    """The world of a new entry, from all that its conversation was given and its tools set.
 
-    An example quotes tool results, so it must not stay with the given world if a tool has signed
-    someone in, or has switched to someone else.
+    An entry may quote whatever the tools showed. So after a sign-in it belongs to that user's
+    world, even if they have signed out since, and after a switch of user it belongs to no one.
     """
-    given, left = _without_tool_state(given), _without_tool_state(left)
-    if is_follow_up or (kind == "example" and not given):
-        return digest(left)
-    is_changed = any(key not in left or left[key] != value for key, value in given.items())
-    return UNKNOWN_WORLD if kind == "example" and is_changed else digest(given)
+    merged, changed = dict[str, Json](), set[str]()
+    for world in worlds:
+        changed.update(key for key, value in world.items() if merged.get(key, value) != value)
+        merged |= world
+    identity = _without_tool_state(merged)
+    return UNKNOWN_WORLD if changed & identity.keys() else digest(identity)
 
 
 def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
-    """The built-in tools keep episodes, page cursors and variables there, which identify no one."""
+    """Episodes, page cursors, variables and the `scratch` of users' own tools identify no one."""
     has_episode = episode.episode_in(world) is not None
     return {
         key: value
@@ -95,6 +94,7 @@ def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
         if not (has_episode and key.split("/")[0] == episode.KEY)
         and not (key in ("documents", "wikipedia") and isinstance(value, dict) and "page" in value)
         and not key.startswith(("documents.shown.", "sandbox.variables."))
+        and key != "scratch"
     }
 
 

@@ -50,7 +50,7 @@ class Context:
 
     task: str = ""
     world: dict[str, Json] = field(default_factory=dict)
-    """This branch's copy of the world. What a `world` tool sets in it is kept and journaled."""
+    """This branch's copy of the world. What a tool sets in it is kept, unless it is `read`."""
     room: int = 4000
     """How many characters of an observation this model reads well."""
     key: str = ""
@@ -61,6 +61,7 @@ class Context:
     """The object given to `run` or `resume`. It is never stored."""
     started: float = 0.0
     """The Unix time at which this call was first attempted."""
+    _conversation: str = field(default="", repr=False)
     _call: Callable[[str, dict[str, Json]], Awaitable[Json]] | None = field(
         default=None, repr=False
     )
@@ -108,13 +109,15 @@ class Tool:
     session: Callable[[], str] | None = field(default=None, repr=False)
     """Identifies the live connection whose state the tool acts on. An approval is tied to it."""
     keeps_world: bool = False
-    """Its changes to `Context.world` are kept even if it is external, or returns an error."""
+    """Its changes to `Context.world` are kept even if it returns an error."""
     _origin: Origin = field(default="tool", repr=False)
     """Of its results, unless it is `outside`."""
     _location: str = field(default="", repr=False)
     """An argument that only confirms where the tool already is, and so is no destination."""
     _yields_name: bool = field(default=False, repr=False)
     """It was not asked for, so it gives way to another tool of its name."""
+    _finds_tools: bool = field(default=False, repr=False)
+    """It belongs to the tool search, and is offered only once that has begun."""
     _is_nested: bool = field(default=False, repr=False)
     """It has no effect of its own: it makes calls that are journaled themselves."""
     _opening: Callable[[], tuple[Observation, dict[str, Json]]] | None = field(

@@ -15,6 +15,7 @@ _TOKEN = re.compile(
     | (?:[^\W\d_{UNSPACED}]|[{MARKS}])+ (?:[+#]+(?!\w) | (?<=\b\w)-(?!\w))?""",
     re.X,
 )
+_DENIAL = re.compile(rf"(?<! why)(?<! or)(?: not| never|n t)(?: (?:an?|the|in|[{_CURRENCY}]))*$")
 
 
 def alternatives(expected: Json) -> list[str]:
@@ -29,6 +30,14 @@ def holds(text: str, wanted: str) -> bool:
     if (tokens := _normalize(wanted)) in ("", "a"):  # a sign, or the "A" of a multiple choice
         return re.search(rf"(?<!\w){re.escape(wanted.strip().upper())}(?!\w)", text) is not None
     return f" {tokens} " in f" {_tokens(text)} "
+
+
+def affirms(text: str, wanted: str) -> bool:
+    """It holds `wanted` somewhere that is not directly after an English "not"."""
+    tokens, words = f" {_tokens(text)}", _normalize(wanted)
+    places = re.finditer(rf"(?= {re.escape(words)}(?: |$))", tokens) if words else ()
+    is_denied = [bool(_DENIAL.search(tokens[max(0, m.start() - 30) : m.start()])) for m in places]
+    return equals(text, wanted) or (holds(text, wanted) and not (is_denied and all(is_denied)))
 
 
 def equals(text: str, wanted: str) -> bool:

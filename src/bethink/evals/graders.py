@@ -10,7 +10,7 @@ from bethink.core.messages import Call
 from bethink.core.state import Receipt
 from bethink.core.text import shorten
 from bethink.evals import steps, thoughts
-from bethink.evals.answers import alternatives, equals, holds
+from bethink.evals.answers import affirms, alternatives, equals
 from bethink.evals.cases import Case
 from bethink.evals.patterns import difference, format_call, matches
 from bethink.judges.grounding import is_miss
@@ -29,7 +29,7 @@ def done(result: Result, case: Case) -> Mark:
 
 def answer(result: Result, case: Case) -> Mark:
     """The answer contains the expected words, together and in order."""
-    return _compare_answer(result, case, holds)
+    return _compare_answer(result, case, affirms)
 
 
 def exact(result: Result, case: Case) -> Mark:

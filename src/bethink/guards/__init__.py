@@ -54,6 +54,12 @@ class Guards:
     def __post_init__(self) -> None:
         checks.validate_fields(self)
 
+    @property
+    def _may_hide_replies(self) -> bool:
+        """Text that is streamed would reach the user before such a guard could redact it."""
+        hooks = {"around_step", "around_model"}
+        return any(one._hooks & hooks and not one.allows_streaming for one in self.custom)
+
 
 def assemble(settings: Guards, tools: Sequence[Tool], judges: Mapping[str, Judge]) -> list[Guard]:
     """The outermost first. `judges` has the agent's "check", "critic" and "output", if any."""

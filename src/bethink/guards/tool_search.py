@@ -7,11 +7,12 @@ a call is unwrapped before it is read, so the rest of the run sees an ordinary c
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
 
 from bethink.context import Guard, NextModel, NextStep, RunContext
 from bethink.core.errors import ReplyError, ToolError
+from bethink.core.events import Entry, Guarded
 from bethink.core.messages import History, Json, Message, RawCall
 from bethink.core.model import Completion, Request
 from bethink.core.state import Slot, State
@@ -45,8 +46,8 @@ class ToolSearch(Guard):
         self._all = tuple(one for one in tools if one.name not in _ALWAYS_OFFERED)
         self._size = sum(map(_size, self._all))
         taken = {one.name for one in tools}
-        self._find = tool(self._find_tools, name=_unused("find_tools", taken), effect="read")
-        self._call = tool(self._call_tool, name=_unused("call_tool", taken), effect="read")
+        self._find = _search_tool(self._find_tools, "find_tools", taken)
+        self._call = _search_tool(self._call_tool, "call_tool", taken)
 
     def tools(self, tools: Sequence[Tool]) -> Sequence[Tool]:
         return [self._find, self._call]
@@ -144,6 +145,12 @@ class ToolSearch(Guard):
         return call
 
 
+def has_begun(history: History, entries: Sequence[Entry]) -> bool:
+    """In this conversation, or in a part of this run that has a history of its own."""
+    notices = (entry.event for entry in entries if isinstance(entry.event, Guarded))
+    return _offered(history) is not None or any(one.guard == ToolSearch.name for one in notices)
+
+
 def _offered(history: History) -> list[str] | None:
     return next((one.native[_OFFERED] for one in history if _OFFERED in one.native), None)
 
@@ -175,5 +182,7 @@ def _size(one: Tool) -> int:
     return estimate_tokens(catalog.definition(one))
 
 
-def _unused(name: str, taken: set[str]) -> str:
-    return _unused(f"{name}_", taken) if name in taken else name
+def _search_tool(function: Callable[..., object], name: str, taken: set[str]) -> Tool:
+    while name in taken:
+        name += "_"
+    return replace(tool(function, name=name, effect="read"), _finds_tools=True)

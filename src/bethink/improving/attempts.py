@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from bethink.core.events import worlds_in
 from bethink.core.memory import UNKNOWN_WORLD, Remembered, learnt_in
 from bethink.core.model import Move
 from bethink.core.text import ends, shorten
@@ -29,7 +30,7 @@ class Attempt:
     @property
     def world(self) -> str:
         """The only world that may see what its tools returned."""
-        return learnt_in("example", self.case.world, self.result.world, is_follow_up=False)
+        return learnt_in(worlds_in(self.result.trace))
 
     @property
     def feedback(self) -> str:

@@ -69,7 +69,7 @@ def with_worlds(tables: Tables, entries: list[Remembered]) -> list[Remembered]:
     def world_of(entry: Remembered) -> str:
         match runs.get(entry.run):
             case Started() as start, Ended(world=left):
-                return learnt_in(entry.kind, start.world, left, is_follow_up=bool(start.after))
+                return learnt_in([start.world, left])
             case Started(after=None, world=given), _:
                 return world_key(given)
         return UNKNOWN_WORLD if uses_worlds else world_key({})  # its run has been deleted

@@ -9,7 +9,7 @@ import htpy as h
 
 from bethink import BethinkError, SetupError
 from bethink.core.journal import Journal
-from bethink.report import page, routes
+from bethink.report import page, peers, routes
 from bethink.report.routes import Response, Route
 
 # docs/reference.md promises to keep these. The others are reached by links, and may change.
@@ -67,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
         hosts = [host.lower().partition(":")[0] for host in self.headers.get_all("Host", [])]
         if hosts not in (["127.0.0.1"], ["localhost"]):
             return Response(f"The viewer answers only at {self.server.url}", "text/plain", 403)
+        if peers.is_other_user(self.client_address[1], self.server.server_port):
+            return Response("The viewer answers only the user who started it", "text/plain", 403)
         try:
             address = urlsplit(self.path)
             if address.path not in _ALL_ROUTES:

@@ -231,7 +231,7 @@ class Runner:
             budget,
             config.guards.retries,
             config.tool_timeout,
-            self.on_delta,
+            None if config.guards._may_hide_replies else self.on_delta,
             ConcurrencyLimit(config.max_concurrency),
             self.deps,
             self.stream,

@@ -24,6 +24,7 @@ from bethink.core.messages import Call, encodable
 from bethink.core.state import State
 from bethink.core.stop import StopRun
 from bethink.core.tool import Tool
+from bethink.guards import tool_search
 from bethink.guards.routines import Routines
 from bethink.judges import Judge, actions, by_rule, callbacks, grounding
 from bethink.judges.critic import critic
@@ -199,14 +200,19 @@ class Execution:
             receipts = renumbered(state.receipts, entries)
             claims = await self._claims(replace(state, answer=ended.answer, receipts=receipts))
             ended = replace(ended, claims=claims)
-        offered = ctx.tools if strategies.uses_tools(self._config.strategy) else ()
         return replace(
             ended,
             history=self._log.link(state.history),
             world=dict(state.world),
-            tools=tuple(tool.definition for tool in offered),
+            tools=tuple(tool.definition for tool in self._offered(state)),
             answer_schema=ctx.schema,
         )
+
+    def _offered(self, state: State) -> tuple[Tool, ...]:
+        tools = self._ctx.tools if strategies.uses_tools(self._config.strategy) else ()
+        own = tuple(tool for tool in tools if not tool._finds_tools)
+        is_searched = own != tools and tool_search.has_begun(state.history, self._log.entries)
+        return tools if is_searched else own
 
     async def _claims(self, state: State) -> tuple[Claim, ...]:
         ctx, settings, found = self._ctx, self._settings, dict[str, tuple[Claim, ...]]()

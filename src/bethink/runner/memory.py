@@ -1,7 +1,7 @@
 """Long-term memory, around a whole run: recalled before it begins, and added to as it ends."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -9,17 +9,17 @@ from dataclasses import replace
 from bethink import strategies
 from bethink.adapters.examples import RECALLED
 from bethink.context import RunContext
-from bethink.core.events import Claim, Learned, Recalled, Tried
+from bethink.core.events import Claim, Learned, Recalled, Tried, worlds_in
 from bethink.core.journal import memories_of
 from bethink.core.memory import (
     EVERY_WORLD,
     UNKNOWN_WORLD,
-    Kind,
     Remembered,
     as_example,
     learnt_in,
     world_key,
 )
+from bethink.core.messages import Json
 from bethink.core.model import Move
 from bethink.core.state import ELSEWHERE, State
 from bethink.core.stop import StopRun
@@ -29,6 +29,7 @@ from bethink.guards.routines import ROUTINES
 from bethink.guards.routines.rules import parse
 from bethink.runner import best_effort, routines
 from bethink.runner.config import AgentConfig
+from bethink.runtime.log import started_of
 from bethink.runtime.result import renumbered, result_of
 from bethink.runtime.scope import RunScope
 from bethink.strategies.lessons import reflect
@@ -86,10 +87,10 @@ async def remember(
     trials = [event for event in result.trace if isinstance(event, Tried)]
     lessons = [event.text for event in result.trace if isinstance(event, Learned)]
     task, memories = ends(run.started.task, _MAX_TEXT), memories_of(run.journal)
-    entries = [
-        Remembered(text, task, run=run.id, world=_world(run, "lesson", state)) for text in lessons
-    ]
-    if entries:
+    entries = []
+    if lessons:
+        world = learnt_in([*await _earlier_worlds(run), *_worlds(run, state)])
+        entries = [Remembered(text, task, run=run.id, world=world) for text in lessons]
         await memories.add(name, entries)
 
     earned = [replace(entries[-1], helped=1)] if entries and not stop else []
@@ -171,12 +172,21 @@ def _example(run: RunScope, state: State, thoughts: dict[int, str]) -> list[Reme
     is_short = (
         len(moves) <= _MAX_MOVES and max(len(state.task), len(state.answer or "")) <= _MAX_TEXT
     )
-    world = _world(run, "example", state)
+    world = learnt_in(_worlds(run, state))
     if run.started.after or not is_short or not state.answer or world == UNKNOWN_WORLD:
         return []
     return [Remembered(state.answer, state.task, "example", moves, run.id, world=world)]
 
 
-def _world(run: RunScope, kind: Kind, state: State) -> str:
-    started = run.started
-    return learnt_in(kind, started.world, state.world, is_follow_up=bool(started.after))
+def _worlds(run: RunScope, state: State) -> list[Mapping[str, Json]]:
+    return [*worlds_in(entry.event for entry in run.log.entries), state.world]
+
+
+async def _earlier_worlds(run: RunScope) -> list[Mapping[str, Json]]:
+    """A follow-up's lesson may quote any turn of its conversation."""
+    worlds, after = list[Mapping[str, Json]](), run.started.after
+    while after:
+        entries = (await run.journal.read(after[0]))[: after[1]]
+        worlds += worlds_in(entry.event for entry in entries)
+        after = started_of(entries).after
+    return worlds

@@ -42,6 +42,7 @@ def context_for(run: RunScope, state: State) -> Context:
         observations=tuple([receipt.observation for receipt in state.receipts]),
         deps=run.deps,
         started=first.at if (first := run.log.recall(f"{run.path}/try1")) else time.time(),
+        _conversation=run.conversation_id,
     )
 
 
@@ -114,10 +115,10 @@ async def attempt(run: RunScope, state: State, call: Call, tool: Tool) -> Observ
     )
     if inner:
         return inner.complete(observed)
-    if tool.keeps_world or (tool.effect == "world" and not observed.observation.error):
-        return _with_changes(observed, state.world, context.world)
-    if tool.effect != "world" and context.world != state.world:
-        log.warning('%s changed context.world, which is kept only with effect="world"', tool.name)
+    if tool.keeps_world or (tool.effect != "read" and not observed.observation.error):
+        return _with_changes(observed, state.world, context.world, is_external)
+    if tool.effect == "read" and context.world != state.world:
+        log.warning("%s changed context.world, which is not kept for a read tool", tool.name)
     return observed
 
 
@@ -158,12 +159,15 @@ async def _failed(
 
 
 def _with_changes(
-    observed: Observed, before: Mapping[str, Json], after: Mapping[str, Json]
+    observed: Observed, before: Mapping[str, Json], after: Mapping[str, Json], is_external: bool
 ) -> Observed:
     """As the journal will give them back, or a run would go differently after a resume."""
     try:
         changes, removed = changes_in(before, after)
         changes = checks.json_object("context.world", changes)
     except SetupError as error:
+        if is_external:  # it has taken effect, so it must not read as a failure
+            text = f"{observed.observation.text}\n[Its changes to the world are not kept: {error}]"
+            return replace(observed, observation=replace(observed.observation, text=text))
         return replace(observed, observation=Observation(f"Error: {error}", error=True))
     return replace(observed, world=changes, removed=removed)

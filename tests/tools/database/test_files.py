@@ -197,3 +197,18 @@ def test_a_changed_file_is_read_again(tmp_path):
         query("FROM n")
     with pytest.raises(SetupError, match=r"no table.*n\.csv is left out: it is empty"):
         Database(path)
+
+
+@pytest.mark.parametrize(
+    ("rows", "kept"),
+    [
+        ("a,1\nb,2\nSubtotal,3\nc,4\nSubtotal,4\nTotal,7", "a b c"),
+        ("a,1\nb,2\nNorth Total,3\nc,4\nd,5\nSouth Total,9\nGrand Total,12", "a b c d"),
+        ("a,1\nb,2\nTotal North,3\nc,4\nd,5\nTotal South,9", "a b c d"),
+        ("a,1\nTotal,1\nb,4\nSubtotal,9\nc,2", "a Total b Subtotal c"),
+    ],
+)
+def test_subtotals_are_left_out_so_that_sums_are_right(read, rows, kept):
+    result, said = read(f"name,amount\n{rows}\n")
+    assert [name for name, _ in result.rows] == kept.split()
+    assert ("subtotals are left out" in said) == ("Total" not in kept)

@@ -4,7 +4,7 @@ from bethink.core.grades import Diagnosis
 from bethink.core.state import Receipt
 from bethink.core.text import shorten
 from bethink.evals import steps
-from bethink.evals.answers import alternatives, holds
+from bethink.evals.answers import affirms, alternatives, holds
 from bethink.evals.diagnosis.evidence import Failure, blame
 from bethink.judges.grounding import is_miss
 
@@ -64,7 +64,7 @@ def _is_right(failure: Failure) -> bool:
     if "answer" in failure.reference.grades:
         return not failure.has_failed("answer")
     answers = alternatives(failure.reference.expected)
-    return any(holds(failure.result.answer or "", one) for one in answers)
+    return any(affirms(failure.result.answer or "", one) for one in answers)
 
 
 def _wanted(failure: Failure) -> list[str]:

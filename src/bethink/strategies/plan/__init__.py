@@ -74,9 +74,10 @@ class Plan:
 
     async def _write(self, state: State, ctx: RunContext) -> State:
         """What has been done stays, and the rest is written anew."""
-        shown = list(ctx.tools)
+        shown = [one for one in ctx.tools if not one._finds_tools]
         if len(shown) > _MAX_TOOLS:  # by words alone, which gives the same on a resume
-            shown = catalog.search(shown, state.task, _MAX_TOOLS // 4, None)
+            count = _MAX_TOOLS // 4
+            shown = catalog.search(shown, state.task, count, None) or shown[:count]
         plan, tools = state.get(PLAN), "\n".join(map(notation.describe, shown)) or "none"
         prompt = f"{_PROMPT}\n\nThe tools:\n{tools}\n\n{outline.FORMAT}"
         request = Request(state.note(prompt).history, text_format=TextFormat(items=_MAX_ITEMS))

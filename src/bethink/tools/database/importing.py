@@ -20,12 +20,16 @@ from bethink.tools.database.layout import Layout
 from bethink.tools.database.sheets import Sheet, read_csv, read_excel
 from bethink.tools.decoding import UnreadableError, read_bytes
 
-VERSION = 1
+VERSION = 2
 """Raise it when a file would be read differently, so that cached copies are made again."""
 
 _MAX_COLUMNS = 2000
+_MAX_SUBTOTALS = 2000
 _TOTAL = re.compile(
     r"((grand )?totals?|totale?s?|sum|summe|gesamt\w*|totaal|итого|合计|合計)\b", re.I
+)
+_SUBTOTAL = (
+    r"(?i)\b((sub-?|sous-)?total[es]?|(zwischen)?summe|gesamt|(sub)?totaal)\b|итого|小计|小計"
 )
 
 
@@ -103,7 +107,7 @@ class _Importer:
         )
 
     def _load_raw(self, layout: Layout) -> list[str]:
-        """Fills the table `raw` with text. Returns a note if the last row is a total."""
+        """Fills the table `raw` with text. Returns notes on the rows that are totals."""
         last: list[str] = []
         with self._scratch.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, lineterminator="\n")
@@ -115,25 +119,53 @@ class _Importer:
             f"""columns = {{{columns}}}, auto_detect = false, header = false, delim = ',', """
             """quote = '"', escape = '"', new_line = '\\n', hive_partitioning = false)"""
         )
+        return [*self._drop_subtotals(len(last)), *self._drop_total()] if last else []
+
+    def _drop_subtotals(self, width: int) -> list[str]:
+        """Rows with such a label, and the sum of the rows since the one before. A last row that
+        is alone in having a label is left to `_drop_total`."""
+        cells = ", ".join(f"c{at}" for at in range(width))
+        labelled = self._connection.execute(
+            f"SELECT rowid, {cells} FROM raw WHERE regexp_matches(concat_ws(' ', {cells}), ?) "
+            f"ORDER BY rowid LIMIT {_MAX_SUBTOTALS}",
+            [_SUBTOTAL],
+        ).fetchall()
+        [(end,)] = self._connection.execute("SELECT max(rowid) FROM raw").fetchall()
+        first, found = 0, {}
+        for number, *row in labelled if labelled and labelled[0][0] != end else ():
+            # One row alone may equal the next by chance, so then the label must be unmistakable.
+            is_plain = any(re.search(r"(?i)sub-?total", cell or "") for cell in row)
+            if number - first >= 2 - is_plain and self._is_sum(row, first, number):
+                found[number] = ", ".join(filter(None, row))
+                first = number + 1
+        delete = "DELETE FROM raw WHERE rowid IN (SELECT unnest(?::INT8[]))"
+        self._connection.execute(delete, [list(found)])
+        shown = shorten("; ".join(found.values()), 300)
+        return [f"rows of subtotals are left out: {shown}"] * bool(found)
+
+    def _drop_total(self) -> list[str]:
+        [(end, *last)] = self._connection.execute(
+            "SELECT rowid, * FROM raw ORDER BY rowid DESC LIMIT 1"
+        ).fetchall()
         if not _TOTAL.match(next(filter(None, last), "")):
             return []
         shown = shorten(", ".join(filter(None, last)), 120)
-        if not self._last_row_is_sum(last):
+        if not self._is_sum(last, 0, end):
             return [f"the last row may be a total: {shown}"]
-        self._connection.execute("DELETE FROM raw WHERE rowid = (SELECT max(rowid) FROM raw)")
+        self._connection.execute("DELETE FROM raw WHERE rowid = ?", [end])
         return [f"a row of totals is left out: {shown}"]
 
-    def _last_row_is_sum(self, last: list[str]) -> bool:
-        """A label is not enough, since Total is also the name of a company."""
+    def _is_sum(self, row: list[str | None], first: int, last: int) -> bool:
+        """Whether the row at `last` adds up those from `first`. A label is not enough, since Total
+        is also the name of a company."""
         tests = [
             f"abs(sum({number}) / nullif(arg_max({number}, rowid), 0) - 2) < 1e-4"
-            for at, cell in enumerate(last)
-            if re.search(r"\d", cell)
+            for at, cell in enumerate(row)
+            if re.search(r"\d", cell or "")
             for number in (f"try_cast({number_text(f'c{at}', mark)} AS DOUBLE)" for mark in ".,")
         ]
-        return bool(tests) and any(
-            self._connection.execute(f"SELECT {', '.join(tests)} FROM raw").fetchall()[0]
-        )
+        query = f"SELECT {', '.join(tests)} FROM raw WHERE rowid BETWEEN ? AND ?"
+        return bool(tests) and any(self._connection.execute(query, [first, last]).fetchall()[0])
 
     def _conventions(self, columns: Iterable[TextColumn]) -> set[str | None]:
         """Those that the user stated, or else those that unambiguous columns show."""

@@ -21,6 +21,7 @@ from bethink.tools.sandbox.shell import Shell
 from bethink.tools.sandbox.workspace import Execution, StrPath, Workspace
 
 _MAX_CODE = 1_000_000  # characters
+_DEFAULT_SECONDS = 30
 _SETUP_SECONDS = 30  # for scanning the folders, before and after a command
 
 _PLOTS = "Matplotlib figures come back as images."
@@ -43,7 +44,7 @@ class Sandbox:
         shell: Offer `run_shell`, in which git can read the folder's repository.
         venv: The virtual environment for the shell. By default, one at the top of the folder.
         agents_md: Add the folder's AGENTS.md to the agent's instructions.
-        timeout: Seconds that a program may take. Keep it under the agent's `tool_timeout`.
+        timeout: Seconds that a program may take. Over 30, it replaces the agent's `tool_timeout`.
         memory: Megabytes that a program may use.
         approval: A person must approve each program.
         unsafe: Where there is no sandbox, run the code with none, and warn.
@@ -58,7 +59,7 @@ class Sandbox:
         shell: bool = False,
         venv: StrPath | None = None,
         agents_md: bool = True,
-        timeout: float = 30,
+        timeout: float = _DEFAULT_SECONDS,
         memory: int = 1024,
         approval: bool = False,
         unsafe: bool = False,
@@ -77,6 +78,8 @@ class Sandbox:
         if rust := languages.rust():
             self._languages["rust"] = rust
             tools.append(self._tool(self._run_rust))
+        if timeout > _DEFAULT_SECONDS:  # or the agent's `tool_timeout` would cut the call short
+            tools = [replace(one, timeout=timeout + _SETUP_SECONDS) for one in tools]
         if shell:
             self._shell = Shell(workspace, venv, rust)
             longest = timeout + git.COPY_SECONDS + _SETUP_SECONDS
@@ -89,8 +92,8 @@ class Sandbox:
 
     async def _run_python(self, code: str, context: Context | None = None) -> Observation:
         """Run a Python program, and give what it prints."""
-        world = context.world if context and self._keeps_variables else None
-        return self._describe(await _run(python.run, self._workspace, _encoded(code), world))
+        context = context if self._keeps_variables else None
+        return self._describe(await _run(python.run, self._workspace, _encoded(code), context))
 
     async def _run_rust(self, code: str) -> Observation:
         """Compile and run a Rust program that has `fn main` and no crates. Give what it prints."""

@@ -18,14 +18,13 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from bethink.core.messages import Image, Json
+from bethink.core.messages import Image
+from bethink.core.tool import Context
 from bethink.tools.sandbox import languages, snapshots
 from bethink.tools.sandbox.limits import MB
 from bethink.tools.sandbox.mounts import Job, read_only, writable
 from bethink.tools.sandbox.workspace import MAX_IMAGES, Execution, Workspace
 
-# A key for each snapshot, so that two parts of a plan that run at once do not overwrite each other.
-_KEY = "sandbox.variables."
 _MAX_REPORT = 64 * MB
 _RECORD = TypeAdapter(tuple[str, str])
 
@@ -46,21 +45,23 @@ _UNCHANGED = "The variables are as they were before this call."
 
 
 def run(
-    workspace: Workspace, code: bytes, world: dict[str, Json] | None, cancelled: threading.Event
+    workspace: Workspace, code: bytes, context: Context | None, cancelled: threading.Event
 ) -> Execution:
-    """With no `world`, variables are neither loaded nor saved."""
-    keys = [key for key in world or () if key.startswith(_KEY)]
-    found = {key: snapshots.find(key.removeprefix(_KEY)) for key in keys}
+    """With no `context`, variables are neither loaded nor saved."""
+    world = context.world if context else {}
+    keys = [key for key in world if key.startswith(snapshots.KEY)]
+    found = {key: snapshots.find(key.removeprefix(snapshots.KEY)) for key in keys}
     earlier = [path for path in found.values() if path]
     with tempfile.TemporaryDirectory(prefix="bethink-") as exchange:
         report_file, snapshot = Path(exchange, "report"), Path(exchange, "variables")
-        job = _job(code, report_file, None if world is None else snapshot, earlier)
+        job = _job(code, report_file, snapshot if context else None, earlier)
         execution = workspace.run(job, cancelled)
         report = _read_report(report_file)
         notes = [_GONE] * (len(earlier) < len(keys)) + [_MERGED] * (len(earlier) > 1)
         notes += report["note"]
-        if world is not None and not cancelled.is_set():
-            kept, note = _next_keys([key for key in keys if found[key]], snapshot, report)
+        if context and not cancelled.is_set():
+            loaded = [key for key in keys if found[key]]
+            kept, note = _next_keys(loaded, snapshot, report, context._conversation)
             for key in keys:
                 del world[key]
             world.update(dict.fromkeys(kept, True))
@@ -91,7 +92,7 @@ def _job(code: bytes, report: Path, snapshot: Path | None, earlier: Sequence[Pat
 
 
 def _next_keys(
-    keys: list[str], snapshot: Path, report: dict[str, list[str]]
+    keys: list[str], snapshot: Path, report: dict[str, list[str]], conversation: str
 ) -> tuple[list[str], str]:
     """The snapshots that the next call is to load, and what the model must know about them."""
     if keys and report["loading"] and not report["loaded"]:  # or every later call would fail too
@@ -99,7 +100,8 @@ def _next_keys(
     if not report["saved"]:
         return keys, _UNCHANGED
     try:
-        return [_KEY + snapshots.add(snapshot)] if snapshot.stat().st_size else [], ""
+        is_empty = not snapshot.stat().st_size
+        return [] if is_empty else [snapshots.KEY + snapshots.add(snapshot, conversation)], ""
     except OSError as error:
         return keys, f"{_UNCHANGED} New ones could not be saved: {error.strerror}."
 

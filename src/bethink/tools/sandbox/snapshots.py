@@ -7,11 +7,14 @@ import shutil
 import sys
 import tempfile
 import time
+from collections.abc import Container, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from bethink.core.settings import cache_folder
 
+# A key for each snapshot, so that two parts of a plan that run at once do not overwrite each other.
+KEY = "sandbox.variables."
 _MAX_AGE = 7 * 24 * 3600  # seconds since the last use
 _MAX_BYTES = 4 * 2**30
 
@@ -24,10 +27,15 @@ def find(name: str) -> Path | None:
     return None
 
 
-def add(file: Path) -> str:
-    """Returns its name, which is a hash, so that equal variables make equal worlds."""
+def add(file: Path, conversation: str = "") -> str:
+    """Returns its name, which is a hash, so that equal variables make equal worlds.
+
+    Conversations share no snapshot, so that deleting one cannot take another's variables.
+    """
     with file.open("rb") as content:
-        name = hashlib.file_digest(content, "sha256").hexdigest()[:32]
+        digest = hashlib.file_digest(content, "sha256")
+    digest.update(conversation.encode())
+    name = digest.hexdigest()[:32]
     if not find(name):
         _folder().mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=_folder(), delete=False) as copy:
@@ -36,6 +44,21 @@ def add(file: Path) -> str:
         Path(copy.name).replace(_path(name))
         _evict()
     return name
+
+
+def are_saved() -> bool:
+    return any(_folder().glob("*.*"))
+
+
+def names_in(worlds: Iterable[Mapping[str, object]]) -> set[str]:
+    return {key.removeprefix(KEY) for world in worlds for key in world if key.startswith(KEY)}
+
+
+def delete(names: Container[str]) -> None:
+    """For every version of Python."""
+    for path in _folder().glob("*.*"):
+        if path.stem in names:
+            path.unlink(missing_ok=True)
 
 
 def _path(name: str) -> Path:
