@@ -5,7 +5,7 @@ QUESTION ?= In which town was the designer of the Harrowgate Light born?
 # The tests start many processes, each of which would compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-alfworld test-cluster test-install test-live test-slow lint install programs
+.PHONY: demo docs test test-alfworld test-cluster test-install test-live test-slow lint install programs
 
 demo: .venv/local
 	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
@@ -39,6 +39,10 @@ test-live: .venv/dev
 	@test -n "$(MODELS)" || { echo 'Name the models, as in: make test-live MODELS="openai:NAME"'; exit 2; }
 	BETHINK_LIVE="$(MODELS)" $(BIN)/pytest tests/live
 
+docs: .venv-docs/installed
+	.venv-docs/bin/python docs/site/build.py
+	@echo "To read it: $(PYTHON) -m http.server --bind 127.0.0.1 --directory build/manual/site"
+
 programs:
 	@sh tests/install_programs.sh
 
@@ -57,6 +61,11 @@ install: .venv/local
 .venv/dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[local,pdf,dev]"
 	@touch $@ .venv/local
+
+.venv-docs/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-docs
+	.venv-docs/bin/python -m pip install --quiet --no-compile --disable-pip-version-check --editable ".[docs]"
+	@touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("bethink needs Python 3.11 or later: try make PYTHON=python3.12")'
