@@ -184,6 +184,7 @@ class Agent:
         deps: Any = None,
         parent: str | None = None,
     ) -> Result:
+        """The async form of `run`."""
         job, inputs = Job.checked(task, after, world), Inputs(files, history, parent)
         return await self._with(deps).start(_run_id(id), job, inputs)
 
@@ -225,6 +226,7 @@ class Agent:
         about: str | None = None,
         deps: Any = None,
     ) -> Result:
+        """The async form of `resume`."""
         return await self._with(deps).resume(id, decision, about=about)
 
     def stream_resume(
@@ -243,6 +245,7 @@ class Agent:
         return wait_for(self.acancel(id))
 
     async def acancel(self, id: str) -> Result:
+        """The async form of `cancel`."""
         return result_of(id, await self._runner.close(id, "cancelled"))
 
     def _with(self, deps: Any, put: Put | None = None) -> Runner:
@@ -294,6 +297,7 @@ class Agent:
         id: str | None = None,
         deps: Any = None,
     ) -> Result:
+        """The async form of `fork`."""
         thought = thought and encodable(thought)
         return await self._with(deps).fork(source, _run_id(id), step, observation, thought)
 

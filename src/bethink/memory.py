@@ -48,6 +48,7 @@ class Memory:
         wait_for(self._memories.edit(self.name, id, _checked(replace(entry, text=text)).text))
 
     def delete(self, *ids: int) -> None:
+        """Deletes the entries with these ids."""
         wait_for(self._memories.delete(self.name, ids))
 
     def undo(self, id: str) -> list[int]:
@@ -60,6 +61,7 @@ class Memory:
         return ids
 
     def clear(self) -> None:
+        """Deletes every entry."""
         wait_for(self._memories.delete(self.name, None))
 
     def export(self, path: str | os.PathLike[str]) -> int:

@@ -87,6 +87,7 @@ class Store:
         return wait_for(self._journal.runs(limit, where))
 
     def result(self, id: str) -> Result:
+        """Reads a run back, whether or not it has ended."""
         return result_of(id, wait_for(recorded(self._journal, id)))
 
     def messages(self, id: str) -> list[dict[str, Json]]:
@@ -101,6 +102,7 @@ class Store:
         return wait_for(_memory_sizes(self._journal))
 
     def memory(self, name: str) -> Memory:
+        """The memory of that name, to read and edit."""
         return Memory(memories_of(self._journal), name)
 
     def delete(self, *ids: str) -> None:

@@ -75,6 +75,8 @@ class Claim:
 
 @dataclass(frozen=True)
 class Started:
+    """The first event of every run."""
+
     task: str
     model: str
     strategy: str
@@ -127,6 +129,8 @@ class Opened:
 
 @dataclass(frozen=True)
 class Replied:
+    """A model has replied."""
+
     prompt: Link
     replies: tuple[Message, ...]
     usage: Usage
@@ -150,6 +154,8 @@ class Overflowed:
 
 @dataclass(frozen=True)
 class Thought:
+    """The model's reasoning in a step."""
+
     text: str
 
 
@@ -169,6 +175,8 @@ class Called:
 
 @dataclass(frozen=True)
 class Observed:
+    """A tool call has its result."""
+
     call: Call
     observation: Observation
     world: dict[str, Json] = field(default_factory=dict)
@@ -292,6 +300,8 @@ class Learned:
 
 @dataclass(frozen=True)
 class Recalled:
+    """What a memory gave to the run as it began."""
+
     memory: str
     entries: tuple[Remembered, ...]
 
@@ -345,6 +355,7 @@ class Decision:
 
     @classmethod
     def deny(cls, reason: str = "") -> "Decision":
+        """Refuse what was asked."""
         return cls("deny", reason)
 
     @classmethod
@@ -440,6 +451,8 @@ class Nested:
 
 @dataclass(frozen=True)
 class Entry:
+    """An event as the journal keeps it."""
+
     event: Event
     at: float
     path: str = ""

@@ -36,6 +36,8 @@ class Grade:
 
 @dataclass(frozen=True)
 class Diagnosis:
+    """Why a run failed, and at which step."""
+
     kind: Fault
     step: int
     """The first bad one. 0 if no step is to blame, or it is not known which."""

@@ -20,6 +20,8 @@ ANSWER_LENGTH = 1000
 
 @dataclass(frozen=True)
 class Summary:
+    """A run as `Store.runs` lists it."""
+
     id: str
     task: str
     model: str

@@ -105,6 +105,8 @@ class RawCall:
 
 @dataclass(frozen=True)
 class Image:
+    """An image in a message or an observation."""
+
     media_type: str
     data: str = field(repr=False)
     """In base64."""
@@ -137,6 +139,8 @@ class File:
 
 @dataclass(frozen=True)
 class Message:
+    """One message of a conversation."""
+
     role: Literal["system", "user", "assistant", "tool", "note"]
     """A note is from bethink to the model, such as a nudge. It is sent as the user's."""
     text: str

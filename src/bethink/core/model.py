@@ -14,6 +14,8 @@ DeltaCallback = Callable[[Piece, str], None]
 
 @dataclass(frozen=True)
 class Usage:
+    """Tokens, model calls and the estimated cost in dollars."""
+
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
@@ -196,6 +198,8 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Completion:
+    """A model's replies to one prompt, and their usage."""
+
     replies: tuple[Message, ...]
     usage: Usage = field(default_factory=Usage)
     native: bool = False

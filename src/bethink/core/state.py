@@ -68,6 +68,8 @@ class Slot(Generic[T]):
 
 @dataclass(frozen=True)
 class State:
+    """A run between two steps. It is immutable: each method returns a new one."""
+
     task: str
     history: History = field(default_factory=History, repr=False)
     world: Mapping[str, Json] = field(default_factory=dict, repr=False)

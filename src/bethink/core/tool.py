@@ -75,6 +75,8 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """A function that a model can call, with its schema and options. `tool` makes one."""
+
     name: str
     description: str
     parameters: dict[str, Json] = field(repr=False)

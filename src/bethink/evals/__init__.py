@@ -113,6 +113,7 @@ def evaluate(
 
 
 def load(id: str, store: Location = None) -> Evaluation:
+    """Reads a stored eval back."""
     return wait_for(evaluation.read(open_journal(store), id))
 
 

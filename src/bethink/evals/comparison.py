@@ -15,6 +15,8 @@ Flip = tuple[Graded, Graded]
 
 @dataclass(frozen=True)
 class Comparison:
+    """Two evals, compared case by case."""
+
     before: Evaluation
     after: Evaluation
     """Both hold only the cases that they share."""

@@ -11,6 +11,8 @@ _T = (12.7062, 4.3027, 3.1824, 2.7764, 2.5706, 2.4469, 2.3646, 2.3060, 2.2622)
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its 95% confidence interval."""
+
     value: float
     low: float
     high: float

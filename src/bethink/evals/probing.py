@@ -37,6 +37,8 @@ class Retaken:
 
 @dataclass(frozen=True)
 class Probe:
+    """How often a step's action changed when its thought did."""
+
     steps: Sequence[Retaken] = field(repr=False)
 
     @property

@@ -35,6 +35,8 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Improvement:
+    """What `improve` tried and kept, and the change on held-out cases."""
+
     id: str
     memory: str
     proposals: Sequence[Proposal]

@@ -56,6 +56,8 @@ class Turn:
 
 @dataclass(frozen=True)
 class Result:
+    """How a run ended, with its answer, steps and usage. Look at `status` first."""
+
     id: str
     task: str
     status: Status | Literal["unfinished"]
@@ -96,6 +98,7 @@ class Result:
 
     @property
     def ungrounded(self) -> tuple[Claim, ...]:
+        """The answer's claims that no observation supports."""
         return tuple(claim for claim in self.claims if not claim.steps)
 
     @property
@@ -111,6 +114,7 @@ class Result:
         return tuple(dict.fromkeys(path for one in seen for path in one.files))
 
     def raise_for_status(self) -> "Result":
+        """Returns the result if it is `done`, and otherwise raises a `RunError`."""
         if self.status != "done":
             raise _ERRORS.get(self.status, RunError)(self)
         return self
@@ -130,23 +134,23 @@ class RunError(BethinkError):
 
 
 class StuckError(RunError):
-    pass
+    """The run kept repeating itself, or its search, plan or trials failed."""
 
 
 class BudgetError(RunError):
-    pass
+    """The run reached a limit on steps, tokens, cost or time."""
 
 
 class WaitingError(RunError):
-    pass
+    """The run waits for a person to decide `result.question`."""
 
 
 class InDoubtError(RunError):
-    pass
+    """An external call may or may not have taken effect."""
 
 
 class FailedError(RunError):
-    pass
+    """The run failed. `result.cause` says why."""
 
 
 _ERRORS: dict[str, type[RunError]] = {
