@@ -1,4 +1,4 @@
-"""Reflexion beside plain retrying, with three trials each, on the embedded model.
+"""Reflexion beside plain retrying, with three trials each, on SmolLM2-1.7B.
 
     python benchmarks/reflexion.py humaneval|alfworld DATA STORE
 
@@ -23,7 +23,7 @@ TUNED_ON = {f"HumanEval/{number}" for number in range(20, 27)}
 
 class CachingModel(LocalModel):
     def __init__(self):
-        super().__init__()
+        super().__init__("HuggingFaceTB/SmolLM2-1.7B-Instruct")
         self.replies = {}
 
     async def complete(self, prompt):
@@ -50,7 +50,7 @@ def alfworld_games(data):
 
 
 def alfworld_suite(data):
-    return alfworld.suite(alfworld_games(data), is_small=True), Reflexion(steps=STEPS)
+    return alfworld.suite(alfworld_games(data)), Reflexion(steps=STEPS)
 
 
 def main(task, data, store):

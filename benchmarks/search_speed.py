@@ -1,7 +1,6 @@
-"""How fast a search is, on an idle machine.
+"""How fast a search is, on an idle machine: a beam of 5, against 200 ms of latency.
 
-python benchmarks/search_speed.py mock             a beam of 5, against 200 ms of latency
-python benchmarks/search_speed.py embedded DATA    beside one uncached call at a time
+python benchmarks/search_speed.py
 """
 
 import asyncio
@@ -9,19 +8,13 @@ import itertools
 import json
 import multiprocessing
 import re
-import sys
 import time
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
-from bethink import Agent, LocalModel, OpenAIModel, TreeOfThoughts, Value
-from bethink.benchmarks import game24
+from bethink import Agent, OpenAIModel, TreeOfThoughts
 from bethink.evals.intervals import mean
-from bethink.models.local.engine import Engine
 
 LATENCY, LEVELS, RUNS = 0.2, 3, 10
-PUZZLES = 3
 
 
 def serve(pipe):
@@ -65,28 +58,5 @@ def against_a_mock():
         print(f"{generate}: {calls} calls, {ratio.value:.2f} ({ratio.low:.2f} to {ratio.high:.2f})")
 
 
-def embedded(data):
-    """With a beam of 1, since uncached calls are so slow."""
-    send, model = Engine.send, LocalModel()
-
-    async def uncached(engine, body, on_delta=None):
-        return await send(engine, body | {"cache_prompt": False}, on_delta)
-
-    asyncio.run(model.prepare())
-    whole = game24.tree(is_small=True)
-    cases = game24.cases(Path(data, "tot/game24.csv"))[850 : 851 + PUZZLES]
-    for name, judge in (("looking ahead", whole.judge[1]), ("a label", Value())):
-        tree = replace(whole, beam=1, judge=[whole.judge[0], judge, whole.judge[2]])
-        times = {}
-        for way, sender, at_once in (("as it is", send, 64), ("uncached", uncached, 1)):
-            Engine.send = sender
-            agent = Agent(model, strategy=tree, store=":memory:", max_concurrency=at_once)
-            if sender is send:
-                agent.run(cases[0].task)  # the first search of a process reads the prefix
-            times[way] = [agent.run(case.task).seconds for case in cases[1:]]
-        ratio = mean([slow / fast for fast, slow in zip(*times.values(), strict=True)])
-        print(f"{name}: {times}; {ratio.value:.1f} times ({ratio.low:.1f} to {ratio.high:.1f})")
-
-
 if __name__ == "__main__":
-    {"mock": against_a_mock, "embedded": embedded}[sys.argv[1]](*sys.argv[2:])
+    against_a_mock()

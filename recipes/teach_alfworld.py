@@ -1,9 +1,10 @@
-"""Teach the 135M model to play ALFWorld, and test it on all 134 unseen games.
+"""Teach the 360M model to play ALFWorld, and test it on all 134 unseen games.
 
     python recipes/teach_alfworld.py DATA FOLDER
 
-The teacher is scripted, and plays every third game of the other two splits. It knows where each
+The teacher is scripted, and plays the games of the other two splits. It knows where each
 kind of thing tends to be in those splits, but not where anything is in the game that it is playing.
+The student gets no help but the list of valid actions.
 """
 
 import re
@@ -14,6 +15,7 @@ from bethink import Agent
 from bethink.benchmarks import alfworld
 from common import Teacher, bethink, demonstrate, folders
 
+BASE = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEVICES = {"clean": "sinkbasin", "heat": "microwave", "cool": "fridge"}
 TASK = re.compile(
     r"(?:(?P<verb>clean|heat|cool) some|put a (?P<state>clean|hot|cool)|\w+ \w+) (?P<thing>\w+)"
@@ -29,9 +31,10 @@ def main():
         games = [game for split in splits for game in alfworld.games(split)]
         teacher = Teacher(partial(play, location_prior(games)))
         agent = Agent(teacher, max_steps=alfworld.STEPS, store=store)
-        demonstrate(agent, alfworld.suite(games[::3], is_small=True))
+        demonstrate(agent, alfworld.suite(games))
         bethink("export", examples, "teacher", "--store", store)
-    bethink("train", examples, "--out", folder / "model", "--epochs", 1, "--held-out", 0.02)
+    settings = "--base", BASE, "--lora", "--epochs", 1, "--held-out", 0.02
+    bethink("train", examples, "--out", folder / "model", *settings)
     test = "--data", data / "alfworld/valid_unseen.jsonl.gz", "--store", store
     bethink("eval", "alfworld", *test, "--model", f"local:{folder / 'model'}", "--id", "taught")
 
@@ -51,31 +54,43 @@ def location_prior(games):
 
 
 def play(prior, prompt):
-    """It begins with a plan, to which it is then held, as the student will be."""
-    task, _, room = prompt.messages[1].text.lower().partition("\n")
-    goal, valid = TASK.match(task), [call[5:-2] for call in prompt.constraint.calls]
-    said = " ".join(message.text for message in prompt.messages if message.role == "assistant")
-    wanted = "desklamp" if goal["place"] == "desklamp" and '"take' in said else goal["thing"]
-    pages = (message.text for message in prompt.messages if message.role == "tool")
-    seen = " ".join(page for page in pages if "desklamp" in page and wanted == "desklamp")
-
-    def priority(action):
-        place = action.removeprefix("go to ")
-        at_hand = f"the {place}," in seen, action.startswith("open"), place != action
-        return *at_hand, prior(wanted, place.split()[0]), -room.find(f" {place}")
-
-    action = f'Action: act("{max(valid, key=priority)}")'
-    return action if said else f"Thought: {'; '.join(plan(task, goal))}\n{action}"
+    task = prompt.messages[1].text.lower().partition("\n")[0]
+    said = "\n".join(message.text for message in prompt.messages if message.role == "assistant")
+    valid = [call[5:-2] for call in prompt.constraint.calls]
+    action = choose(prior, TASK.match(task), re.findall(r'act\("(.*)"\)', said), valid)
+    return f'Action: act("{action}")'
 
 
-def plan(task, goal):
+def choose(prior, goal, taken, valid):
+    """Find the thing, treat it or light it if the task says so, and deliver it."""
     thing, place, verb = goal["thing"], goal["place"], goal["verb"] or goal["state"]
-    take, put, verb = f"take {thing}", f"put {thing} in {place}", {"hot": "heat"}.get(verb, verb)
+    verb = {"hot": "heat"}.get(verb, verb)
+
+    def first(*starts):
+        return next((one for start in starts for one in valid if one.startswith(start)), None)
+
+    def search(wanted, since):
+        new = [one for one in valid if one.startswith("go to") and one not in since]
+        likeliest = max(new, key=lambda one: prior(wanted, one.split()[2]), default="look")
+        return first("open") or likeliest
+
+    def done(start):
+        return [one for one in taken if one.startswith(start)]
+
+    if len(done("take")) == len(done("put")):
+        delivered = [one.split()[1:3] for one in done("put")]
+        takes = (one for one in valid if one.startswith(f"take {thing} "))
+        found = next((one for one in takes if one.split()[1:3] not in delivered), None)
+        found_at = [f"go to {one.partition(' from ')[2]}" for one in done("take")]
+        since_put = taken[taken.index(done("put")[0]) :] if delivered else taken
+        searched = [one for one in taken if one not in found_at or one in since_put]
+        return found or search(thing, searched)
     if place == "desklamp":
-        return [take, "use desklamp"]
-    if verb:
-        return [take, f"{verb} {thing} with {DEVICES[verb]}", put]
-    return [take, put] * (2 if " two " in task else 1)
+        return first("use desklamp") or search(place, taken[taken.index(done("take")[0]) :])
+    if verb and not done(verb):
+        return first(f"{verb} ", f"go to {DEVICES[verb]} ") or "look"
+    puts = (one for one in valid if one.startswith("put") and f" {place} " in one)
+    return next(puts, None) or first(f"open {place} ", f"go to {place} ") or "look"
 
 
 if __name__ == "__main__":

@@ -18,15 +18,15 @@ from bethink.events import Replied
 from common import Teacher, bethink, demonstrate, folders
 
 TEST = range(901, 1001)
-DRAWS = {(3, "yes"): 3500, (3, "no"): 3500, (2, "yes"): 1000, (2, "no"): 2000}
+DRAWS = {(3, "sure"): 3500, (3, "impossible"): 3500, (2, "sure"): 1000, (2, "impossible"): 2000}
 
 
 def main():
     data, folder = folders()
     puzzles, store, labels = data / "tot/game24.csv", folder / "runs.db", folder / "labels.jsonl"
     if not labels.exists():
-        whole = replace(game24.tree(False, game24.FINE_TUNED_JUDGE), beam=1000, expansions=None)
-        agent = Agent(Teacher(lambda prompt: "yes"), strategy=whole, store=store)
+        whole = replace(game24.tree(), beam=1000, expansions=None)
+        agent = Agent(Teacher(lambda prompt: "sure"), strategy=whole, store=store)
         others = [case for case in game24.cases(puzzles) if int(case.id) not in TEST]
         demonstrate(agent, Suite.scored("game24", others, game24.SCORES))
         bethink("export", labels, "teacher", "--kind", "judge", "--store", store)

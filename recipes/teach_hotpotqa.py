@@ -45,8 +45,6 @@ def main():
 
 def reply(labels, prompt):
     """Its last thought is the question again: a small model has lost it by then."""
-    if prompt.constraint.calls:  # a lead, which the student will be made to follow too
-        return f"Action: {prompt.constraint.calls[0]}"
     question = prompt.messages[1].text
     answer, facts = labels[question]["answer"], labels[question]["supporting_facts"]
     pages = [message.text for message in prompt.messages if message.role == "tool"]

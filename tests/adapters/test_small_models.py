@@ -1,6 +1,6 @@
 """How a small model is led, seen through the forms that it is held to."""
 
-from bethink import Agent, Call, Observation, today, tool
+from bethink import Agent, Call, Observation, tool
 from bethink.core.model import ModelInfo
 from bethink.testing import ScriptedModel
 from shop import REFUND, Shop
@@ -41,12 +41,6 @@ def test_two_leads_are_followed_and_never_to_an_external_tool():
         (),
     ]
     assert [constraint.answer for constraint in forms] == [True, False, False, True]
-
-
-def test_the_date_is_looked_at_only_where_the_task_turns_on_it():
-    tools = [tool(lambda n: "1889", name="page", effect="read"), today]
-    assert led([page(1)], tools, "When did it open?")[1].calls == ()
-    assert led([page(1), Call("today", {})], tools, "How long ago?")[1].calls == ("today()",)
 
 
 def test_a_tool_is_withdrawn_after_a_repeat():

@@ -67,13 +67,6 @@ def test_the_pages(catalogue):
     assert shop.step("click[Buy Now]")[1:3] == (1, True)
 
 
-def test_a_small_model_can_only_go_forward(catalogue):
-    shop = Shop(catalogue, lambda *_: 1, minimal=True)
-    shop.reset()
-    offered = [shop.step(move)[-1]["valid_actions"] for move in ("washable", "A1", "moss green")]
-    assert [len(actions) for actions in offered] == [1, 2, 1]
-
-
 @pytest.mark.parametrize(
     ("asin", "options", "expected"),
     [

@@ -1,9 +1,13 @@
 """Choosing the model among the GGUF files that are published with it."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from bethink import SetupError
+from bethink.models.local import files
 from bethink.models.local.files import find_gguf
+from bethink.models.local.model import DEFAULT
 
 
 @pytest.mark.parametrize(
@@ -39,3 +43,27 @@ def test_a_split_file_is_opened_by_its_first_parts_own_name(tmp_path):
         (tmp_path / f"blob{number}").touch()
         part.symlink_to(f"blob{number}")
     assert [find_gguf(str(part)) for part in parts] == [parts[0]] * 2
+
+
+@pytest.mark.parametrize("has_gguf", [True, False])
+def test_a_ready_gguf_is_preferred_and_its_size_is_told_first(
+    has_gguf, tmp_path, monkeypatch, capsys
+):
+    def model_info(repository):
+        if repository.endswith("GGUF") and not has_gguf:
+            raise OSError("refused")
+        name = "m-Q4_K_M.gguf" if repository.endswith("GGUF") else "model.safetensors"
+        return SimpleNamespace(siblings=[SimpleNamespace(rfilename=name)])
+
+    def download(repository, dry_run=False, **_):
+        if dry_run:
+            return [SimpleNamespace(file_size=1_900_000_000, will_download=True)]
+        assert "downloading 1.9 GB" in capsys.readouterr().err
+        return tmp_path
+
+    monkeypatch.setattr("huggingface_hub.model_info", model_info)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    monkeypatch.setattr(files, "_download", files._download.__wrapped__)
+    monkeypatch.setattr(files, "find_weights", lambda _: tmp_path)
+    monkeypatch.setattr(files, "_convert", lambda folder, _: folder / "converted.gguf")
+    assert find_gguf(DEFAULT).name == ("m-Q4_K_M.gguf" if has_gguf else "converted.gguf")

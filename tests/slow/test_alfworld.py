@@ -12,7 +12,7 @@ def test_every_walkthrough_wins(shared):
     path = shared / "alfworld" / "valid_unseen.jsonl.gz"
     games = alfworld.games(path)
     by_file = dict(zip((record["gamefile"] for record in read_records(path)), games, strict=True))
-    suite, won = alfworld.suite(games, is_small=False), 0
+    suite, won = alfworld.suite(games), 0
     for play in read_records(shared / "alfworld" / "valid_unseen_walkthroughs.jsonl"):
         game, calls = (
             by_file[play["gamefile"]],

@@ -118,12 +118,6 @@ def test_a_query_is_only_text(folder, query):
     assert search(Documents(folder), query).text.startswith("Nothing matches")
 
 
-def test_a_page_leads_to_the_next_hop(folder):
-    task = "Where was the builder of the Kestrel Ferry founded?"
-    found = search(Documents(folder), "Kestrel Ferry", task)
-    assert found.leads[0] == Call("search", {"query": "yard"})
-
-
 def test_lookup_walks_the_open_page_and_its_place_survives_a_resume(folder):
     fare = Call("lookup", {"keyword": "fare"})
     model = ScriptedModel([fare, Call("search", {"query": "ferry"}), fare, fare, "3"], window=2000)
@@ -140,15 +134,6 @@ def test_a_missing_or_empty_folder_is_refused(tmp_path):
     (tmp_path / "empty").mkdir()
     with pytest.raises(SetupError, match="no readable document"):
         Documents("empty")
-
-
-def test_a_page_that_the_task_names_in_part_is_a_lead(folder):
-    (folder / "painters.jsonl").write_text(
-        '{"title": "Lena Voss", "text": "She painted ships."}\n'
-        '{"title": "Omar Tariq Hale", "text": "He painted birds."}'
-    )
-    found = search(Documents(folder), "Lena Voss", "Had Voss lived as long as Hale, what then?")
-    assert found.leads == (Call("search", {"query": "Omar Tariq Hale"}),)
 
 
 @pytest.mark.parametrize("query", QUERIES)

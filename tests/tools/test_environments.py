@@ -5,7 +5,6 @@ import numpy
 import pytest
 
 from bethink import Agent, Call, Environment, Lats, Reflexion, SetupError, events
-from bethink.adapters.small.episodes import _by_plan
 from bethink.core.model import ModelInfo
 from bethink.testing import ScriptedModel
 from shop import guards_in, sent
@@ -175,22 +174,3 @@ def test_a_small_model_can_write_only_a_valid_action():
         (('act("left")', 'act("right")'), False)
     }
     assert "act" not in [tool.name for form in forms for tool in form.tools]
-
-
-PLAN = "take cup; put cup in sink; take cup"
-WAYS = ["go to box 1", "go to box 2", "go to box 3", "go to sink 1", "go to desk 1"]
-
-
-@pytest.mark.parametrize(
-    ("taken", "also_valid", "offered"),
-    [
-        ([], ["take pen 1 from desk 1"], WAYS),
-        ([], ["take pen 1 from desk 1", "take cup 1 from desk 1"], ["take cup 1 from desk 1"]),
-        (WAYS[:2], [], WAYS[3:]),
-        (["go to sink 1", "take cup 1 from desk 1"], ["put cup 1 in desk 1"], ["go to sink 1"]),
-        (["take cup 1 from desk 1", "put cup 1 in sink 1"], ["take cup 1 from sink 1"], WAYS),
-        (["take cup 1 from box 1", "put cup 1 in sink 1", "take cup 2 from box 1"], [], []),
-    ],
-)
-def test_it_is_held_to_its_own_plan(taken, also_valid, offered):
-    assert _by_plan(PLAN, taken, WAYS + also_valid) == offered

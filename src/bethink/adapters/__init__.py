@@ -7,6 +7,7 @@ and constraints that its model needs, renders the prompt, and reads the reply.
 from functools import lru_cache
 
 from bethink.adapters.base import Adapter
+from bethink.adapters.embedded import EmbeddedAdapter
 from bethink.adapters.small import FineTunedAdapter, SmallModelAdapter
 from bethink.core.model import ModelInfo
 
@@ -17,4 +18,6 @@ __all__ = ["Adapter", "adapter_for"]
 def adapter_for(info: ModelInfo) -> Adapter:
     if info.fine_tuned:
         return FineTunedAdapter(info)
-    return SmallModelAdapter(info) if info.needs_guidance else Adapter(info)
+    if info.needs_guidance:
+        return SmallModelAdapter(info)
+    return EmbeddedAdapter(info) if info.grammar else Adapter(info)

@@ -57,6 +57,10 @@ class Adapter:
             return prompts.unstructured(request, wanted, is_constrained=self.info.grammar)
         return self._render_step(request)
 
+    def render_native(self, request: Request) -> Prompt:
+        """The prompt for a request whose tools are offered natively."""
+        return prompts.natively(request, hedge=self.info.native is None)
+
     def _render_step(self, request: Request) -> Prompt:
         return prompts.in_text(request)
 

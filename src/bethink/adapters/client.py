@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from bethink.adapters import adapter_for, prompts
+from bethink.adapters import adapter_for
 from bethink.core.errors import ToolsRefusedError
 from bethink.core.model import Completion, Model, ModelInfo, Prompt, Request
 from bethink.runtime.scope import BoundModel, Notify, Send
@@ -38,7 +38,7 @@ class ModelClient:
         ):
             return await send(adapter_for(info).render(request))
         unsure = info.native is None
-        prompt, wasted = prompts.natively(request, hedge=unsure), Completion(())
+        prompt, wasted = adapter_for(info).render_native(request), Completion(())
         try:
             completion = replace(await send(prompt), native=True)
         except ToolsRefusedError:

@@ -28,6 +28,14 @@ def _calculate(thought: str, expression: str, observation: str) -> Move:
     return Move(thought, Call("calculate", {"expression": expression}), observation)
 
 
+TWO_HOPS = Example(
+    "The man who scored the film Salt Road plays in what Welsh band?",
+    (
+        _begin("Salt Road", "Salt Road is a 2004 film with music by Huw Parry."),
+        _search("Huw Parry", "Huw Parry is a musician from Bangor, the bassist of The Low Tides."),
+    ),
+    "The Low Tides",
+)
 _EXAMPLES = (
     Example(
         "Are Lena Voss and Omar Hale both painters?",
@@ -88,16 +96,7 @@ _EXAMPLES = (
         ),
         "915",
     ),
-    Example(
-        "The man who scored the film Salt Road plays in what Welsh band?",
-        (
-            _begin("Salt Road", "Salt Road is a 2004 film with music by Huw Parry."),
-            _search(
-                "Huw Parry", "Huw Parry is a musician from Bangor, the bassist of The Low Tides."
-            ),
-        ),
-        "The Low Tides",
-    ),
+    TWO_HOPS,
 )
 _FROM_MEMORY = (
     Example("Is a whale a fish?", (), "no", "A whale breathes air and suckles its young."),

@@ -24,7 +24,7 @@ _DILIGENCE = "Do just what is asked, with care."
 _DELIBERATELY = "Check it briefly, then end your reply with one of these"
 
 
-def natively(request: Request, *, hedge: bool) -> Prompt:
+def natively(request: Request, *, hedge: bool, conduct: str = _CONDUCT) -> Prompt:
     """With `hedge`, the prompt still works on a server that drops the tools without a word."""
     advice = {
         True: "Before each tool call, say in a sentence what you know and what you need next.",
@@ -38,7 +38,7 @@ def natively(request: Request, *, hedge: bool) -> Prompt:
     )
     examples = _examples(request, request.tools)
     additions = [
-        _CONDUCT,
+        conduct,
         advice,
         fallback if hedge else "",
         examples,

@@ -49,22 +49,6 @@ _JUDGE = Value(
         "2 1 1": "2 * (1 + 1) = 4 is the most: impossible",
     },
 )
-# A small model cannot label a pair directly, so it writes out one attempt.
-_SMALL_MODEL_JUDGE = Value(
-    "Make 24 if you can.",
-    labels={"=24": 1, "=": 0},
-    examples={
-        "31 7": "31-7=24",
-        "8 3": "8*3=24",
-        "17 5": "17+5=22",
-        "96 4": "96/4=24",
-        "40 16": "40-16=24",
-        "14 10": "14+10=24",
-        "29 2": "29-2=27",
-    },
-)
-# A fine-tuned model sees only this question and the numbers: giving examples omits the task.
-FINE_TUNED_JUDGE = Value("Can they make 24?", labels={"yes": 1, "no": 0}, examples={"31 7": "yes"})
 
 
 def cases(path: Path) -> list[Case]:
@@ -113,19 +97,16 @@ SCORES = {"solved": solved}
 
 def setup(job: Job) -> Setup:
     suite = Suite.scored(job.task, job.select(cases(job.data)), SCORES)
-    own = tree(False, FINE_TUNED_JUDGE) if job.model_is_fine_tuned() else tree(job.model_is_small())
-    return job.agent(strategy=own_tree(job, own), examples=EXAMPLES), suite
+    return job.agent(strategy=own_tree(job, tree()), examples=EXAMPLES), suite
 
 
-def tree(is_small: bool, judge: Value | None = None) -> TreeOfThoughts:
-    """A small model is not asked about three numbers, where it does no better than chance."""
-    rate = judge or (_SMALL_MODEL_JUDGE if is_small else _JUDGE)
+def tree(judge: Value = _JUDGE) -> TreeOfThoughts:
     return TreeOfThoughts(
         steps=["Combine two numbers."] * 3,
         generate=_moves,
         show=lambda state: " ".join(str(number) for number, _ in _remaining(state)),
         answer=_expression,
-        judge=[(lambda _: 0.5) if is_small else rate, rate, lambda _: 1],
+        judge=[judge, judge, lambda _: 1],
         beam=5,
     )
 

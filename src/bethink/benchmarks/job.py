@@ -28,10 +28,6 @@ class Job(Protocol):
 
     def marker_agent(self, output: Any) -> Agent: ...
 
-    def model_is_small(self) -> bool: ...
-
-    def model_is_fine_tuned(self) -> bool: ...
-
     def tries_alternatives(self) -> bool:
         """Whether the strategy searches, plans or makes several trials."""
 

@@ -65,12 +65,6 @@ class Job:
         options = AgentOptions(model=self.marker or self.options.model, strategy="io")
         return replace(self, options=options).agent(output=output)
 
-    def model_is_small(self) -> bool:
-        return wait_for(open_model(self.options.model).prepare()).needs_guidance
-
-    def model_is_fine_tuned(self) -> bool:
-        return wait_for(open_model(self.options.model).prepare()).fine_tuned
-
     def tries_alternatives(self) -> bool:
         return strategies.breadth(self._strategy()) > 1
 

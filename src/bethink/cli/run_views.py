@@ -51,8 +51,8 @@ class EventPrinter:
             case events.Started():
                 self._print("", f"{event.model} · {event.strategy}", "dim")
                 self._print("Task", event.task, "bold")
-                if event.model_info.needs_guidance and self.stderr and not event.after:
-                    self._print("", "The first step is slow: the model reads its prompt.", "dim")
+                if event.model_info.grammar and self.stderr and not event.after:
+                    self._print("", "The first step is slow when the tools are new to it.", "dim")
             case events.Replied(step=True):
                 cost = f"{tokens(event.usage)} · {event.seconds:.1f} s"
                 self._print("", f"Step {self.steps} · {cost}", "bold blue")

@@ -112,8 +112,6 @@ class ReplyConstraint:
     """The only ones that may be given, if there are any."""
     schema: Json = None
     """Of an answer that must be JSON."""
-    plan: bool = False
-    """The thought is two steps or more, with semicolons between them."""
 
 
 @dataclass(frozen=True)

@@ -54,11 +54,11 @@ def _files(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
                 raise SetupError(f"{path}: record {number} needs a gamefile and a game")
 
 
-def suite(cases: list[Game], *, is_small: bool) -> Suite:
+def suite(cases: list[Game]) -> Suite:
     environment.loader()  # fails early without the extra
 
     def agent_for(agent: Agent, case: Game) -> Agent:
-        make = partial(environment.AlfworldEnv, case.game, minimal=is_small)
+        make = partial(environment.AlfworldEnv, case.game)
         house = Environment(make, description=_COMMANDS)
         return agent.replace(tools=[house], examples=tuple(examples(case.group)))
 
@@ -67,5 +67,5 @@ def suite(cases: list[Game], *, is_small: bool) -> Suite:
 
 
 def setup(job: Job) -> Setup:
-    chosen = suite(job.select(games(job.data)), is_small=job.model_is_small())
+    chosen = suite(job.select(games(job.data)))
     return job.agent(trial_steps=STEPS), chosen

@@ -12,16 +12,13 @@ from typing import Any
 
 from bethink import SetupError
 
-_UNNEEDED = ("look", "inventory", "examine", "close", "help")
 _lock = threading.Lock()  # TextWorld shares one parser among all games
 _pool: list[Any] = []  # each holds a copy of the planner, which crashes the exit if it is unloaded
 
 
 class AlfworldEnv:
-    """With `minimal`, the commands that no task needs are not listed, and so cannot be given."""
-
-    def __init__(self, game: Any, *, minimal: bool = False) -> None:
-        self._minimal, make = minimal, loader()
+    def __init__(self, game: Any) -> None:
+        make = loader()
         with _exclusive():
             self._game = _pool.pop() if _pool else make()
             self._game.load(game)
@@ -44,12 +41,7 @@ class AlfworldEnv:
         _pool.append(self._game)
 
     def _info(self, state: Any) -> dict[str, Any]:
-        commands = state["admissible_commands"]
-        return {
-            "valid_actions": [
-                c for c in commands if not (self._minimal and c.startswith(_UNNEEDED))
-            ]
-        }
+        return {"valid_actions": state["admissible_commands"]}
 
 
 @contextmanager

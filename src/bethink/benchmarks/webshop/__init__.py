@@ -112,10 +112,10 @@ def setup(job: Job) -> Setup:
     if not job.corpus:
         raise SetupError("webshop needs its products: give --corpus FILE")
     catalogue = Catalogue(job.corpus, job.cache)
-    chosen, is_small = job.select(cases(job.data, catalogue)), job.model_is_small()
+    chosen = job.select(cases(job.data, catalogue))
 
     def agent_for(agent: Agent, case: ShoppingCase) -> Agent:
-        shop = Environment(partial(Shop, catalogue, case.reward, is_small), description=ACTIONS)
+        shop = Environment(partial(Shop, catalogue, case.reward), description=ACTIONS)
         return agent.replace(tools=[shop])
 
     name = "success" if chosen[0].is_official else "success_lower_bound"

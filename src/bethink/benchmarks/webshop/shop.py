@@ -17,11 +17,8 @@ Reward = Callable[[Product, list[str]], float]
 
 @dataclass
 class Shop:
-    """`minimal` forbids going back or skipping an option, which a small model would always do."""
-
     catalogue: Catalogue
     reward: Reward
-    minimal: bool = False
     _results: list[Product] | None = None
     _page: int = 0
     _item: Product | None = None
@@ -69,8 +66,6 @@ class Shop:
         return (self._results or [])[self._page * _PAGE_SIZE :][:_PAGE_SIZE]
 
     def _navigation(self) -> list[str]:
-        if self.minimal and self._results:
-            return []
         has_more = not self._item and len(self._results or ()) > (self._page + 1) * _PAGE_SIZE
         return [BACK, *[PREVIOUS] * bool(self._item or self._page), *[NEXT] * has_more]
 
@@ -79,9 +74,6 @@ class Shop:
             return []
         if not (item := self._item):
             return [*self._navigation(), *(product.asin for product in self._listed())]
-        if self.minimal:
-            left = (of for name, of in item.options.items() if name not in self._chosen)
-            return [choice for choices in left for choice in choices] or [BUY]
         choices = (one for of in item.options.values() for one in of)
         return [*self._navigation(), *choices, *_details(item), BUY]
 

@@ -1,8 +1,7 @@
 """Safetensors to GGUF, a block of rows at a time and without torch.
 
-Covers the Llama architecture with a byte-level BPE vocabulary of the SmolLM family. For
-anything else the hub nearly always has a ready GGUF, and a wrong guess here would give a model
-that loads and talks nonsense, so the rest is refused.
+Covers SmolLM, SmolLM2 and SmolLM3. For anything else the hub nearly always has a ready GGUF, and
+a wrong guess here would give a model that loads and writes nonsense, so the rest is refused.
 """
 
 import ctypes
@@ -25,6 +24,11 @@ from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
 _SMALL_MODEL = 1_000_000_000  # weights; below this, four bits cost far more than they save
 _BLOCK_OF_WEIGHTS = 1_000_000  # converted at once by one thread
 _STORED_AS = {"BF16": np.uint16, "F16": np.float16, "F32": np.float32}
+# By architecture: the steps of its pre-tokenizer, and llama.cpp's name for them.
+_PRE_TOKENIZERS = {
+    "llama": (["Digits", "ByteLevel"], "smollm"),
+    "smollm3": (["Split", "ByteLevel"], "llama-bpe"),
+}
 
 
 @dataclass(frozen=True)
@@ -50,10 +54,11 @@ def check_convertible(folder: Path) -> None:
     """Refuse an unsupported model from its small files alone, before weights are fetched."""
     config, tokenizer = _json(folder / "config.json"), _json(folder / "tokenizer.json")
     splitters = (tokenizer.get("pre_tokenizer") or {}).get("pretokenizers", [])
+    expected, _ = _PRE_TOKENIZERS.get(config.get("model_type", ""), (None, ""))
     if (
-        config.get("model_type") != "llama"
+        [splitter["type"] for splitter in splitters] != expected
         or config.get("rope_scaling")
-        or [splitter["type"] for splitter in splitters] != ["Digits", "ByteLevel"]
+        or config.get("no_rope_layer_interval", 4) != 4  # fixed in llama.cpp
     ):
         raise SetupError(
             f"only SmolLM-family safetensors can be converted, and this is a "
@@ -71,10 +76,10 @@ def convert(folder: Path, target: Path, progress: Callable[[int, int], None]) ->
     total = sum(tensor.size for tensor in tensors)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
 
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, config["model_type"])
     try:
         _describe_network(writer, config)
-        _describe_vocabulary(writer, folder, config["vocab_size"])
+        _describe_vocabulary(writer, folder, config)
         for tensor in tensors:
             quant = _quant_for(tensor, total)
             shape = gguf.quant_shape_to_byte_shape(tensor.shape, quant)
@@ -137,8 +142,8 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
         writer.add_string(TAUGHT_ON, str(config[TAUGHT_ON]))
 
 
-def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
-    tokenizer = _json(folder / "tokenizer.json")
+def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+    tokenizer, size = _json(folder / "tokenizer.json"), config["vocab_size"]
     tokens = [f"[PAD{index}]" for index in range(size)]
     kinds = [gguf.TokenType.UNUSED] * size
     for token, index in tokenizer["model"]["vocab"].items():
@@ -148,7 +153,7 @@ def _describe_vocabulary(writer: gguf.GGUFWriter, folder: Path, size: int) -> No
         tokens[added["id"]], kinds[added["id"]] = added["content"], kind
     merges = tokenizer["model"]["merges"]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(_PRE_TOKENIZERS[config["model_type"]][1])
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])

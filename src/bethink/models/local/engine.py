@@ -4,25 +4,34 @@ import asyncio
 import json
 import os
 import secrets
-import struct
+import shutil
 import tempfile
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 from threading import Event, Lock, Semaphore
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bethink.core.errors import SetupError
 from bethink.core.messages import Json
 from bethink.core.model import DeltaCallback, Piece
+from bethink.core.settings import cache_folder
 from bethink.core.threads import in_thread
 from bethink.models import chat, failures, wire
 from bethink.models.local.llama import TAUGHT_ON, load_llama, thread_count
+from bethink.models.local.metadata import Metadata
+from bethink.models.local.prefixes import Prefixes, post
+
+if TYPE_CHECKING:
+    from bethink.models.local.template import ChatTemplate
 
 BATCH = 4  # replies decoded at once
 _CONTEXTS = 3  # more slots, so that a batch does not evict the actor's, judge's and planner's
+# These follow instructions to call tools even where their templates have none.
+_CAPABLE_FAMILIES = ("gemma", "phi", "qwen")
 
 Abort = Callable[[str], bool]
 
@@ -32,24 +41,55 @@ _loading = Lock()
 class Engine:
     def __init__(self, path: Path, window: int) -> None:
         llama = load_llama()
-        template, taught_on = _read_metadata(path, "tokenizer.chat_template", TAUGHT_ON)
-        self.has_tools = b"tools" in template
-        self.taught_on = int(taught_on) if taught_on.isdigit() else None
+        metadata = Metadata(path)
+        self._template_source = metadata.text("tokenizer.chat_template")
+        self._eos_token = metadata.token("eos")
+        taught_on = metadata.text(TAUGHT_ON)
+        self.taught_on = int(taught_on) if taught_on.isdecimal() else None
+        is_capable = metadata.text("general.architecture").startswith(_CAPABLE_FAMILIES)
+        self.has_tools = bool(self._template_source) and (
+            is_capable or "tools" in self._template_source
+        )
         self.window = window
         self._queue, self._slots = Lock(), Semaphore(BATCH)
         params = _parameters(llama, path, window)
+        if self.has_tools and self.template and self.template.call_format:
+            params.chat_template = "chatml"  # unused; llama.cpp cannot parse every template
         if self.taught_on:  # its tasks share only a few lines, and each would fill a slot
             params.slot_prompt_similarity = 0.05
-        # The server cannot run without listening. It is given a socket that is removed at once,
-        # where there are such sockets, and everywhere a random key that is never used.
-        params.api_keys = [secrets.token_hex(32)]
-        with tempfile.TemporaryDirectory() as private:
-            if os.name == "posix" and len(private) < 90:
-                params.hostnames = [f"{private}/s.sock"]
-            try:
-                self._server = llama.Server(params)
-            except RuntimeError as error:
-                raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
+        # The server cannot run without listening. It gets a random key and, where there are
+        # such sockets, one in a private folder.
+        params.api_keys = [key := secrets.token_hex(32)]
+        private = tempfile.mkdtemp()
+        weakref.finalize(self, _remove, private, os.getpid())
+        if is_private := os.name == "posix" and len(private) < 90:
+            params.hostnames = [f"{private}/s.sock"]
+        states = cache_folder() / "prompts"
+        params.slot_save_path = f"{states}{os.sep}"
+        try:
+            self._server = llama.Server(params)
+        except RuntimeError as error:
+            raise SetupError(f"llama.cpp cannot load {path}: {error}") from error
+        address = params.hostnames[0] if is_private else self._server.listening_address
+        identity = str(path), path.stat().st_size, path.stat().st_mtime_ns, llama.__version__
+        complete, slots = self._server.handle_completions, params.n_parallel
+        self._prefixes = Prefixes(states, identity, slots, complete, partial(post, address, key))
+
+    @cached_property
+    def template(self) -> "ChatTemplate | None":
+        from bethink.models.local.template import ChatTemplate
+
+        source = self._template_source
+        return ChatTemplate(source, self._eos_token) if source else None
+
+    async def preload(self, prefix: str) -> int:
+        """Restore the start of a prompt from disk, or read and save it. Returns the tokens read."""
+
+        def work() -> int:
+            with self._acquire_slots(BATCH):
+                return self._prefixes.load(prefix) if self._prefixes.is_new(prefix) else 0
+
+        return await in_thread(work) if self._prefixes.is_new(prefix) else 0
 
     async def send(
         self, body: Json, on_delta: DeltaCallback | None = None, should_abort: Abort | None = None
@@ -105,6 +145,11 @@ class Engine:
             self._slots.release(slots)
 
 
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def _streamed(
     handle: Any, body: Json, on_delta: DeltaCallback, cancelled: Event, should_abort: Abort | None
 ) -> list[Json]:
@@ -140,7 +185,15 @@ def _streamed(
 
     options = {"stream_options": {"include_usage": True}, "timings_per_token": bool(should_abort)}
     handle({**body, "stream": True, **options}, on_chunks)
-    return errors or ([] if cancelled.is_set() else [*map(chat.assemble, samples)])
+    return errors or ([] if cancelled.is_set() else [*map(_assembled, samples)])
+
+
+def _assembled(chunks: list[Json]) -> Json:
+    response = chat.assemble(chunks)
+    scored = (choice.get("logprobs") or {} for chunk in chunks for choice in chunk["choices"])
+    tokens = [token for one in scored for token in one.get("content", ())]
+    response["choices"][0]["logprobs"] = {"content": tokens}
+    return response
 
 
 def _usage_so_far(timings: Json) -> Json:
@@ -153,7 +206,7 @@ def _usage_so_far(timings: Json) -> Json:
 
 
 def engine_for(path: Path, window: int) -> Engine:
-    """Every agent in a process is_parallel one copy of a model."""
+    """Every agent in a process shares one copy of a model."""
     with _loading:
         return _engine(path, window)
 
@@ -179,14 +232,3 @@ def _parameters(llama: Any, path: Path, window: int) -> Any:
         params.cache_type_k = llama.ggml_type.GGML_TYPE_Q8_0
         params.fit_params = False
     return params
-
-
-def _read_metadata(path: Path, *keys: str) -> Iterator[bytes]:
-    """Finds each key in the header: parsing all of it, vocabulary and all, takes seconds."""
-    with path.open("rb") as file:
-        header = file.read(32 * 2**20)
-    if not header.startswith(b"GGUF"):
-        raise SetupError(f"{path} is not a GGUF file")
-    for key in keys:
-        rest = header.partition(struct.pack("<Q", len(key)) + key.encode())[2]
-        yield rest[12 : 12 + int.from_bytes(rest[4:12], "little")]

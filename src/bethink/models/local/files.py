@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -19,8 +20,11 @@ _PREFERRED = ("q4_k_m", "q4_k", "mxfp4", "q4_0", "iq4", "q5_k", "q6_k", "q8_0")
 _COMPANION = re.compile(
     r"(?<![a-z])(?:mmproj|imatrix|mtp|eagle\d|dflash|dspark|draft)(?![a-z])", re.I
 )
+_LARGE = 50_000_000  # bytes
 _SPLIT = re.compile(r"-\d{5}(?=-of-\d{5}\.gguf$)")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/[\w.-]+)(?:[:/](.+))?")
+# The GGUF that a model's publisher links to is a third of the download, and needs no conversion.
+_READY_MADE = {"HuggingFaceTB/SmolLM3-3B": "ggml-org/SmolLM3-3B-GGUF"}
 _SMALL_FILES = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 
 
@@ -104,7 +108,9 @@ def find_weights(source: str) -> Path:
 def _fetch(repository: str, wanted: str, scratch: Path) -> Path:
     import huggingface_hub
 
-    print(f"First use of {repository}: fetching it.", file=sys.stderr)
+    if not wanted and repository in _READY_MADE:
+        with suppress(SetupError):  # a mirror may lack it
+            return _fetch(_READY_MADE[repository], "", scratch)
     with _hub_errors(repository):
         files = [file.rfilename for file in huggingface_hub.model_info(repository).siblings or ()]
         if ggufs := [name for name in files if name.endswith(".gguf")]:
@@ -128,8 +134,17 @@ def _commit_of(repository: str) -> str | None:
 @cache
 def _download(repository: str, *files: str, commit: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import tqdm
 
-    return Path(str(snapshot_download(repository, revision=commit, allow_patterns=[*files])))
+    class Hidden(tqdm):
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"disable": True})  # type: ignore[no-untyped-call]
+
+    options: dict[str, Any] = {"revision": commit, "allow_patterns": [*files]}
+    listed = snapshot_download(repository, dry_run=True, tqdm_class=Hidden, **options)
+    if (size := sum(file.file_size for file in listed if file.will_download)) > _LARGE:
+        print(f"First use of {repository}: downloading {size / 1e9:.1f} GB.", file=sys.stderr)
+    return Path(str(snapshot_download(repository, **options)))
 
 
 @contextmanager

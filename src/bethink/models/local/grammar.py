@@ -1,10 +1,11 @@
-"""A `ReplyConstraint` as a GBNF grammar, under which a malformed reply cannot be written.
+"""GBNF grammars, under which a malformed reply cannot be written.
 
 The grammar holds a schema's shape, types and choices. Ranges and patterns are left to validation.
 llama.cpp has a converter of its own, but some builds of it write another dialect.
 """
 
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -12,9 +13,11 @@ from bethink.core.messages import Json
 from bethink.core.model import ReplyConstraint, TextFormat
 from bethink.core.tool import Tool, referred_to
 from bethink.models import notation
+from bethink.models.local.call_format import CallFormat
 
 MAX_THOUGHT = 400  # characters; past this, a small model is repeating itself
 _MAX_SENTENCE = 200
+_COMPOSITE = {"$ref", "anyOf", "oneOf", "allOf"}
 
 _JSON = r"""
 letter ::= [^"\\\x00-\x1f] | "\\" ["\\/bfnrt]
@@ -25,10 +28,13 @@ integer ::= "-"? ("0" | [1-9] [0-9]{0,17})
 number ::= integer ("." [0-9]{1,15})?
 boolean ::= "true" | "false"
 null ::= "null"
-step ::= [^\n;]{1,80}
 any ::= string | number | boolean | null | "[" (any (", " any)*)? "]" | object
 object ::= "{" (string ": " any (", " string ": " any)*)? "}"
 """
+# A model that was trained on JSON also writes exponents and \u escapes.
+_FULL_JSON = _JSON.replace("bfnrt]", r'bfnrt] | "\\u" [0-9a-fA-F]{4}').replace(
+    "{1,15})?", "{1,30})? ([eE] [-+]? [0-9]{1,3})?"
+)
 # Only definitions: a small model would copy out the task in a docstring, and its tests at the end.
 _CODE = r"""
 root ::= "```" [a-z]+ "\n" (start [^\n]* "\n" | " "* "\n")+ "```"
@@ -54,10 +60,74 @@ def grammar(constraint: ReplyConstraint) -> str:
     endings = [f'"Answer: " ({answer})'] if constraint.answer else []
     if calls:
         endings.append(rf'"Action: " ({" | ".join(calls)}) "\n"')
-    said = 'step ("; " step){1,9}' if constraint.plan else rf"[^\n]{{1,{MAX_THOUGHT}}}"
-    thought = rf'("Thought: " {said} "\n")'
+    thought = rf'("Thought: " [^\n]{{1,{MAX_THOUGHT}}} "\n")'
     opening = {True: thought, None: f"{thought}?", False: ""}[constraint.thought]
     return "\n".join([f"root ::= {opening} ({' | '.join(endings)})", *rules])
+
+
+@lru_cache(maxsize=64)
+def _call_rules(call_format: CallFormat, tools: tuple[Tool, ...]) -> str:
+    rules, named = _Rules("call", None), []
+    for tool in tools:
+        rules.root, rules.referred = tool.parameters, {}
+        is_empty = not (tool.properties or tool.parameters.keys() & _COMPOSITE)
+        is_closed = not tool.parameters.get("additionalProperties")
+        arguments = '"{}"' if is_empty and is_closed else rules.value(tool.parameters)
+        named.append(f"{_literal(json.dumps(tool.wire_name) + call_format.middle)} {arguments}")
+    tagged, untagged = (
+        _either([*map(_literal, openings)])
+        for openings in (call_format.openings, call_format.untagged_openings)
+    )
+    rules.bodies["call"] = f'{tagged} named {_literal(call_format.ending)} | {untagged} named "}}"'
+    rules.bodies["named"] = _either(named)
+    return "\n".join(f"{name} ::= {body}" for name, body in rules.bodies.items())
+
+
+def native_grammar(call_format: CallFormat, tools: tuple[Tool, ...], schema: Json = None) -> str:
+    """Any number of calls, or an answer. A line of text that starts as a call must be a valid one.
+
+    Text may go on after such a call, so that one which is only quoted can be told apart.
+    """
+    rules, triggers = _Rules("answer", schema), call_format.triggers(tools)
+    # A reply that starts as a Python dict would be a call that cannot be read.
+    first, later = _line_without((*triggers, "{'"), also=" \n"), _line_without(triggers)
+    answer = rules.value(schema) if schema else r'first ("\n" (calls rest | later)?)*'
+    return "\n".join(
+        [
+            rf"root ::= [ \n]{{0,2}} (calls [ \n]{{0,2}} | {answer})",
+            r"calls ::= call ([; \n]{1,2} call)*",
+            f"first ::= {first}",
+            f"later ::= {later}",
+            r"rest ::= [^\n]*",
+            _call_rules(call_format, tools),
+            *(f"{name} ::= {body}" for name, body in rules.bodies.items()),
+            _FULL_JSON,
+        ]
+    )
+
+
+def call_grammar(call_format: CallFormat, tools: tuple[Tool, ...]) -> str:
+    """One call, and nothing else."""
+    return "\n".join(["root ::= call", _call_rules(call_format, tools), _FULL_JSON])
+
+
+def json_grammar(schema: Json) -> str:
+    rules = _Rules("answer", schema)
+    root = f"root ::= {rules.value(schema)}"
+    return "\n".join([root, *(f"{n} ::= {body}" for n, body in rules.bodies.items()), _FULL_JSON])
+
+
+def _line_without(prefixes: Collection[str], also: str = "\n") -> str:
+    """A line that is not empty, and starts with none of the prefixes or the characters `also`."""
+    # It uses no `?` or `*`, since llama.cpp limits the size of what they apply to.
+    starts = sorted({prefix[0] for prefix in prefixes})
+    banned = "".join(f"\\U{ord(letter):08x}" for letter in (*starts, *also))
+    choices = [f"[^{banned}] rest"]
+    for letter in starts:
+        rests = [prefix[1:] for prefix in prefixes if prefix[0] == letter]
+        if all(rests):
+            choices.append(f'{_literal(letter)} ({_line_without(rests)} | "")')
+    return _either(choices)
 
 
 def plain_grammar(text_format: TextFormat) -> str:

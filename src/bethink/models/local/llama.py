@@ -24,6 +24,7 @@ def load_llama() -> Any:
     os.environ.update(spin)
     try:
         import gguf  # noqa: F401
+        import jinja2  # noqa: F401
         import xllamacpp
     except ModuleNotFoundError as error:
         raise missing_extra("local", "the embedded model") from error

@@ -1,13 +1,8 @@
-"""Rank passages for a query, and suggest which to read next.
-
-A question of several hops is rarely answered by the passages that resemble it most. The next
-passage is one that holds what the task asks and nothing shown so far does, and that is tied by
-a name to what was shown. Each score is a weighted sum of such features, in log-odds.
-"""
+"""Rank passages for a query, by its words, the pages that it names, and its meaning."""
 
 import heapq
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from bethink.core.messages import digest
@@ -16,25 +11,21 @@ from bethink.retrieval.retriever import RELATED, SIMILARITY_WEIGHT, bm25
 from bethink.tools.documents.index import Index
 from bethink.tools.documents.passages import Passage
 
-# Fitted by benchmarks/fit_ranking.py. The order is that of `lead_features`.
-LEAD_WEIGHTS = (6.1, 21.5, 6.1, 4.9, 2.5, 2.7, 0.9, 1.3, -0.4)
-NO_LEAD = (4.8, 9.1)
-"""The score of "nothing more is needed", after one passage and after several."""
-_SCALE = 32  # from a share of the query to log-odds
+_SCALE = 32  # of a match with the whole query
 _MIN_COVERAGE = 0.2  # the share of a query that a passage must hold
 _MIN_COVERAGE_NOT_ENGLISH = 0.05  # only English function words are left out of a query
 
 
 class Text:
-    """The terms and page names in a query, a task or the passages shown."""
+    """The terms and page names in a query or a task."""
 
     def __init__(self, index: Index, text: str) -> None:
         terms = search_terms.query_terms(text[:4000])
         self.digest = digest(text)[:8]
         self.terms = set(terms)
         # In text that has no capitals, any word may be part of a name.
-        self.proper = set(search_terms.proper_terms(text[:4000])) or self.terms
-        self.names = {n for n in index.names_in(terms) if self.proper.intersection(n.split())}
+        proper = set(search_terms.proper_terms(text[:4000])) or self.terms
+        self.names = {n for n in index.names_in(terms) if proper.intersection(n.split())}
 
 
 @dataclass(frozen=True)
@@ -69,59 +60,6 @@ class Ranking:
 
         return sorted(filter(is_match, _unique(found)), key=score, reverse=True)
 
-    def leads(self, shown: Sequence[Passage]) -> list[tuple[Passage, float]]:
-        """Unseen passages, best first, each with the probability that it is needed next."""
-        scores = {
-            passage: math.exp(
-                sum(w * feature for w, feature in zip(LEAD_WEIGHTS, features, strict=True))
-            )
-            for passage, features in self.lead_features(shown).items()
-        }
-        total = sum(scores.values()) + math.exp(NO_LEAD[len(shown) > 1])
-        return sorted(((p, score / total) for p, score in scores.items()), key=lambda x: -x[1])
-
-    def partly_named_pages(self, shown: Sequence[Passage]) -> list[Passage]:
-        """Pages that the task names only in part, as "Beethoven", where just one page fits."""
-        seen = {term for passage in shown for term in passage.counts}
-        found = []
-        for term in sorted(self.task.proper - seen)[:8]:
-            holders = [p for p in self.index.matching([term], 5) if term in p.name.split()]
-            if len({passage.title for passage in holders}) == 1 and holders[0].name.endswith(term):
-                found.append(holders[0])
-        return found
-
-    def lead_features(self, shown: Sequence[Passage]) -> dict[Passage, tuple[float, ...]]:
-        task, seen = self.task, Text(self.index, "\n".join(p.text for p in shown))
-        subjects = {term for passage in shown for term in passage.title_terms.split()}
-        missing = task.terms - seen.terms - subjects
-        new_names = seen.proper - task.terms - subjects
-        found = [
-            *self.index.matching(task.terms, 20),
-            *self.index.matching(missing, 8),
-            *self.index.matching(sorted(new_names, key=self._by_idf)[:16], 10),
-            *self._named(task.names | seen.names),
-        ]
-        whole = self._weight(task.terms)
-
-        def features(passage: Passage) -> tuple[float, ...]:
-            name = set(passage.name.split())
-            new = 0 if name <= task.terms else self._specificity(name)
-            body = f" {passage.text_terms} "
-            back = (self._specificity(p.name.split()) for p in shown if f" {p.name} " in body)
-            return (
-                self._bm25(passage, task.terms) / whole,
-                self._bm25(passage, missing) / whole,
-                self._bm25(passage, task.terms - subjects) / whole,
-                (passage.name in task.names) * self._specificity(name),
-                (passage.name in seen.names) * new,
-                (self._weight(name & seen.proper) / self._weight(name)) ** 2 * new,
-                max(back, default=0),
-                min(1, self._bm25(passage, new_names) / (2 * self._max_idf)),
-                any(passage.name == other.name for other in shown),
-            )
-
-        return {passage: features(passage) for passage in _unique(found) if passage not in shown}
-
     def _coverage(self, passage: Passage, query: list[set[str]]) -> float:
         """The share of the query's words, weighted by IDF, that the passage holds in some form."""
         weights = [min(map(self.index.idf, forms)) for forms in query]
@@ -149,9 +87,6 @@ class Ranking:
     @property
     def _max_idf(self) -> float:
         return math.log(self.index.size + 1)
-
-    def _by_idf(self, term: str) -> tuple[float, str]:
-        return -self.index.idf(term), term
 
     def _named(self, names: Iterable[str]) -> list[Passage]:
         return [passage for name in sorted(names) for passage in self.index.named(name)]

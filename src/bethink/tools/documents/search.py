@@ -8,9 +8,7 @@ import weakref
 from collections.abc import Iterator
 from pathlib import Path
 
-from bethink.core import words
 from bethink.core.errors import SetupError
-from bethink.core.messages import Call
 from bethink.core.settings import cache_folder
 from bethink.core.text import shorten
 from bethink.core.tool import Context, Observation, Source, Tool
@@ -28,7 +26,6 @@ from bethink.tools.documents.scanning import Scanner
 _CURSOR = "documents"
 _SHOWN = "documents.shown."
 _MAX_EMBEDDED = 2000  # passages; more take minutes to embed, so the user must ask
-_MIN_LEAD_PROBABILITY = 0.15  # the probability that a passage is needed
 
 log = logging.getLogger("bethink")
 
@@ -91,13 +88,6 @@ class Documents:
                 return reading.miss(self._index.similar_titles(query))
             found = found[: max(1, min(4, context.room // (PASSAGE_LENGTH + 200)))]
             note = self._unread_note(found, context.room // 4)
-            read = [*self._index.by_keys(before), *found]
-            likely = [
-                p
-                for p, probability in ranking.leads(read)[:3]
-                if probability >= _MIN_LEAD_PROBABILITY
-            ]
-            titles = [self._short_title(p) for p in likely or ranking.partly_named_pages(read)]
 
         context.world.update({_SHOWN + passage.key: ranking.task.digest for passage in found})
         reading.open_page(context, _CURSOR, [found[0].file, found[0].title])
@@ -106,7 +96,6 @@ class Documents:
         return Observation(
             "\n".join(quotes) + note,
             sources=tuple(dict.fromkeys(map(self._source, found))),
-            leads=tuple(Call("search", {"query": title}) for title in dict.fromkeys(titles)),
         )
 
     def _lookup(self, keyword: str, context: Context) -> Observation:
@@ -146,11 +135,6 @@ class Documents:
         partly_read = self._index.partly_read
         file = next((passage.file for passage in found if passage.file in partly_read), None)
         return f"\n[{shorten(f'{file} {partly_read[file]}', room)}]" if file else ""
-
-    def _short_title(self, passage: Passage) -> str:
-        """Without its "(film)", if no other page has that name."""
-        is_unique = all(p.title == passage.title for p in self._index.named(passage.name))
-        return words.unqualified(passage.title) if is_unique else passage.title
 
     @staticmethod
     def _source(passage: Passage) -> Source:

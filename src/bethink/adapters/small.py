@@ -4,10 +4,11 @@ from dataclasses import replace
 
 from bethink.adapters.base import Adapter
 from bethink.adapters.prompts import typed_answer, with_system
-from bethink.adapters.small import leads
-from bethink.core.messages import History, Message
+from bethink.core.episode import TOOL
+from bethink.core.messages import Call, History, Message
 from bethink.core.model import ModelInfo, Prompt, ReplyConstraint, Request, TextFormat
 from bethink.core.state import State
+from bethink.core.tool import Tool
 from bethink.models import notation
 
 _BREVITY = "Work out the answer to each question. Keep the answer short."
@@ -25,6 +26,7 @@ _SPLITS = {
     ),
 }
 _MAX_SPLITS = 3
+_MAX_LEADS = 2  # for one task; each page more costs seconds, and distracts
 
 
 class SmallModelAdapter(Adapter):
@@ -37,7 +39,23 @@ class SmallModelAdapter(Adapter):
         self.max_observation = 2 * info.room
 
     def guide_step(self, state: State, request: Request, attempt: int) -> tuple[State, Request]:
-        return leads.constrain(state, request, attempt)
+        """Siblings in a search each take another lead, and the rest choose for themselves."""
+        has_thought = state.history.last and state.history.last.text == notation.GO_ON
+        thought, tools = False if has_thought else request.thoughts, request.tools
+        if leads := _leads(state, tools)[attempt : attempt + 1]:
+            constraint = _one_of(leads, tools, bool(thought))
+            return state, replace(request, constraint=constraint)
+        if thought is None and not (self.info.fine_tuned or state.receipts):
+            thought = True
+        if state.episode:
+            actions = [Call(TOOL, {"action": action}) for action in state.episode.actions]
+            others = tuple(tool for tool in tools if tool.name != TOOL or not actions)
+            constraint = replace(_one_of(actions, tools, thought), tools=others)
+            return state, replace(request, constraint=constraint)
+        if state.latest and not self.info.fine_tuned:
+            state = state.hint(notation.reminder(state.task))
+        constraint = ReplyConstraint(thought, tuple(t for t in tools if not _is_repeated(t, state)))
+        return state, replace(request, history=state.history, constraint=constraint)
 
     def guide_plan(self, state: State, request: Request) -> Request:
         """It cannot follow instructions to plan, so it is shown made-up questions being split."""
@@ -67,7 +85,7 @@ class SmallModelAdapter(Adapter):
         examples = request.primer + request.examples
         shown = (m for one in examples for m in notation.acted_out(one, tools, remind=True))
         constraint = replace(request.constraint, schema=request.schema)
-        messages = system, *shown, *conversation
+        messages = system, *(replace(message, hint=True) for message in shown), *conversation
         return Prompt(messages, constraint=constraint, samples=request.samples)
 
 
@@ -97,3 +115,25 @@ def as_taught(request: Request) -> Prompt:
     messages = with_system(request, additions, native=False)
     constraint = replace(request.constraint, schema=request.schema)
     return Prompt(tuple(messages), constraint=constraint, samples=request.samples)
+
+
+def _one_of(calls: list[Call], tools: tuple[Tool, ...], thought: bool | None) -> ReplyConstraint:
+    written = tuple(notation.write_call(call, tools) for call in calls)
+    return ReplyConstraint(thought, calls=written, answer=False)
+
+
+def _leads(state: State, tools: tuple[Tool, ...]) -> list[Call]:
+    """The calls that the last observation suggests, if they change nothing outside the run."""
+    harmless = {tool.name for tool in tools if tool.effect != "external"}
+    made = {receipt.call.key for receipt in state.receipts}
+    offered = {call.key for receipt in state.receipts for call in receipt.observation.leads}
+    if len(made & offered) >= _MAX_LEADS:
+        return []
+    leads = (call for receipt in state.latest for call in receipt.observation.leads)
+    return [call for call in leads if call.tool in harmless and call.key not in made]
+
+
+def _is_repeated(tool: Tool, state: State) -> bool:
+    """Once it has made the same call twice, it would go on making it for ever."""
+    keys = [receipt.call.key for receipt in state.receipts if receipt.call.tool == tool.name]
+    return not tool.polling and len(set(keys)) < len(keys)
