@@ -177,3 +177,17 @@ def test_a_specialist_is_evidence_only_for_what_it_had_grounds_for(guards):
     script = [Call("finder", {"task": "Her 77 bridges?"}), said]
     result = Agent(ScriptedModel(script), [finder.as_tool("finder", "Finds.")]).run("?")
     assert [claim.text for claim in result.ungrounded] == ["1902", "77"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "flagged"),
+    [
+        ("You stay 14 nights.", []),
+        ("You stay 17 nights.", ["17"]),
+        ("It takes 2 hours and 35 minutes.", []),
+        ("It takes 2 hours and 45 minutes.", ["2", "45"]),
+    ],
+)
+def test_a_length_of_time_may_be_worked_out(answer, flagged):
+    page = {"arrives": "2025-02-25", "leaves": "2025-03-11", "minutes": 155}
+    assert [claim.text for claim in answered(answer, page=page)[0].ungrounded] == flagged

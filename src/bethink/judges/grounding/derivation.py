@@ -1,7 +1,7 @@
 """Finding the numbers of an answer that the model worked out from grounded ones."""
 
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import islice, permutations
 
 from bethink.core.messages import History
 from bethink.judges.grounding import arithmetic
@@ -12,6 +12,7 @@ Steps = Mapping[Statement, tuple[int, ...]]
 
 _MAX_TRIED = 30  # numbers of one answer
 _MAX_SOURCES = 30
+_MAX_DATES = 6  # with more, many a number of days lies between two of them
 _MAX_REPLIES, _MAX_AMOUNTS = 4, 60  # earlier replies, and their amounts, that may be operands
 
 
@@ -59,6 +60,11 @@ class _Operands:
     def _follows(self, said: Statement, stated: list[float], rates: list[float]) -> bool:
         """The nearest operands are tried first, since few of them make a chance hit unlikely."""
         wanted = said.quantities[0]
+        if said.after.startswith((" day", " night", "-day", "-night")):
+            days = {day for one in self._latest for day in one.days}
+            pairs = permutations(days, 2) if len(days) <= _MAX_DATES else ()
+            if any(a - b == wanted.value for a, b in pairs):
+                return True
         if said.is_percentage:
             shares = arithmetic.percentages(stated or self._latest[0].numbers[:4])
             return any(abs(one - abs(wanted.value)) <= wanted.tolerance for one in shares)

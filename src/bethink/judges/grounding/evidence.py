@@ -184,6 +184,15 @@ class Evidence:
         return found
 
     @cached_property
+    def days(self) -> set[int]:
+        """Its whole dates, as ordinals."""
+        found = set()
+        for day in self._dates:
+            with suppress(ValueError):
+                found.add(date(*day).toordinal())
+        return found
+
+    @cached_property
     def _times(self) -> set[int]:
         found = {at for one in TIME.finditer(self._figures) for at in quantities.minutes(one[0])}
         return found | {60 * at.hour + at.minute for at in self._unix_times}

@@ -60,6 +60,7 @@ CARRIES_SIGN = re.compile(
     r"|below|minus|negative|overdra|short|back|charge|paid|pay|spent|withdr|discount|south|west",
     re.I,
 )
+_DURATION = re.compile(r"\b(\d{1,3}) ?h(?:ou)?r?s?,? (?:and )?(\d\d?) ?m(?:in|\b)")
 _ENDING = re.compile(r"(?:ending|ends|last (?:four|4))\b[^\d.]{0,15}$|[*•xX]{3} ?$")
 _STROKED = str.maketrans("øØłŁđĐı", "oOlLdDi")  # Unicode does not part these from their marks
 _SIGN_OFF = re.compile(
@@ -130,6 +131,10 @@ class Statement:
 
     @cached_property
     def in_other_units(self) -> list[tuple[str, Quantity]]:
+        line, at = f"{self.before}{self.claim.text}{self.after}", len(self.before)
+        for length in (one for one in _DURATION.finditer(line) if one.start() <= at < one.end()):
+            whole = Quantity(60 * int(length[1]) + int(length[2]), 0.5)
+            return [("min(?:ute)?s?", whole), *conversions(whole, "min")]
         return [other for one in self.quantities for other in conversions(one, self.after)]
 
     @cached_property
