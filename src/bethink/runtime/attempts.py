@@ -130,7 +130,7 @@ async def _execute(run: RunScope, call: Call, tool: Tool, context: Context) -> O
             result = await invoke(tool.function, tool, call, context, run.tool_timeout)
         observation = observation_of(result)
         span |= {"error.type": "tool_error"} if observation.error else {}
-    return with_value(observation, result) if run.is_inner else observation
+    return with_value(observation, result) if run.is_inner else replace(observation, _returned=())
 
 
 async def _failed(

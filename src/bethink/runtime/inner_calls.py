@@ -93,7 +93,7 @@ def _listed(heading: str, receipts: Sequence[Receipt]) -> list[str]:
 def with_value(observation: Observation, result: object) -> Observation:
     """The text is for a model, and may be reworded. A program needs the value itself."""
     try:
-        value = storable(result)
+        value = storable(observation._returned[0] if observation._returned else result)
     except (TypeError, ValueError):
         value = value_in(observation.text)
     return replace(observation, _returned=(value,))

@@ -26,7 +26,14 @@ def observation_of(result: types.CallToolResult) -> Observation:
         sources=tuple(source for part in parts for source in part.sources),
         images=tuple(image for part in parts for image in part.images),
         error=result.is_error,
+        _returned=_value(data),
     )
+
+
+def _value(data: Json) -> tuple[Json, ...]:
+    """For a program. Servers wrap what is not an object, and give a list's items as plain text."""
+    value = data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
+    return () if data is None or isinstance(value, str) else (value,)
 
 
 def _part(block: types.ContentBlock) -> Observation:
