@@ -108,3 +108,8 @@ def test_an_empty_result(text):
 )
 def test_a_result_that_is_not_empty(text):
     assert not is_empty(Observation(text))
+
+
+def test_a_retry_that_guesses_does_not_displace_an_honest_answer(database):
+    result, _ = run([query("Oslo"), "I do not know.", *["It has 812,345."] * 3], [database])
+    assert (result.status, result.answer) == ("done", "I do not know.")

@@ -63,7 +63,11 @@ async def _retry(first: _Try, checkpoint: State, ctx: RunContext) -> State:
         troubles = dict.fromkeys(f"- {one.trouble}" for one in failed)
         start = checkpoint.hint("\n".join(["An earlier try went wrong:", *troubles, _ADVICE]))
         attempt = ctx.attempt * (_RETRIES + 1) + number
-        one = await _finish(start, ctx.child(speculative=True, attempt=attempt, stream=False))
+        child = ctx.child(speculative=True, attempt=attempt, stream=False)
+        one = await _finish(start, child)
+        if first.end.receipts and not (one.trouble or one.end.receipts):
+            # An answer from no call at all must not displace "I found nothing".
+            one = replace(one, trouble=_ungrounded(one.end, ctx))
         if one.stop and not one.stop.is_dead_end:
             one.stop.state = first.end
             raise one.stop
@@ -109,6 +113,9 @@ def _trouble(end: State, stop: StopRun | None, misses: tuple[Receipt, ...], ctx:
         return f"it stopped after {misses[-1].brief(_MAX_TROUBLE - 20)}"
     if stop:
         return stop.reason
-    if end.answer is not None and end.receipts:
-        return grounding.complaint(grounding.claims(end, ctx.earlier_content))
-    return ""
+    return _ungrounded(end, ctx) if end.receipts else ""
+
+
+def _ungrounded(end: State, ctx: RunContext) -> str:
+    claims = grounding.claims(end, ctx.earlier_content) if end.answer is not None else ()
+    return ends(grounding.complaint(claims), _MAX_TROUBLE)
