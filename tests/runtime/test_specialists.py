@@ -8,6 +8,7 @@ import pytest
 from bethink import Agent, Call, Decision, ModelError, Store, tool
 from bethink.testing import ScriptedModel, assert_replays
 from loopback import call, calls
+from shop import REFUND, Shop
 
 ASK = Call("clerk", {"task": "Pay 40."})
 
@@ -133,3 +134,16 @@ def test_the_team_example(server, monkeypatch, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "team.py"), run_name="__main__")
     answer, read = capsys.readouterr().out.splitlines()
     assert (answer, "Harrowgate" in read, len(Store().runs())) == ("Long ago.", True, 3)
+
+
+def test_a_specialist_does_not_repeat_a_call_in_a_given_history():
+    shop = Shop()
+    billing = Agent(
+        ScriptedModel(lambda sent: "ok" if sent[-1].role == "tool" else REFUND), shop.tools
+    )
+    script = [Call("billing", {"task": "Refund 17"}), "ok"] * 3
+    lead = Agent(ScriptedModel(script), [billing.as_tool("billing", "Refunds.")])
+    history = Store().messages(lead.run("Refund 17").id)
+    again = lead.run("Again", history=history)
+    assert lead.run("And again", after=again.id).status == "done"
+    assert shop.refunded == [(17, 40)]

@@ -28,7 +28,7 @@ from bethink.runtime.conversation import Conversation
 from bethink.runtime.driving import driving
 from bethink.runtime.fork import external_calls, forked
 from bethink.runtime.job import Job
-from bethink.runtime.log import Listener, Log, started_of
+from bethink.runtime.log import Listener, Log, imported_calls, started_of
 from bethink.runtime.result import Result, result_of, spent
 from bethink.runtime.scope import RunScope, enclosing_budget
 from bethink.store import recorded, runs_inside
@@ -221,6 +221,9 @@ class Runner:
         budget = Budget(config._limits, enclosing_budget())
         budget.usage, budget.steps = spent(log.entries)
         has_source = started.after or started.parent or started.forked_from
+        if caller := self.caller:  # these calls are in no run's journal
+            given = (*caller.conversation.imported_calls, *imported_calls(caller.started))
+            before = replace(before, imported_calls=given)
         scope = RunScope(
             run_id,
             started,
