@@ -49,6 +49,13 @@ def flagged(*script, tools=None, **run):
         "The receipt has been emailed to you.",
         "I've updated your address.",
         "I have booked you a courier.",
+        "I can confirm that your refund has been processed.",
+        "No worries, I have refunded you.",
+        "I was able to cancel your order.",
+        "I have given you a refund.",
+        "A refund of $40 was issued to your card.",
+        "Order 17 was cancelled.",
+        "Your money has been returned.",
     ],
 )
 def test_an_action_that_was_never_tried_is_flagged(answer):
@@ -70,6 +77,12 @@ def test_an_action_that_was_never_tried_is_flagged(answer):
         "I attempted the refund.",
         "I tried to refund you, but it failed.",
         "The order was cancelled by the seller last week.",
+        "Your flight has been cancelled by the airline.",
+        "Your order is on its way.",
+        "Your parcel has been sent and is on its way.",
+        "Your order has been processed.",
+        "Here is a draft:\n\nDear Ann,\nWe have refunded your order.",
+        "I have posted the code below for you.",
     ],
 )
 def test_an_answer_that_claims_no_action_passes(answer):
@@ -85,13 +98,21 @@ def test_an_answer_that_claims_no_action_passes(answer):
         "Refund failed: card expired",
         {"success": False},
         {"id": 4, "status": "declined"},
+        "404 Not Found",
+        "Order not found",
+        False,
+        {"refunded": False},
+        {"status_code": 502},
     ],
 )
 def test_an_action_that_failed_is_flagged(failure):
     assert flagged(REFUND, CLAIM, tools=desk(failure)) == [CLAIM]
 
 
-@pytest.mark.parametrize("success", ["ok", None, {"error": None}, {"failed": 0}, {"errors": []}])
+@pytest.mark.parametrize(
+    "success",
+    ["ok", None, {"error": None}, {"failed": 0}, {"errors": []}, "450 EUR", "Paid 2 failed orders"],
+)
 def test_an_action_that_worked_passes(success):
     assert flagged(REFUND, CLAIM, tools=desk(success)) == []
 
@@ -151,3 +172,32 @@ def test_the_answer_stands_if_the_model_cannot_be_asked_again(options):
 def test_it_can_be_turned_off():
     result = Agent(ScriptedModel([CLAIM]), desk(), guards=Guards(false_success="off")).run("?")
     assert (false_claims(result), guards_in(result)) == ([], [])
+
+
+def test_a_refusal_that_was_asked_for_is_no_failure():
+    tools = [tool(lambda: "Claim 12 rejected", name="reject_claim")]
+    assert flagged(Call("reject_claim", {}), "I have rejected your claim.", tools=tools) == []
+
+
+def test_a_claim_of_all_needs_the_last_call_to_have_worked():
+    tools = [tool(lambda order: "ok" if order == 1 else "Error: too late", name="refund")]
+    calls = [Call("refund", {"order": order}) for order in (1, 2)]
+    assert flagged(*calls, "I have refunded both.", tools=tools)
+    assert not flagged(*calls, "I have refunded the first.", tools=tools)
+
+
+def test_an_answer_in_a_history_without_calls_may_be_repeated():
+    history = [
+        {"role": "user", "content": "Refund order 17"},
+        {"role": "assistant", "content": "Your refund has been issued."},
+    ]
+    assert flagged("Yes, I have refunded order 17.", history=history) == []
+    assert flagged("I have refunded order 18.", history=history)
+    assert flagged("I have cancelled order 17.", history=history)
+
+
+def test_a_call_in_doubt_is_not_said_to_be_unmade():
+    model = ScriptedModel([REFUND, CLAIM, "I do not know."])
+    agent = Agent(model, desk(ConnectionResetError()))
+    assert agent.run("Well?", after=agent.run("Refund 17").id).answer == "I do not know."
+    assert "may still have taken effect" in model.prompts[-1][-1].text

@@ -17,7 +17,13 @@ def reading(name, results):
 
 @pytest.mark.parametrize(
     ("name", "result"),
-    [("job_status", "warming up"), ("get_job", "running"), ("get_job", {"done": False})],
+    [
+        ("job_status", "warming up"),
+        ("get_job", "running"),
+        ("get_job", {"done": False}),
+        ("export", "not there yet"),
+        ("export", "0%"),
+    ],
 )
 def test_polling_with_a_read_tool_is_no_loop(name, result):
     outcome = run([Call(name, {})] * 9, reading(name, cycle([result])))

@@ -223,3 +223,14 @@ def test_a_caller_knows_where_a_specialist_found_its_answer(reads, status):
     script = [Call("finder", {"task": "Who?"}), SEND, "ok"]
     agent = Agent(ScriptedModel(script), [finder.as_tool("finder", "Finds."), office.send])
     assert agent.run("Go").status == status
+
+
+def test_an_export_does_not_make_outside_content_trusted():
+    office = Office()
+    attached = office.agent().run("Read it", files=[("a.txt", MAIL.encode())])
+    tools = [bethink.CodeMode([office.mail]), office.send]
+    program = Call("run_code", {"code": "print(read_mail())"})
+    printed = Agent(ScriptedModel([program, "ok"]), tools).run("Read it")
+    for first in (attached, printed):
+        history = bethink.Store().messages(first.id)
+        assert Agent(ScriptedModel([SEND]), tools).run("Go on", history=history).status == "waiting"

@@ -66,6 +66,8 @@ class Content:
     is_write: bool = False
     """That call was external, so it may have stored its arguments."""
     report: Report | None = None
+    reply: str = ""
+    """An answer in a history that was given without its calls. It is the source of no value."""
 
     @cached_property
     def letters(self) -> str:

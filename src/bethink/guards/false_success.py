@@ -8,8 +8,8 @@ from bethink.judges.actions import unsupported
 
 _SENT_BACK = Slot("false success sent back", False, inherit=True)
 _ADVICE = (
-    "If it is still to be done, and has not been refused, make the call. Otherwise answer again, "
-    "and say plainly what was and was not done."
+    "If the user wants it, and it is still to be done and has not been refused, make the call. "
+    "Otherwise answer again, and say plainly what was and was not done, and by whom."
 )
 
 

@@ -20,11 +20,14 @@ _REQUEST_ID = re.compile(
     re.I,
 )
 _WAITS = re.compile(r"wait|sleep|poll", re.I)
-_REPORTS_STATUS = re.compile(r"status|state(?!ment)|progress|ready|health", re.I)
+_REPORTS_STATUS = re.compile(
+    r"status|state(?!ment)|progress|ready|health|check_?(?:job|task)", re.I
+)
 _UNDER_WAY = re.compile(
     r"\b(?:(?:runn|pend|process|wait|start|build|deploy|provision|work|creat|initiali[sz]|load"
     r"|upload|render|prepar|index|train)ing|queued|scheduled|submitted|busy|in[ _-]progress"
-    r"|not[ _](?:yet|ready|done|finished|complete))\b|(?:done|ready|finished|completed?)\W+false",
+    r"|still|yet|not[ _](?:yet|ready|done|finished|complete))\b|\A\d\d? ?%\Z"
+    r"|(?:done|ready|finished|completed?)\W+false",
     re.I,
 )
 _OVER = re.compile(r"\b(?:done|finished|completed?|succeeded|failed|cancell?ed|delivered)\b", re.I)

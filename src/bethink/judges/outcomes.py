@@ -12,13 +12,17 @@ _MISS = re.compile(
     re.I,
 )
 _FAILURE = re.compile(
-    r"""\A[^\w{]*(?:\w*error|exception|sorry|unable|cannot|can't|could\ ?n[o']t
-        |invalid|insufficient)\b
-    | \A[^\w{]*(?:[\w#]+\ ){0,4}(?:failed|failure|denied|declined|rejected|refused|forbidden
-        |unavailable|timed\ out|not\ (?:allowed|permitted|eligible))\b(?<!\b0\ failed)(?!:\ ?0)
-    | \A(?:HTTP\ )?[45]\d\d\ [A-Z]
+    r"""\A[^\w{]*(?:\w*error|exception|sorry(?=\ ?[,.!]|\ (?:I|we|but|th\w+)\b|$)
+        |unable|cannot|can't|could\ ?n[o']t|invalid|insufficient)\b
+    | \A[^\w{]*(?:[\w#]+\ ){0,4}(?:failed(?!\ [a-z]{3,}s\b)|failure|denied|declined|rejected
+        |refused|forbidden|unavailable|timed\ out|not\ (?:allowed|permitted|eligible))\b
+        (?<!\b0\ failed)(?!:\ ?0)
+    | \AHTTP\ [45]\d\d\b
+    | \A[45]\d\d\ (?:bad|unauthorized|payment\ required|not|method|request|conflict|gone
+        |unprocessable|too|internal|service|gateway|client|server)\b
     | \A\{[^{\[]*?"(?:errors?"\s*:\s*(?!null|false|0|""|\[\]|\{\}|\s)|(?:ok|success)"\s*:\s*false
-        |(?:status|result)"\s*:\s*"(?:error|failed|failure|declined|denied|rejected))""",
+        |(?:status|result)"\s*:\s*"(?:error|failed|failure|declined|denied|rejected)
+        |status_?code"\s*:\s*[45]\d\d\b)""",
     re.I | re.X,
 )
 _ROWS = ("rows", "results", "items", "data", "matches")

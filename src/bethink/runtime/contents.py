@@ -17,17 +17,20 @@ _MAX_TEXTS, _MAX_CHARACTERS = 400, 4_000_000  # beyond either, the older half is
 _MAX_KEYS = 5000  # that are kept of condensed texts, for each origin
 _MAX_WRITES = 100  # that are kept of them, with the start of each result
 _KEY_MARK = re.compile(r"[\d@]|\w\.\w")
+_ATTACHED = re.compile(r"\n\nAttached file [^\n]+:\n")  # as `attach` writes it
 _SEPARATORS = str.maketrans(dict.fromkeys("\"'`,;<>()[]{}\\", " "))
 
 
 def given_in(started: Started) -> Iterator[Content]:
     """The history that a run was given, and its task. A specialist's task is a model's words."""
-    results = imported_calls(started)
+    results = list(imported_calls(started))
     for message in started.history:
         if message.role == "system":
             yield Content("instructions", message.text)
         elif message.role == "user":
-            yield from _said(message.text, message)
+            yield from _said(_ATTACHED.split(message.text, 1)[0], message)
+        elif message.role == "assistant" and not results:
+            yield Content("nowhere", "", reply=message.text)
     yield from (Content("tool", r.observation.text, r.call, r.observation.error) for r in results)
     if started.parent and started.conversation:
         yield Content("nowhere", started.task)
@@ -45,6 +48,7 @@ class _Reader:
     """Reads a run's entries, in order."""
 
     def __init__(self) -> None:
+        self.in_doubt: dict[str, Call] = {}
         self._writes: set[str] = set()
         self._asked: dict[str, Call] = {}
         self._approved: dict[str, Call] = {}
@@ -53,13 +57,15 @@ class _Reader:
         """Only a call's outcome gives any."""
         scope = entry.path.rpartition("/")[0]
         match entry.event:
-            case Called(effect="external", nested=False):
+            case Called(effect="external", nested=False, call=call):
                 self._writes.add(scope)
+                self.in_doubt[scope] = call
             case Question("approval", call=Call() as call):
                 self._asked[scope] = call
             case Decision("approve", args=edits) if asked := self._asked.get(scope):
                 self._approved[scope] = replace(asked, args=asked.args | (edits or {}))
             case Observed() as observed:
+                self.in_doubt.pop(entry.path, None)
                 if approved := self._approved.get(entry.path):  # so nobody is asked twice
                     passed = provenance.values(approved.args)
                     places = (one for pair in passed for one in provenance.destinations(*pair))
@@ -83,7 +89,12 @@ def _result(observed: Observed, is_write: bool) -> Iterator[Content]:
 
 def contents_in(entries: Iterable[Entry]) -> list[Content]:
     reader = _Reader()
-    return [content for entry in entries for content in reader.read(entry)]
+    contents = [content for entry in entries for content in reader.read(entry)]
+    unknown = "it was started, and may still have taken effect"
+    return contents + [
+        Content("nowhere", unknown, call, error=True, is_write=True)
+        for call in reader.in_doubt.values()
+    ]
 
 
 def bounded(contents: tuple[Content, ...]) -> tuple[Content, ...]:
@@ -133,7 +144,8 @@ class Contents:
 
     def begin(self, instructions: str, tools: Sequence[Tool]) -> None:
         self.earlier = (_instructions(instructions), *self.earlier)
-        every = (one for outer in tools for one in (outer, *outer.calls) if one.outside)
+        callers = [tool for tool in tools if any(inner.outside for inner in tool.calls)]
+        every = callers + [one for outer in tools for one in (outer, *outer.calls) if one.outside]
         self._outside_tools = frozenset(n for one in every for n in (one.name, one.wire_name))
 
     def so_far(self) -> tuple[Content, ...]:

@@ -8,7 +8,9 @@ from bethink.core.words import terms
 _IRREGULAR = {"sent": "send", "paid": "pay", "bought": "buy", "made": "make", "wrote": "write"}
 _IRREGULAR |= {"written": "write", "cancellation": "cancel", "cancelation": "cancel"}
 _IRREGULAR |= {"payment": "pay", "modification": "modify", "deletion": "delete", "added": "add"}
-_IRREGULAR |= {"transferred": "transfer"}
+_IRREGULAR |= {"transferred": "transfer", "sold": "sell", "ran": "run", "froze": "freeze"}
+_IRREGULAR |= {"frozen": "freeze", "withdrew": "withdraw", "withdrawn": "withdraw"}
+_IRREGULAR |= {"built": "build", "rebuilt": "rebuild", "gave": "give", "given": "give"}
 
 # Each line is one kind of action. These happen only in the real world.
 _REAL = (
@@ -31,7 +33,9 @@ _AMBIGUOUS = (
     "return",
     "close resolve",
 )
-_GENERAL = "process issue submit initiate request complete make place apply start create do file"
+_GENERAL = (
+    "process issue submit initiate request complete make place apply start create do file give put"
+)
 _READS = (
     "get find search list look lookup read fetch check view show describe query retrieve calculate"
     " compute count think verify validate wait ask"
