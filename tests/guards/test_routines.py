@@ -194,3 +194,20 @@ def test_a_rule_names_fields_and_never_values(result, args, rule, numbers):
 def test_a_read_with_an_argument_from_elsewhere_gives_no_rule():
     read = Call("flight", {"number": 7, "day": "Mon"})
     assert not list(rules.candidates("f", fields({"id": 7}), read, flight))
+
+
+@pytest.mark.parametrize(
+    ("result", "reads"),
+    [("ada_17", 1), ("Error: no such user", 0), ("User not found", 0), (None, 0)],
+)
+def test_a_result_that_reports_a_failure_is_no_argument(result, reads):
+    get = bethink.tool(lambda user_id: "gold", name="get_user", effect="read")
+
+    def first_step(found, *then):
+        find = bethink.tool(lambda: found, name="find_user", effect="read")
+        model = ScriptedModel([Call("find_user", {}), *then, "ok"])
+        return Agent(model, [find, get], memory="desk").run("Who am I?").steps[0]
+
+    for _ in range(3):
+        first_step("kim_4", Call("get_user", {"user_id": "kim_4"}))
+    assert sum(call.by_routine for call in first_step(result).calls) == reads

@@ -12,6 +12,7 @@ from itertools import islice, product
 from bethink.core.messages import Call, Json
 from bethink.core.state import Receipt
 from bethink.core.tool import Context, Tool
+from bethink.judges.outcomes import has_failed, is_miss
 
 MAX_READS = 8
 """A routine that would make more reads after one call makes none."""
@@ -77,7 +78,7 @@ def candidates(after: str, fields: Fields, read: Call, tool: Tool) -> Iterator[R
 def fields_of(receipt: Receipt) -> Fields:
     """A result that is not JSON counts as one value."""
     result: Json = receipt.observation.text.strip()
-    if receipt.observation.error or len(result) > _MAX_RESULT:
+    if has_failed(receipt.observation) or is_miss(receipt.observation) or len(result) > _MAX_RESULT:
         return {}
     with suppress(ValueError, RecursionError):
         result = json.loads(result) if result.startswith(("{", "[", '"')) else result
