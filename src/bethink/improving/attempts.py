@@ -49,13 +49,10 @@ def stands_alone(case: Case) -> bool:
     return not (case.turns or case.simulated_user or case.history or case.files)
 
 
-def with_feedback(failed: Attempt) -> Case:
-    """The case again, with the answer key in its task."""
-    earlier = shorten(failed.result.answer or "nothing", 300)
-    advice = (
-        f"An earlier try failed. It answered: {earlier}\n{failed.feedback}\n"
-        "Find a way that leads there from the task alone, and do not mention this advice."
-    )
+def with_feedback(failed: Attempt, needs_calls: bool) -> Case:
+    """The case again, with the answer key. Shown its wrong answer too, a model tends to copy it."""
+    how = "Start with a tool call, and go on until the results bear this out. " * needs_calls
+    advice = f"An earlier try failed.\n{failed.feedback}\n{how}Do not mention this advice."
     return replace(failed.case, task=f"{failed.case.task}\n\n({advice})")
 
 

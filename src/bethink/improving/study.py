@@ -103,7 +103,7 @@ class Study:
         ]
         needs_calls = any(step.calls for one in first for step in one.result.steps)
         retries = {}
-        if failed := [with_feedback(one) for one in usable if not one.row.passed]:
+        if failed := [with_feedback(one, needs_calls) for one in usable if not one.row.passed]:
             again = self._attempts(self._measure("retry", failed, []))
             retries = {
                 one.case.id: one for one in again if one.row.passed and is_earned(one, needs_calls)
