@@ -195,7 +195,7 @@ def test_a_judge_is_labelled_by_what_the_search_found_and_not_by_what_it_said():
         return False
 
     judge = Value("24?", labels={"yes": 1, "no": 0}, examples={"31 7": "31-7=24: yes"})
-    tree = game24.tree(False, judge)
+    tree = game24.tree(judge)
     tree = TreeOfThoughts(**vars(tree) | {"beam": 999, "expansions": None})
     run(lambda sent: "no", "Make 24 from 1 2 4 6.", strategy=tree)
     labelled = [outline(one["messages"]) for one in exported(kind="judge")]
