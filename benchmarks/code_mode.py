@@ -7,7 +7,6 @@ of each request, with the tools' definitions, and no prompt cache is assumed.
 """
 
 import json
-import statistics
 import sys
 import tempfile
 import time
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from bethink import Agent, Call, CodeMode, tool
 from bethink.core.text import estimate_tokens
+from bethink.evals.intervals import mean
 from bethink.testing import ScriptedModel
 
 CALLS = 50
@@ -69,9 +69,8 @@ def main(runs):
         (run(store, [program(CALLS)], code)[2] - run(store, [program(0)], code)[2]) / CALLS * 1000
         for _ in range(runs)
     ]
-    margin = 2.05 * statistics.stdev(costs) / runs**0.5  # Student's t, for about 30 runs
-    mean = statistics.fmean(costs)
-    print(f"An inner call: {mean:.2f} ms ({mean - margin:.2f} to {mean + margin:.2f}; n={runs})")
+    cost = mean(costs)
+    print(f"An inner call: {cost.value:.2f} ms ({cost.low:.2f} to {cost.high:.2f}; n={runs})")
 
 
 if __name__ == "__main__":

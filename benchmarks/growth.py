@@ -15,7 +15,7 @@ from bethink import Agent, Call, tool
 from bethink.evals.intervals import mean
 from bethink.testing import ScriptedModel
 
-REPEATS = 5
+SIZES, REPEATS = (100, 1000), 5
 
 
 @tool(effect="read")
@@ -40,7 +40,7 @@ def measure(steps, store):
 
 def main(folder):
     measure(2, folder / "warm.db")
-    for steps in (100, 1000):
+    for steps in SIZES:
         found = [measure(steps, folder / f"{steps}-{number}.db") for number in range(REPEATS)]
         size, ms = max(size for size, _ in found), mean([1000 * seconds for _, seconds in found])
         print(f"{steps} steps: {size:,} bytes; {ms.value:.0f} ms ({ms.low:.0f} to {ms.high:.0f})")

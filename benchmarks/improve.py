@@ -10,13 +10,11 @@ import argparse
 import random
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
-import geoquery
-from bethink import Agent, Database, Store, improve
-from bethink.evals import Case, Suite, compare, evaluate, read_records
-from bethink.evals.answers import equals
+from bethink import Store, improve
+from bethink.evals import compare, evaluate
 from bethink.models import open_model
+from strategies import TASKS
 
 
 class AtRandom:
@@ -32,42 +30,12 @@ class AtRandom:
         return [entry for entry in self.pool if kind in (None, entry.kind)]
 
 
-def geography(options, model):
-    train = geoquery.suite(options.data, "train", options.train)
-    test = geoquery.cases(options.data, "test", options.test)
-    return geoquery.agent(options.data, model, store=options.store), train, test
-
-
-def wikitables(options, model):
-    """Each question has a table of its own, always named `data`."""
-
-    def cases(split, count):
-        records = read_records(Path(options.data, f"{split}.jsonl.gz"))[:count]
-        return [Case(r["question"], ", ".join(r["answer"]), id=r["id"], data=r) for r in records]
-
-    def agent_for(agent, case):
-        path = Path(f"{options.store}.tables", case.id, "data.csv")
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(case.data["csv"], encoding="utf-8", newline="")
-        return agent.replace(tools=[Database(path)])
-
-    def values(result, case):
-        answer, wanted = result.answer or "", case.data["answer"]
-        given = answer.split(",")
-        return equals(answer, case.expected) or (
-            len(given) == len(wanted) and all(any(equals(g, w) for g in given) for w in wanted)
-        )
-
-    settings = {"instructions": geoquery.INSTRUCTIONS, "max_steps": geoquery.MAX_STEPS}
-    train = Suite("wikitables", cases("train", options.train), {"values": values}, {}, agent_for)
-    return Agent(model, store=options.store, **settings), train, cases("test", options.test)
-
-
 def measure(options, model):
     """The improvement, the evals of the test questions by name, and the ids of their subsets."""
-    name = options.task
-    agent, train, test = {"geoquery": geography, "wikitables": wikitables}[name](options, model)
+    name, task = options.task, TASKS[options.task]
+    agent = task.agent(options.data, model, store=options.store)
+    train = task.suite(options.data, "train", options.train)
+    test = task.cases(options.data, "test", options.test)
     outcome = improve(
         agent, train, memory=name, test=test, id=name, reflector=options.reflector, on_graded=show
     )
@@ -122,9 +90,9 @@ def report(outcome, evals, subsets):
             print(f"  after - {name}: {compare(parts[name], parts['after']).change.percent()}")
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("task", choices=["geoquery", "wikitables"])
+    parser.add_argument("task", choices=TASKS)
     parser.add_argument("data")
     parser.add_argument("store")
     parser.add_argument("--model")
@@ -133,3 +101,7 @@ if __name__ == "__main__":
     parser.add_argument("--test", type=int, help="By default all.")
     options = parser.parse_args()
     report(*measure(options, open_model(options.model)))
+
+
+if __name__ == "__main__":
+    main()

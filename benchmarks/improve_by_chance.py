@@ -13,8 +13,7 @@ from bethink import Agent, improve
 from bethink.evals.intervals import share
 from bethink.testing import ScriptedModel
 
-NOTE = "Call heads."
-CASES = [{"task": f"Toss coin {number}", "expected": "heads"} for number in range(60)]
+NOTE, CASES = "Call heads.", 60
 
 
 def keeps(seed, gain):
@@ -26,11 +25,16 @@ def keeps(seed, gain):
 
     agent = Agent(ScriptedModel(toss), store=":memory:")
     reflector = ScriptedModel(lambda messages: f"1. {NOTE}")
-    added = improve(agent, CASES, memory="coin", reflector=reflector).added
+    cases = [{"task": f"Toss coin {number}", "expected": "heads"} for number in range(CASES)]
+    added = improve(agent, cases, memory="coin", reflector=reflector).added
     return any(entry.kind == "note" or not gain for entry in added)
 
 
-if __name__ == "__main__":
-    trials, gain = int(sys.argv[1]), float(sys.argv[2])
+def main(trials, gain):
+    trials, gain = int(trials), float(gain)
     kept = sum(keeps(seed, gain) for seed in range(trials))
     print(f"kept in {kept} of {trials}: {share(kept, trials).percent()}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

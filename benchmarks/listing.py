@@ -31,26 +31,31 @@ async def fill(journal):
             await write(replace(first, event=start, at=n), replace(last, event=end))
 
 
-store = Store(sys.argv[1] if sys.argv[1:] else ":memory:")
-asyncio.run(fill(store.journal))
-for conditions in (
-    {},
-    {"before": "r500"},
-    {"status": "waiting"},
-    {"status": ["done", "waiting"]},
-    {"since": 500, "until": 600},
-    {"since": 500},
-    {"until": 90_000},
-    {"metadata": {"user": 7}},
-    {"metadata": {"app": "desk"}},
-    {"metadata": {"app": "desk", "user": 7}, "status": "done"},
-    {"conversation": "r500", "status": "done", "parent": ""},
-    {"parent": "r508"},
-):
-    times = []
-    for _ in range(QUERIES):
-        started = time.perf_counter()
-        found = store.runs(50, **conditions)
-        times.append(1000 * (time.perf_counter() - started))
-    spread = f"{statistics.median(times):.1f} ms ({min(times):.1f} to {max(times):.1f})"
-    print(f"{conditions}: {len(found)} runs in {spread}")
+def main(location=":memory:"):
+    store = Store(location)
+    asyncio.run(fill(store.journal))
+    for conditions in (
+        {},
+        {"before": "r500"},
+        {"status": "waiting"},
+        {"status": ["done", "waiting"]},
+        {"since": 500, "until": 600},
+        {"since": 500},
+        {"until": 90_000},
+        {"metadata": {"user": 7}},
+        {"metadata": {"app": "desk"}},
+        {"metadata": {"app": "desk", "user": 7}, "status": "done"},
+        {"conversation": "r500", "status": "done", "parent": ""},
+        {"parent": "r508"},
+    ):
+        times = []
+        for _ in range(QUERIES):
+            started = time.perf_counter()
+            found = store.runs(50, **conditions)
+            times.append(1000 * (time.perf_counter() - started))
+        spread = f"{statistics.median(times):.1f} ms ({min(times):.1f} to {max(times):.1f})"
+        print(f"{conditions}: {len(found)} runs in {spread}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

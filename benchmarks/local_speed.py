@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from bethink import Agent, Documents, LocalModel
 from bethink.evals.intervals import mean
@@ -26,13 +27,18 @@ QUESTIONS = (
     "Who founded the builder of the Petrel?",
     "How tall is the Gannet Rock Light?",
 )
+STEPS = 6
 FIRST_TOKEN = """
 import os, sys
 from bethink import Agent, Documents
-from bethink.models.local.native import _TextStream
+from bethink.models.local.engine import Engine
 
-_TextStream.__call__ = lambda *_: os._exit(7)
-list(Agent(sys.argv[1], [Documents(sys.argv[2])], store=":memory:").stream(sys.argv[3]))
+async def first_token(engine, body, *rest, send=Engine.send):
+    await send(engine, body | {"max_tokens": 1})
+    os._exit(7)
+
+Engine.send = first_token
+Agent(sys.argv[1], [Documents(sys.argv[2])], store=":memory:").run(sys.argv[3])
 """
 
 
@@ -67,12 +73,13 @@ def stepping(path):
         sent[-1].append((body["prompt"], response["usage"]["completion_tokens"]))
         return [response]
 
-    Engine.send, model = recording, LocalModel(str(path))
-    agent, ours = Agent(model, [Documents(DEMO)], store=":memory:"), []
+    model = LocalModel(str(path))
+    agent, ours = Agent(model, [Documents(DEMO)], store=":memory:", max_steps=STEPS), []
     for question in ("Hello.", *QUESTIONS):  # the first loads the model and the prompt
         sent.append([])
         began = time.perf_counter()
-        agent.run(question)
+        with patch.object(Engine, "send", recording):
+            agent.run(question)
         ours.append(time.perf_counter() - began)
     bare = {"temperature": 0, "ignore_eos": True}
     complete = model._engine._server.handle_completions

@@ -34,9 +34,13 @@ def report(name, trajectories):
         print(f"  {counts[kind]} {kind}: {'; '.join(done)}")
 
 
-if __name__ == "__main__":
+def main(data):
     loaders = (recorded.hotpotqa, recorded.fever, recorded.webshop)
-    sets = {load.__name__: load(Path(sys.argv[1])) for load in loaders}
+    sets = {load.__name__: load(Path(data)) for load in loaders}
     for name, trajectories in sets.items():
         report(name, trajectories)
     report("all", [one for trajectories in sets.values() for one in trajectories])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -10,7 +10,7 @@ import random
 import statistics
 import sys
 import time
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 from bethink import Store
@@ -29,18 +29,28 @@ def natural(data):
 
 def templated(_):
     slots = [[f"{kind}{n}" for n in range(10)] for kind in ("do", "thing", "place", "tool", "way")]
-    return ["Please {} the {} in the {} with a {}, {}".format(*words) for words in product(*slots)]
+    return [
+        "Please {} the {} in the {} with a {}, {}".format(*words)
+        for words in islice(product(*slots), SIZE)
+    ]
 
 
-for make in (natural, templated):
-    random.seed(0)
-    tasks, memory = make(sys.argv[1]), Store(":memory:").memory("m")
-    wait_for(memory._memories.add("m", [Remembered(f"Lesson {n}", t) for n, t in enumerate(tasks)]))
-    times, found = [], 0
-    for task in random.sample(tasks, QUERIES):
-        started = time.perf_counter()
-        entries = memory.search(task)
-        times.append(1000 * (time.perf_counter() - started))
-        found += entries[0].task == task
-    median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
-    print(f"{make.__name__}: median {median:.1f} ms, 95th percentile {high:.1f}; {found} first")
+def main(data):
+    for make in (natural, templated):
+        random.seed(0)
+        tasks, memory = make(data), Store(":memory:").memory("m")
+        wait_for(
+            memory._memories.add("m", [Remembered(f"Lesson {n}", t) for n, t in enumerate(tasks)])
+        )
+        times, found = [], 0
+        for task in random.sample(tasks, QUERIES):
+            started = time.perf_counter()
+            entries = memory.search(task)
+            times.append(1000 * (time.perf_counter() - started))
+            found += entries[0].task == task
+        median, high = statistics.median(times), statistics.quantiles(times, n=20)[-1]
+        print(f"{make.__name__}: median {median:.1f} ms, 95th percentile {high:.1f}; {found} first")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -232,7 +232,7 @@ async def main(folder, conversations=200, turns=20):
         async with aiohttp.ClientSession(headers=headers, connector=connector) as session:
             is_sound = await faults(Client(session, server), conversations, turns)
             client, agent = Client(session, server), make_agent(f"{folder}/direct.db")
-            await one_at_a_time(client, agent, 20, turns)
+            await one_at_a_time(client, agent, min(conversations, 20), turns)
             await all_open(client, agent, conversations)
     finally:
         await server.stop(signal.SIGTERM)
@@ -241,6 +241,7 @@ async def main(folder, conversations=200, turns=20):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        sys.exit(0 if asyncio.run(main(folder, *map(int, sys.argv[1:]))) else 1)
+        if not asyncio.run(main(folder, *map(int, sys.argv[1:]))):
+            sys.exit("A turn was lost, or a payment repeated.")
 else:
     agent = make_agent(None)

@@ -6,27 +6,23 @@ It needs the `embeddings` extra. Choices were made on the first half of the quer
 figures are for the second. MetaTool's tools have no parameters, so each is given one, `query`.
 """
 
-import json
 import re
 import statistics
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 from tokenizers import Tokenizer
 
 import bethink
 import bethink.guards
+from bethink.evals import read_records
 from bethink.evals.intervals import difference, share
 from bethink.retrieval import default_embedder
 from bethink.testing import ScriptedModel
 from bethink.tools import catalog
 
 TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
-def read(name):
-    with Path(sys.argv[1], "metatool", name).open(encoding="utf-8") as file:
-        return [json.loads(line) for line in file]
 
 
 def valid(name):
@@ -43,54 +39,66 @@ class Recorder(ScriptedModel):
         return await super().complete(prompt)
 
 
-def first_prompt(query):
+def first_prompt(tools, query):
     model = Recorder(["Done."])
     bethink.Agent(model, tools, store=":memory:").run(query).raise_for_status()
     return model.prompt
 
 
-def tokens(prompt):
-    texts = [*map(catalog.definition, prompt.tools), *(one.text for one in prompt.messages)]
-    return len(tokenizer.encode("\n".join(texts)))
+def report_recall(tools, cases):
+    embedder = default_embedder(required=True)
+    vectors = embedder.embed([catalog.search_text(one) for one in tools])
+    rankers = {
+        "words": lambda text: catalog.search(tools, text, 10, None),
+        "meaning": lambda text: [
+            tools[n] for n in (-vectors @ embedder.embed([text])[0]).argsort()
+        ],
+        "both": lambda text: catalog.search(tools, text, 10, embedder),
+    }
+    print(f"{len(tools)} tools, {len(cases)} queries; recall in the first 5 and 10")
+    print(f"chance: {5 / len(tools):.1%}, {10 / len(tools):.1%}")
+    found = {}
+    for label, rank in rankers.items():
+        ranked = [[one.name for one in rank(case["query"])] for case in cases]
+        for k in (5, 10):
+            hits = (n for n, case in enumerate(cases) if valid(case["tool"]) in ranked[n][:k])
+            found[label, k] = set(hits)
+        shares = (share(len(found[label, k]), len(cases)).percent() for k in (5, 10))
+        print(f"{label}:", ", ".join(shares))
+    both, meaning = found["both", 10], found["meaning", 10]
+    gain = difference(len(both - meaning), len(meaning - both), len(cases))
+    print(f"both less meaning, in the first 10: {gain.percent()}")
 
 
-tools = [
-    bethink.tool(run, name=valid(one["name"]), description=one["description"])
-    for one in read("tools.jsonl")
-]
-cases = read("queries.jsonl")
-cases = cases[: len(cases) // 2] if "--train" in sys.argv else cases[len(cases) // 2 :]
-embedder, tokenizer = default_embedder(required=True), Tokenizer.from_pretrained(TOKENIZER)
-vectors = embedder.embed([catalog.search_text(one) for one in tools])
-rankers = {
-    "words": lambda query: catalog.search(tools, query, 10, None),
-    "meaning": lambda query: [tools[n] for n in (-vectors @ embedder.embed([query])[0]).argsort()],
-    "both": lambda query: catalog.search(tools, query, 10, embedder),
-}
+def report_prompts(tools, cases):
+    tokenizer = Tokenizer.from_pretrained(TOKENIZER)
 
-print(f"{len(tools)} tools, {len(cases)} queries; recall in the first 5 and 10")
-print(f"chance: {5 / len(tools):.1%}, {10 / len(tools):.1%}")
-found = {}
-for label, rank in rankers.items():
-    ranked = [[one.name for one in rank(case["query"])] for case in cases]
-    for k in (5, 10):
-        found[label, k] = {
-            n for n, case in enumerate(cases) if valid(case["tool"]) in ranked[n][:k]
-        }
-    print(
-        f"{label}:", ", ".join(share(len(found[label, k]), len(cases)).percent() for k in (5, 10))
+    def tokens(prompt):
+        texts = [*map(catalog.definition, prompt.tools), *(one.text for one in prompt.messages)]
+        return len(tokenizer.encode("\n".join(texts)))
+
+    prompts = [first_prompt(tools, case["query"]) for case in cases]
+    offered = sum(
+        valid(case["tool"]) in {one.name for one in prompt.tools}
+        for case, prompt in zip(cases, prompts, strict=True)
     )
-both, meaning = found["both", 10], found["meaning", 10]
-gain = difference(len(both - meaning), len(meaning - both), len(cases))
-print(f"both less meaning, in the first 10: {gain.percent()}")
+    print(f"offered in an agent's first request: {share(offered, len(cases)).percent()}")
+    few = statistics.fmean(map(tokens, prompts))
+    with patch.object(bethink.guards, "MIN_TOOLS", len(tools)):  # the control: all are offered
+        every = statistics.fmean(tokens(first_prompt(tools, case["query"])) for case in cases)
+    print(f"mean prompt tokens: {few:,.0f} against {every:,.0f}, {1 - few / every:.1%} fewer")
 
-prompts = [first_prompt(case["query"]) for case in cases]
-offered = sum(
-    valid(case["tool"]) in {one.name for one in prompt.tools}
-    for case, prompt in zip(cases, prompts, strict=True)
-)
-print(f"offered in an agent's first request: {share(offered, len(cases)).percent()}")
-few = statistics.fmean(map(tokens, prompts))
-bethink.guards.MIN_TOOLS = len(tools)  # the control: every tool is offered
-every = statistics.fmean(tokens(first_prompt(case["query"])) for case in cases)
-print(f"mean prompt tokens: {few:,.0f} against {every:,.0f}, {1 - few / every:.1%} fewer")
+
+def main(data, *flags):
+    tools = [
+        bethink.tool(run, name=valid(one["name"]), description=one["description"])
+        for one in read_records(Path(data, "metatool/tools.jsonl"))
+    ]
+    cases = read_records(Path(data, "metatool/queries.jsonl"))
+    cases = cases[: len(cases) // 2] if "--train" in flags else cases[len(cases) // 2 :]
+    report_recall(tools, cases)
+    report_prompts(tools, cases)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

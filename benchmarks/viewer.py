@@ -25,7 +25,7 @@ from bethink import Agent, Call, Lats, Store, evals
 from bethink.evals.intervals import mean
 from bethink.testing import ScriptedModel
 
-RUNS, STEPS, TURNS, BRANCHES, LEVELS, LOADS = 10_000, 1000, 300, 20, 21, 5
+RUNS, CASES, STEPS, TURNS, BRANCHES, LEVELS, LOADS = 10_000, 100, 1000, 300, 20, 21, 5
 ANSWER = "It is **a fox**.\n\n- It is quick and brown.\n- It jumps over the lazy dog."
 numbers = count()
 
@@ -68,7 +68,7 @@ def fill(store):
     report = evaluate(store, "many", RUNS)
     print(f"Memory with its report of {len(report.items):,} rows: {megabytes()}")
     for name in ("before", "after"):
-        evaluate(store, name, 100)
+        evaluate(store, name, CASES)
     reader(store, STEPS).run("Read on", id="long")
     search = Lats(branches=BRANCHES, beam=5, search="bfs", expansions=None, judge=lambda _: 0.5)
     reader(store, LEVELS, strategy=search).run("Look around", id="tree")
@@ -87,14 +87,14 @@ def pages(store, url):
     yield "Those that did not succeed", "?outcome=unsuccessful"
     yield "A search of them", "?q=question+fox"
     yield "A run of 2 steps", "run?id=turn-1"
-    yield f"A conversation of {TURNS} turns", "conversation?id=turn-150"
+    yield f"A conversation of {TURNS} turns", f"conversation?id=turn-{TURNS // 2}"
     yield "The prompt of its last step", last_link(f"run?id=turn-{TURNS}", "prompt")
     yield f"A run of {len(Store(store).result('long').steps):,} steps", "run?id=long"
     yield f"A tree of {len(Store(store).result('tree').tree):,} nodes", "run?id=tree"
     yield "One of its nodes", last_link("run?id=tree", "node")
     yield "The list of evals", "evals"
     yield f"An eval of {RUNS:,} cases", "eval?id=many"
-    yield "Two evals of 100 cases, compared", "compare?before=before&after=after"
+    yield f"Two evals of {CASES} cases, compared", "compare?before=before&after=after"
 
 
 def fetch(url):

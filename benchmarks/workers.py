@@ -20,7 +20,7 @@ from cluster.chaos import each, rig, submit
 from cluster.fleet import reply
 from servers import until
 
-LATENCY, REPEATS = 0.5, 3
+LATENCY, REPEATS, CONCURRENCIES, COUNTS = 0.5, 3, (5, 100), (1, 2, 4)
 
 
 def cpu(pids):
@@ -67,8 +67,8 @@ def main():
     with rig() as (postgres, temporal, model, workers):
         model.script = lambda request: time.sleep(LATENCY) or reply(request)
         servers = {"PostgreSQL": [postgres.pid], "Temporal": [temporal.process.pid]}
-        for concurrency in (5, 100):
-            for count in (1, 2, 4):
+        for concurrency in CONCURRENCIES:
+            for count in COUNTS:
                 measure(count, concurrency, servers, workers)
         with psycopg.connect(os.environ["BETHINK_STORE"]) as db:
             [(entries, size)] = db.execute(

@@ -34,6 +34,10 @@ def main():
     bethink("train", folder / "examples.jsonl", "--out", folder / "model", "--epochs", 1)
     test = "--data", puzzles, "--skip", TEST.start - 1, "--limit", len(TEST), "--store", store
     bethink("eval", "game24", *test, "--model", f"local:{folder / 'model'}", "--id", "taught")
+    report(store, examples)
+
+
+def report(store, examples):
     judged = [state for row in load("taught", store).items for state in states(store, row.run)]
     seen = Counter((len(state.split()), state in examples) for state in judged)
     for size in (3, 2):

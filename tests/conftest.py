@@ -17,8 +17,10 @@ NEEDS = {
         "[code.md]",
         "test_code",
         "[learning.md]",
+        "[scorers.py]",
+        "[reflexion.py]",
     ),
-    ("chromium", "google-chrome"): ("test_browser", "test_example_operations"),
+    ("chromium", "google-chrome"): ("test_browser", "test_example_operations", "[viewer.py]"),
 }
 
 

@@ -7,18 +7,15 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-LIBRARIES = {  # its module, and what it installs
-    "bethink": ("bethink", ["--editable", str(HERE.parents[1])]),
-    "langchain": (
-        "langchain.agents, langchain_openai",
-        ["langchain==1.7.1", "langchain-openai==1.8.11", "langchain-classic==1.1.0"],
-    ),
-    "pydantic-ai": ("pydantic_ai", ["pydantic-ai-slim[openai]==2.82.0"]),
-    "openai-agents": ("agents", ["openai-agents==0.28.0"]),
-    "smolagents": ("smolagents", ["smolagents[openai]==1.26.0"]),
-    "agno": ("agno.agent, agno.models.openai", ["agno==3.1.10", "openai==3.76.1"]),
-    "dspy": ("dspy", ["dspy==3.5.1"]),
+PEERS = {  # what each installs
+    "langchain": ["langchain==1.7.1", "langchain-openai==1.8.11"],
+    "pydantic-ai": ["pydantic-ai-slim[openai]==2.82.0"],
+    "openai-agents": ["openai-agents==0.28.0"],
+    "smolagents": ["smolagents[openai]==1.26.0"],
+    "agno": ["agno==3.1.10", "openai==3.76.1"],
+    "dspy": ["dspy==3.5.1"],
 }
+LIBRARIES = {"bethink": ["--editable", str(HERE.parents[1])], "bare": ["aiohttp"], **PEERS}
 _NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -34,8 +31,8 @@ def python_of(name, folder):
     home = Path(folder, name).absolute()
     if not (home / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", home], check=True)
-        install = [home / "bin/python", "-m", "pip", "install", "--quiet", *LIBRARIES[name][1]]
-        subprocess.run(install, check=True)
+        install = [home / "bin/python", "-m", "pip", "install", "--quiet", "--no-compile"]
+        subprocess.run([*install, *LIBRARIES[name]], check=True)
         (home / "ready").touch()
     return home / "bin/python"
 

@@ -13,7 +13,7 @@ from collections import defaultdict
 
 from aiohttp import web
 
-from environments import LIBRARIES, run_script
+from environments import PEERS, run_script
 from mock_server import answer_reply, call_reply, completion, serve
 
 LOOP, WINDOW = 100, 20_000  # calls after which a loop is broken off; characters
@@ -82,7 +82,7 @@ def verdict(fault, end):
 
 def main(folder, *names):
     url, columns = serve(respond), {}
-    for name in names or LIBRARIES:
+    for name in names or ("bethink", *PEERS):
         sizes.clear()
         ends = run_script(name, folder, url, "faults_worker.py", *FAULTS)
         print(name, dict(zip(FAULTS, ends, strict=True)), file=sys.stderr)

@@ -48,7 +48,7 @@ def main(name, *faults):
             ends[order] = {"error": type(error).__name__}
 
     for order in range(len(faults)):
-        run = build(name, [pay, look])[0]
+        run = build(name, [pay, look]).run
         threading.Thread(target=attempt, args=[order, run], daemon=True).start()
     deadline = time.monotonic() + TIMEOUT
     while len(ends) < len(faults) and time.monotonic() < deadline:

@@ -8,62 +8,67 @@ libraries take turns. A step is a model call and a tool's 1 KB result; the last 
 
 import json
 import re
-import subprocess
 import sys
 import time
 from collections import defaultdict
+from functools import partial
 
 from aiohttp import web
 
 from bethink.evals.intervals import mean
-from environments import LIBRARIES, python_of, run_script, settings
+from environments import LIBRARIES, run_script
 from mock_server import answer_reply, call_reply, completion, serve
+
+CASES = {  # what is measured, and the worker's arguments
+    "ms a step, in runs of 10": ("ms a step", 10, 10),
+    "ms a step, in a run of 100": ("ms a step", 100, 1),
+    "ms a step, in 100 turns of 2": ("ms a step", 2, 100, "turns"),
+    "ms a step, with 50 tools": ("ms a step", 10, 5, "alone", 50),
+    "s for 200 runs of 5 at once": ("seconds", 5, 200, "at-once"),
+}
+arrivals = []
 
 
 async def respond(request):
+    arrivals.append(time.monotonic())
     text = await request.text()
-    body, steps = json.loads(text), int(re.search(r"Take (\d+) steps", text)[1])
+    body, steps = json.loads(text), max(map(int, re.findall(r"Take (\d+) steps", text)))
     page = text.count("<page ") + 1
     arguments = json.dumps({"number": page})
     reply = call_reply(body, "read_page", arguments) if page < steps else answer_reply(body, "done")
     return web.json_response(completion(reply, len(text)))
 
 
-def wall_time(command):
+def figures(work):
+    arrivals.clear()
     began = time.monotonic()
-    subprocess.run(command, env=settings(), check=True, stdout=subprocess.DEVNULL)
-    return time.monotonic() - began
-
-
-def figures(name, folder, url):
-    python = python_of(name, folder)
-    yield "import, s", wall_time([python, "-c", f"import {LIBRARIES[name][0]}"])
-    if name == "bethink":
-        yield "import Agent, s", wall_time([python, "-c", "from bethink import Agent"])
-        yield "--help, s", wall_time([python.with_name("bethink"), "--help"])
-    began = time.monotonic()
-    run_script(name, folder, url, "speed_worker.py", 1, 1)
-    yield "start to answer, s", time.monotonic() - began
-    yield "ms a step, of 10", run_script(name, folder, url, "speed_worker.py", 10, 10)["ms a step"]
-    long = run_script(name, folder, url, "speed_worker.py", 100, 1)
-    yield "ms a step, of 100", long["ms a step"]
-    yield "peak MB", long["MB"]
-    if concurrently := run_script(name, folder, url, "speed_worker.py", 5, 200, "at-once"):
-        yield "200 at once, s", concurrently["seconds"]
+    work(1, 1)
+    yield "s from start to the first request", arrivals[0] - began
+    for column, (unit, *arguments) in CASES.items():
+        if found := work(*arguments):
+            yield column, found[unit]
+            if arguments == [100, 1]:
+                yield "peak MB, in a run of 100", found["MB"]
 
 
 def main(folder, rounds=5, *names):
     url, found = serve(respond), {name: defaultdict(list) for name in names or LIBRARIES}
-    for name in found:
-        run_script(name, folder, url, "speed_worker.py", 2, 1)  # installs and compiles it
-    for _ in range(int(rounds)):
+    workers = {name: partial(run_script, name, folder, url, "speed_worker.py") for name in found}
+    for work in workers.values():
+        work(2, 1)  # installs and compiles it
+    for number in range(1, int(rounds) + 1):
         for name, columns in found.items():
-            for column, value in figures(name, folder, url):
+            for column, value in figures(workers[name]):
                 columns[column].append(value)
+        print(f"After {number} of {rounds} rounds", flush=True)
+        report(found)
+
+
+def report(found):
     for name, columns in found.items():
-        print(name)
-        for column, estimate in ((column, mean(values)) for column, values in columns.items()):
-            print(f"  {column}: {estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})")
+        for column, one in ((column, mean(values)) for column, values in columns.items()):
+            print(f"  {name}, {column}: {one.value:.2f} ({one.low:.2f} to {one.high:.2f})")
+    sys.stdout.flush()
 
 
 if __name__ == "__main__":

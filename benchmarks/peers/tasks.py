@@ -20,6 +20,7 @@ from environments import run_script
 sys.path.append(str(Path(__file__).parents[1]))
 from everyday import STEPS, measure, read_tasks
 
+MODEL, MAX_TOKENS = model.DEFAULT, 256
 CONTENT = '{%- set content = message.content if message.content is string else "" -%}'
 WITH_CALLS = r"""
 {%- set turn = namespace(text=content) -%}
@@ -33,16 +34,16 @@ WITH_CALLS = r"""
 
 
 def serve_model(key, own_template):
-    llama, path = load_llama(), find_gguf(model.DEFAULT)
+    llama, path = load_llama(), find_gguf(MODEL)
     params = engine._parameters(llama, path, model.WINDOW)
     with socket.create_server(("127.0.0.1", 0)) as free:
         params.hostnames, params.port = ["127.0.0.1"], free.getsockname()[1]
-    params.api_keys, params.n_predict, params.n_parallel = [key], 256, 1
+    params.api_keys, params.n_predict, params.n_parallel = [key], MAX_TOKENS, 1
     params.sampling.temp, params.default_template_kwargs = 0, {"enable_thinking": "false"}
     template = Metadata(path).text("tokenizer.chat_template").replace("[:]", "")
     for tag in ("{% generation %}", "{% endgeneration %}"):  # which llama.cpp cannot parse
         template = template.replace(tag, "")
-    assert CONTENT in template
+    assert own_template or CONTENT in template
     params.chat_template = template.replace(CONTENT, CONTENT + WITH_CALLS * (not own_template))
     return llama.Server(params), f"http://127.0.0.1:{params.port}/v1"
 

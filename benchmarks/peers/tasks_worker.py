@@ -14,7 +14,7 @@ from everyday_tools import TOOLSETS, recording
 
 def main(name, key, steps, toolset, task):
     os.environ["OPENAI_API_KEY"], calls, answer = key, [], ""
-    run, _ = build(name, [recording(one, calls) for one in TOOLSETS[toolset]], int(steps))
+    run = build(name, [recording(one, calls) for one in TOOLSETS[toolset]], int(steps)).run
     with suppress(Exception):
         answer = str(run(task))
     print(f"\n{json.dumps({'calls': calls, 'answer': answer})}")
