@@ -179,7 +179,7 @@ def thoughts(records):
     pool = [(r.task, step.thought) for r in results for step in r.steps if step.calls]
 
     def swapped(result, step):
-        others = (thought for task, thought in rng.sample(pool, 20) if task != result.task)
+        others = (thought for task, thought in rng.choices(pool, k=20) if task != result.task)
         return replace(step, thought=next(others))
 
     mixed = [replace(r, steps=[swapped(r, step) for step in r.steps]) for r in results]

@@ -25,9 +25,11 @@ class AnyValidAction:
     name = "chance"
 
     async def prepare(self):
-        return ModelInfo(grammar=True, taught_on=ModelInfo(grammar=True).room)
+        return ModelInfo(native=False, grammar=True, taught_on=ModelInfo(grammar=True).room)
 
     async def complete(self, prompt):
+        if not (prompt.constraint and prompt.constraint.calls):  # it is asked to sum up
+            return Completion((Message("assistant", "Answer: I did not finish."),))
         rng = random.Random(digest([message.text for message in prompt.messages]))
         return Completion((Message("assistant", f"Action: {rng.choice(prompt.constraint.calls)}"),))
 

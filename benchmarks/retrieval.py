@@ -80,6 +80,7 @@ def main(folder):
         titles = {title for record in dev for title, _ in record["context"]}
         pages = [page for page in pages if page["title"] in titles]
     corpus = Path(os.environ["BETHINK_CACHE"], "corpus.jsonl")
+    corpus.parent.mkdir(parents=True, exist_ok=True)
     corpus.write_text("\n".join(map(json.dumps, pages)), "utf-8")
     by_words, word_seconds = timed(Documents, corpus, semantic=False)
     fused, vector_seconds = timed(Documents, corpus, semantic=True)

@@ -35,7 +35,7 @@ RUNS = {
     "guards.py": ("DATA", {}, "write failed, caught: 2 of 2"),
     "improve.py": ("geoquery DATA/geoquery s.db --model openai:test", {}, "before: 100.0%"),
     "improve_by_chance.py": ("1 0.5", {"CASES": 16}, "kept in [01] of 1"),
-    "listing.py": ("", {"SIZE": 20, "QUERIES": 1}, "'done', 'waiting']}: 20 runs"),
+    "listing.py": ("", {"SIZE": 510, "QUERIES": 1}, "'waiting'}: 6 runs"),
     "local_speed.py": (SMALL, {"QUESTIONS": ["Who?"], "STEPS": 1}, "Tokens a second, predicted"),
     "loops.py": ("DATA", {}, r"all\n  \d+ successful: nudged 0"),
     "papers.py": ("alfworld DATA s.db 1 openai:test", {}, "chance: 100.0%.*\n.* -100.0%"),

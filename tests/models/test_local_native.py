@@ -9,7 +9,7 @@ from unittest.mock import ANY
 import platformdirs
 import pytest
 
-from bethink import Agent, LocalModel, SetupError, tool
+from bethink import Agent, Environment, LocalModel, SetupError, tool
 from bethink.core.messages import Message, RawCall
 from bethink.core.model import Prompt
 from bethink.models.local.call_format import BARE, TAGGED
@@ -95,6 +95,20 @@ def test_a_call_comes_back_as_a_call_and_is_not_streamed(engine):
         ("paint", "red")
     ]
     assert (reply.text, deltas) == ("", [])
+
+
+def test_only_an_environments_valid_actions_can_be_written(engine):
+    class Door:
+        def reset(self, seed):
+            return "A door.", {"valid_actions": ["turn the brass key", "lift the latch"]}
+
+        def step(self, action):
+            return "It opens.", 1, True, False, {}
+
+    model = LocalModel(SMALL)
+    result = Agent(model, [Environment(Door)], max_steps=1).run("Say hello.")
+    [call] = result.steps[-1].calls
+    assert call.args["action"] in ("turn the brass key", "lift the latch")
 
 
 def test_thinking_stops_at_its_budget_and_the_reply_follows(engine):

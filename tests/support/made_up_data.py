@@ -47,7 +47,10 @@ def trajectory(number):
         "status": "correct" if is_right else "incorrect",
         "answer": name,
         "gt_answer": name if is_right else "Nobody",
-        "em": is_right, "reward": is_right, "run": "base", "trial": 1,
+        "em": is_right,
+        "reward": is_right,
+        "run": "base",
+        "trial": 1,
     }
 
 

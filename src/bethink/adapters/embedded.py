@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from bethink.adapters import examples, prompts
 from bethink.adapters.base import Adapter
+from bethink.core.episode import TOOL
 from bethink.core.messages import Message, RawCall
 from bethink.core.model import Completion, Example, Prompt, ReplyConstraint, Request
 from bethink.core.state import State
@@ -30,6 +31,17 @@ class EmbeddedAdapter(Adapter):
         fits = built_in and _searches(request) and {t.name for t in request.tools} <= _RESEARCH
         return replace(request, primer=(examples.TWO_HOPS,) * fits) if request.tools else request
 
+    def guide_step(self, state: State, request: Request, attempt: int) -> tuple[State, Request]:
+        """Where an environment lists its valid actions, the grammar allows no other."""
+        if not (actions := state.episode and state.episode.actions):
+            return state, request
+        choice = {"properties": {"action": {"enum": [*actions]}}}
+        tools = tuple(
+            replace(tool, parameters=tool.parameters | choice) if tool.name == TOOL else tool
+            for tool in request.tools
+        )
+        return state, replace(request, constraint=ReplyConstraint(tools=tools, answer=False))
+
     def render_native(self, request: Request) -> Prompt:
         """It follows a pattern better than an instruction, so the examples are earlier turns."""
         conduct = f"{_CONDUCT} {_SEARCHING}" if _searches(request) else _CONDUCT
@@ -37,7 +49,8 @@ class EmbeddedAdapter(Adapter):
         system, *conversation = prompt.messages
         shown = (m for one in request.primer + request.examples for m in _turns(one, request.tools))
         messages = system, *(replace(message, hint=True) for message in shown), *conversation
-        return replace(prompt, messages=messages, constraint=ReplyConstraint(schema=request.schema))
+        constraint = replace(request.constraint, schema=request.schema)
+        return replace(prompt, messages=messages, constraint=constraint)
 
     def _render_step(self, request: Request) -> Prompt:
         prompt = super()._render_step(request)

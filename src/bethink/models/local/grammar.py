@@ -106,9 +106,10 @@ def native_grammar(call_format: CallFormat, tools: tuple[Tool, ...], schema: Jso
     )
 
 
-def call_grammar(call_format: CallFormat, tools: tuple[Tool, ...]) -> str:
-    """One call, and nothing else."""
-    return "\n".join(["root ::= call", _call_rules(call_format, tools), _FULL_JSON])
+def call_grammar(call_format: CallFormat, tools: tuple[Tool, ...], *, thought: bool = False) -> str:
+    """One call and nothing else. With `thought`, a line of text may come first."""
+    opening = rf'([^<{{\n] [^\n]{{0,{MAX_THOUGHT}}} "\n"+)?' * thought
+    return "\n".join([f"root ::= {opening} call", _call_rules(call_format, tools), _FULL_JSON])
 
 
 def json_grammar(schema: Json) -> str:

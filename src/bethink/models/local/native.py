@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from bethink.core.messages import Json, Message
-from bethink.core.model import Completion, DeltaCallback, Piece, Prompt, Usage
+from bethink.core.model import Completion, DeltaCallback, Piece, Prompt, ReplyConstraint, Usage
 from bethink.core.text import shared_start
 from bethink.core.tool import Tool
 from bethink.models import chat, wire
@@ -42,10 +42,12 @@ class NativeChat:
             return {"prompt": text, "grammar": plain_grammar(prompt.text_format)}
         if not prompt.tools:
             return {"prompt": text}
-        schema = prompt.constraint and prompt.constraint.schema
+        allowed = prompt.constraint or ReplyConstraint()
         return {
             "prompt": text,
-            "grammar": native_grammar(self.call_format, prompt.tools, schema),
+            "grammar": native_grammar(self.call_format, prompt.tools, allowed.schema)
+            if allowed.answer
+            else call_grammar(self.call_format, allowed.tools, thought=True),
             "n_probs": 1,
             # In some vocabularies they are control tokens, which are left out of a reply.
             "preserved_tokens": [self.call_format.start_tag, self.call_format.end_tag],
