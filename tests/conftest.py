@@ -45,6 +45,7 @@ def _alone(tmp_path, monkeypatch, request):
     monkeypatch.setenv("BETHINK_STORE", server.new_store() if server else str(tmp_path / "runs.db"))
     monkeypatch.setenv("BETHINK_CACHE", str(tmp_path / ".cache"))
     monkeypatch.setenv("BETHINK_EMBEDDINGS", "off")
+    monkeypatch.setenv("BETHINK_THREADS", "1")  # with more, they wait for cores that tests hold
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.chdir(tmp_path)

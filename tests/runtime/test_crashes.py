@@ -17,9 +17,9 @@ def swept(program, *args):
     return report
 
 
-def test_a_kill_at_any_write_repeats_no_effect_and_loses_no_step(tmp_path):
-    report = swept("crash_sweep.py", tmp_path)
-    assert report["kill_points"] >= 200
+def test_a_kill_at_a_write_repeats_no_effect_and_loses_no_step(tmp_path):
+    report = swept("crash_sweep.py", tmp_path, "5")  # `make test-slow` tries every point
+    assert report["kill_points"] >= 40
     assert report["in_doubt"] > 0
 
 

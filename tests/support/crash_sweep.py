@@ -1,6 +1,7 @@
 """Kill a real process on each side of each journal write of a run, resume it, and audit.
 
 Run as a program, so that it can fork from a process that has no threads. Prints JSON.
+With a second argument N, only every Nth point is tried.
 """
 
 import asyncio
@@ -113,18 +114,18 @@ async def _nothing():
     return "Nothing"
 
 
-def sweep(root):
+def sweep(root, stride=1):
     warm_up()
     failures, doubts = [], 0
-    for point in count():
+    for point in count(0, stride):
         (root / str(point)).mkdir()
         os.chdir(root / str(point))
         if in_a_process(run_and_die_at, point) != -signal.SIGKILL:
-            return {"kill_points": point, "in_doubt": doubts, "failures": failures}
+            return {"kill_points": point // stride, "in_doubt": doubts, "failures": failures}
         failures += [point] if in_a_process(resume_and_audit) else []
         doubts += bool(lines("doubts"))
     raise AssertionError
 
 
 if __name__ == "__main__":
-    print(json.dumps(sweep(Path(sys.argv[1]).resolve())))
+    print(json.dumps(sweep(Path(sys.argv[1]).resolve(), *map(int, sys.argv[2:]))))

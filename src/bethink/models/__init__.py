@@ -8,7 +8,6 @@ from bethink.models.hosted.base import HostedModel
 from bethink.models.hosted.gemini import GeminiModel
 from bethink.models.hosted.ollama import OllamaModel
 from bethink.models.hosted.openai import OpenAIModel
-from bethink.models.local.model import LocalModel
 
 HOSTED: dict[str, type[HostedModel]] = {
     "openai": OpenAIModel,
@@ -28,6 +27,8 @@ def open_model(model: str | Model | None, price: Price | None = None) -> Model:
         return model
     provider, _, name = model.strip().partition(":")
     if provider == "local":
+        from bethink.models.local.model import LocalModel  # a hosted model starts sooner without it
+
         return LocalModel(name) if name else LocalModel()
     if provider in HOSTED and name:
         return HOSTED[provider](name, price=price)
