@@ -6,6 +6,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 
 from bethink.core.errors import SetupError
@@ -25,6 +26,8 @@ from bethink.tools.documents.scanning import Scanner
 
 _CURSOR = "documents"
 _SHOWN = "documents.shown."
+_MAX_SHOWN = 4  # passages for one search
+_HEADING = 60  # characters, roughly
 _MAX_EMBEDDED = 2000  # passages; more take minutes to embed, so the user must ask
 
 log = logging.getLogger("bethink")
@@ -86,7 +89,7 @@ class Documents:
             ]
             if not (found := ranking.answers(query, before)):
                 return reading.miss(self._index.similar_titles(query))
-            found = found[: max(1, min(4, context.room // (PASSAGE_LENGTH + 200)))]
+            found = found[: _count_to_show(found, context.room)]
             note = self._unread_note(found, context.room // 4)
 
         context.world.update({_SHOWN + passage.key: ranking.task.digest for passage in found})
@@ -139,6 +142,13 @@ class Documents:
     @staticmethod
     def _source(passage: Passage) -> Source:
         return Source(passage.title, ", ".join(filter(None, (passage.file, passage.place))))
+
+
+def _count_to_show(found: list[Passage], room: int) -> int:
+    """As many as fit in equal shares of the room. A model with very little is shown one."""
+    lengths = accumulate((len(one.text) + _HEADING for one in found[:_MAX_SHOWN]), max)
+    whole = sum(count * longest <= room for count, longest in enumerate(lengths, 1))
+    return max(whole, 1) if room > PASSAGE_LENGTH + _HEADING else 1
 
 
 def _quote(passage: Passage, about: str, room: int) -> str:
