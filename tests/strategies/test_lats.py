@@ -189,3 +189,19 @@ def test_a_search_resumes_under_another_model():
     result = agent.resume("r")
     assert (result.status, len(shop.refunded)) == ("done", 1)
     assert agent.replay("r") == result
+
+
+def test_a_branch_whose_call_failed_loses_without_being_put_to_the_judge():
+    @tool(effect="read")
+    def count(table: str):
+        return 12 if table == "rivers" else f"Error: no such table: {table}"
+
+    def script(messages):
+        if is_judging(messages):
+            return ["sure"]
+        return observed(messages) or [Call("count", {"table": t}) for t in ("river", "rivers")]
+
+    model = Slow(in_turn(script))
+    result = Agent(model, [count], strategy=Lats(branches=2)).run("How many rivers?")
+    assert result.answer == "12"
+    assert not any("no such table" in one[-1].text for one in model.prompts if is_judging(one))

@@ -13,8 +13,8 @@ from bethink.core import checks
 from bethink.core.model import Model
 from bethink.core.state import State, Verdict
 from bethink.core.stop import StopRun
-from bethink.judges import Judge
-from bethink.judges.rating import Value
+from bethink.judges.outcomes import has_failed
+from bethink.judges.rating import Value, Vote
 from bethink.judges.summary import summarize
 from bethink.strategies import subtasks
 from bethink.strategies.lessons import reflect
@@ -24,6 +24,7 @@ from bethink.strategies.search.orders import Search
 from bethink.strategies.search.tree import Space
 
 _MAX_LESSONS = 3  # from one search
+_FAILED = 0.2  # over the default `prune`, since the branch may yet recover
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,10 @@ class Lats(Search):
             return children
 
         async def judge(states: Sequence[State], ctx: RunContext) -> list[Verdict]:
-            verdicts = await _judge(judge_of(self.judge, summarize), states, ctx)
+            verdicts = await _judge(self.judge, states, ctx)
             best, verdict = max(zip(states, verdicts, strict=True), key=lambda pair: pair[1].score)
-            has_failed = (best.answer or best.rejected) and verdict.score < self.enough
-            if has_failed and self.lessons and len(lessons) < _MAX_LESSONS:
+            is_poor = (best.answer or best.rejected) and verdict.score < self.enough
+            if is_poor and self.lessons and len(lessons) < _MAX_LESSONS:
                 why = verdict.feedback or "Its answer scored too low."
                 lessons.extend(await reflect(best, why, ctx, self.reflector))
             return verdicts
@@ -88,11 +89,20 @@ class Lats(Search):
         return await ctx.step(self.inner, best) if best.held and not ctx.speculative else best
 
 
-async def _judge(judge: Judge, states: Sequence[State], ctx: RunContext) -> list[Verdict]:
-    known = [_known(state) for state in states]
+async def _judge(rater: Rater, states: Sequence[State], ctx: RunContext) -> list[Verdict]:
+    is_model = isinstance(rater, Value | Vote)
+    known = [_known(state) or (_missed(state) if is_model else None) for state in states]
     unknown = [state for state, verdict in zip(states, known, strict=True) if not verdict]
-    verdicts = iter(await judge(unknown, ctx) if unknown else ())
+    verdicts = iter(await judge_of(rater, summarize)(unknown, ctx) if unknown else ())
     return [verdict or next(verdicts) for verdict in known]
+
+
+def _missed(state: State) -> Verdict | None:
+    """Its last step's calls all failed. A model may well rate that highly, so it is not asked."""
+    last = [one for one in state.receipts if one.step == state.receipts[-1].step]
+    if state.held or not last or not all(has_failed(one.observation) for one in last):
+        return None
+    return Verdict(feedback=f"Its last call failed: {last[-1].brief(600)}", score=_FAILED)
 
 
 def _known(state: State) -> Verdict | None:
