@@ -1,9 +1,9 @@
-"""HotpotQA or FEVER: the agent, beside retrieving three passages once and then answering.
+"""HotpotQA or FEVER: the agent, beside searching for the question once and then answering.
 
     python benchmarks/questions.py hotpotqa|fever DATA STORE [CASES [MODEL [--tuning]]]
 
-Both have the same model, index and instructions. The cases are the first of the second half of the
-file, or with `--tuning` of the first half. It resumes from STORE, also with more cases.
+Both have the same model, search, instructions and examples. The cases are the first of the second
+half of the file, or with `--tuning` of the first half. It resumes from STORE, also with more cases.
 MODEL may be the control `chance`.
 """
 
@@ -11,15 +11,15 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from bethink import Agent, Context, Documents, Example
-from bethink.adapters.examples import TWO_HOPS
+from bethink import Agent, Context, Documents
+from bethink.adapters.examples import RESEARCH
 from bethink.benchmarks import fever, hotpotqa
 from bethink.core.settings import cache_folder
 from bethink.evals import Suite, evaluate
 from bethink.evals.intervals import difference
 from chance import CONTROLS
 
-PASSAGES, ROOM = 3, 2048  # the agent has that many characters for a result
+ROOM = 2048  # the agent has that many characters for a result
 
 
 def load(name, data):
@@ -39,9 +39,7 @@ def with_passages(task, passages):
 
 
 def retrieve(search, task):
-    """A search skips the passages that it has already shown for a task."""
-    context = Context(task, {}, ROOM)
-    return dict.fromkeys(search(task, context).text for _ in range(PASSAGES))
+    return [search(task, Context(task, {}, ROOM)).text]
 
 
 def main(name, data, store, count=50, model="local", *flags):
@@ -51,11 +49,12 @@ def main(name, data, store, count=50, model="local", *flags):
     search, _ = documents
     read = [replace(c, task=with_passages(c.task, retrieve(search, c.task))) for c in cases]
     examples = [
-        Example(with_passages(one.task, [m.observation for m in one.moves]), (), one.answer)
-        for one in settings.get("examples", [TWO_HOPS])
+        replace(one, task=with_passages(one.task, [m.observation for m in one.moves]), moves=())
+        for one in settings.get("examples", RESEARCH)
     ]
+    strategy = "cot" if examples[0].thought else "io"
     label, model = Path(model.replace(":", "/")).name, CONTROLS.get(model, model)
-    reader = Agent(model, strategy="io", store=store, **settings | {"examples": examples})
+    reader = Agent(model, strategy=strategy, store=store, **settings | {"examples": examples})
     ways = {"agent": (Agent(model, [documents], store=store, **settings), cases)}
     passed = []
     for way, (agent, given) in (ways | {"one-shot": (reader, read)}).items():

@@ -2,8 +2,8 @@
 
     python recipes/teach_alfworld.py DATA FOLDER
 
-The teacher is scripted, and plays the games of the other two splits. It knows where each
-kind of thing tends to be in those splits, but not where anything is in the game that it is playing.
+The teacher is scripted, and plays the 200 training games. It knows where each
+kind of thing tends to be in those, but not where anything is in the game that it is playing.
 The student gets no help but the list of valid actions.
 """
 
@@ -27,8 +27,7 @@ def main():
     data, folder = folders()
     store, examples = folder / "runs.db", folder / "examples.jsonl"
     if not examples.exists():
-        splits = (data / f"alfworld/valid_{name}.jsonl.gz" for name in ("train", "seen"))
-        games = [game for split in splits for game in alfworld.games(split)]
+        games = alfworld.games(data / "alfworld/valid_train.jsonl.gz")
         teacher = Teacher(partial(play, location_prior(games)))
         agent = Agent(teacher, max_steps=alfworld.STEPS, store=store)
         demonstrate(agent, alfworld.suite(games))

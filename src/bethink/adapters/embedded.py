@@ -23,24 +23,19 @@ _SEARCHING = (
 )
 # An earlier turn makes it less ready to call, so only tools that look things up get an example.
 _RESEARCH = {"search", "lookup", "read_more", "calculate", "today"}
+_ANSWER = "\nAnswer: "  # between an example's last thought and its answer
 
 
 class EmbeddedAdapter(Adapter):
     def with_examples(self, state: State, request: Request, *, built_in: bool) -> Request:
         request = super().with_examples(state, request, built_in=built_in)
         fits = built_in and _searches(request) and {t.name for t in request.tools} <= _RESEARCH
-        return replace(request, primer=(examples.TWO_HOPS,) * fits) if request.tools else request
+        return replace(request, primer=examples.RESEARCH * fits) if request.tools else request
 
     def guide_step(self, state: State, request: Request, attempt: int) -> tuple[State, Request]:
-        """Where an environment lists its valid actions, the grammar allows no other."""
-        if not (actions := state.episode and state.episode.actions):
-            return state, request
-        choice = {"properties": {"action": {"enum": [*actions]}}}
-        tools = tuple(
-            replace(tool, parameters=tool.parameters | choice) if tool.name == TOOL else tool
-            for tool in request.tools
-        )
-        return state, replace(request, constraint=ReplyConstraint(tools=tools, answer=False))
+        if tools := _valid_actions(state, request) or _retry_tools(state, request, attempt):
+            return state, replace(request, constraint=ReplyConstraint(tools=tools, answer=False))
+        return state, request
 
     def render_native(self, request: Request) -> Prompt:
         """It follows a pattern better than an instruction, so the examples are earlier turns."""
@@ -63,8 +58,31 @@ class EmbeddedAdapter(Adapter):
     def parse(self, request: Request, completion: Completion, reply: Message) -> Reading:
         """The model has already taken the calls out of the text, so any left there are quoted."""
         if completion.native and reply.text.strip() and not (reply.calls or reply.cut):
-            return Reading(answer=reply.text.strip(), thought=reply.reasoning.strip())
+            thought, answer = "", reply.text.strip()
+            if any(one.thought for one in request.primer + request.examples):
+                thought, _, answer = answer.rpartition(_ANSWER)
+            return Reading(answer=answer, thought=f"{reply.reasoning.strip()}\n{thought}".strip())
         return super().parse(request, completion, reply)
+
+
+def _valid_actions(state: State, request: Request) -> tuple[Tool, ...]:
+    """The tools, narrowed to the actions that an environment lists, if it lists any."""
+    if not (actions := state.episode and state.episode.actions):
+        return ()
+    choice = {"properties": {"action": {"enum": [*actions]}}}
+    return tuple(
+        replace(tool, parameters=tool.parameters | choice) if tool.name == TOOL else tool
+        for tool in request.tools
+    )
+
+
+def _retry_tools(state: State, request: Request, attempt: int) -> tuple[Tool, ...]:
+    """Told that an earlier try failed, it would only discuss the failure. So it must read first."""
+    is_retry = attempt > 0 and state.history.last and state.history.last.hint
+    if not is_retry or state.receipts:
+        return ()
+    reads = (tool for tool in request.tools if tool.effect == "read" and not tool.approval)
+    return tuple(tool for tool in reads if tool.name != "read_more")  # it has nothing to show yet
 
 
 def _searches(request: Request) -> bool:
@@ -79,4 +97,5 @@ def _turns(example: Example, tools: tuple[Tool, ...]) -> Iterator[Message]:
         call = RawCall(f"shown{number:04}", names.get(name, name), arguments)
         yield Message("assistant", move.thought, (call,))
         yield Message("tool", move.observation, call_id=call.id)
-    yield Message("assistant", example.answer)
+    thought = f"{example.thought}{_ANSWER}" if example.thought else ""
+    yield Message("assistant", thought + example.answer)

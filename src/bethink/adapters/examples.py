@@ -28,7 +28,7 @@ def _calculate(thought: str, expression: str, observation: str) -> Move:
     return Move(thought, Call("calculate", {"expression": expression}), observation)
 
 
-TWO_HOPS = Example(
+_TWO_HOPS = Example(
     "The man who scored the film Salt Road plays in what Welsh band?",
     (
         _begin("Salt Road", "Salt Road is a 2004 film with music by Huw Parry."),
@@ -36,6 +36,51 @@ TWO_HOPS = Example(
     ),
     "The Low Tides",
 )
+RESEARCH = (
+    replace(
+        _TWO_HOPS,
+        moves=(
+            _TWO_HOPS.moves[0],
+            replace(
+                _TWO_HOPS.moves[1],
+                thought="Huw Parry scored it, but the question asks for his band. "
+                "I will look him up.",
+            ),
+        ),
+        thought="Huw Parry plays in The Low Tides.",
+    ),
+    Example(
+        "Who was born first, Lena Voss or Omar Hale?",
+        (
+            _begin("Lena Voss", "Lena Voss (born 1961) is a German painter."),
+            _search(
+                "Omar Hale",
+                "Omar Hale (born 1948) is a Canadian poet.",
+                "Lena Voss was born in 1961, but I have nothing on Omar Hale. I will look him up.",
+            ),
+        ),
+        "Omar Hale",
+        "Omar Hale was born in 1948, which is before 1961.",
+    ),
+    Example(
+        "What year was the owner of Cobalt Mills founded?",
+        (
+            _begin(
+                "Cobalt Mills",
+                "Cobalt Mills is a paper maker, opened in 1958 and owned by the Veld Group.",
+            ),
+            _search(
+                "Veld Group",
+                "The Veld Group is a Dutch firm, founded in 1921 by Jan Smit.",
+                "The Veld Group owns it, but the question asks when that was founded. "
+                "I will look it up.",
+            ),
+        ),
+        "1921",
+        "The Veld Group was founded in 1921.",
+    ),
+)
+"""For a model with tool calls of its own, which answers too soon unless it says what it knows."""
 _EXAMPLES = (
     Example(
         "Are Lena Voss and Omar Hale both painters?",
@@ -96,7 +141,7 @@ _EXAMPLES = (
         ),
         "915",
     ),
-    TWO_HOPS,
+    _TWO_HOPS,
 )
 _FROM_MEMORY = (
     Example("Is a whale a fish?", (), "no", "A whale breathes air and suckles its young."),

@@ -1,7 +1,6 @@
 """The embedded model."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -18,6 +17,7 @@ from bethink.models.local.files import find_gguf
 from bethink.models.local.grammar import grammar, plain_grammar
 from bethink.models.local.llama import load_llama
 from bethink.models.local.native import NativeChat, raw_reply
+from bethink.models.local.repetition import repeats_lines
 
 DEFAULT = "HuggingFaceTB/SmolLM3-3B"
 WINDOW = 4096
@@ -108,7 +108,7 @@ class LocalModel:
         body = self._body(engine, prompt) | sampling
         replies: list[Message] = []
         is_code = prompt.text_format and prompt.text_format.code
-        usage, should_abort = Usage(), is_repeating if is_code else None
+        usage, should_abort = Usage(), repeats_lines if is_code else None
         while len(replies) < prompt.samples:
             batch = {**body, "n": min(BATCH, prompt.samples - len(replies))}
             responses = await engine.send(batch, prompt.on_delta, should_abort)
@@ -164,12 +164,6 @@ def _raw_body(prompt: Prompt) -> dict[str, Json] | None:
         space = " " * any(label.isdecimal() for label in prompt.text_format.labels)
         return {"prompt": opening + space, "stop": ["\n"]}
     return None
-
-
-def is_repeating(code: str) -> bool:
-    """A small model may write one function again and again, for minutes."""
-    lines = Counter(line.strip() for line in code.split("\n")[:-1])
-    return any(count > 3 and len(line) > 25 for line, count in lines.items())
 
 
 def _first_tokens_differ(labels: Sequence[str]) -> bool:

@@ -14,6 +14,7 @@ from bethink.models.local.control_tokens import END_THINK
 from bethink.models.local.engine import Engine
 from bethink.models.local.grammar import call_grammar, json_grammar, native_grammar, plain_grammar
 from bethink.models.local.guesses import Evidence
+from bethink.models.local.repetition import is_cycling
 
 if TYPE_CHECKING:
     from bethink.models.local.template import ChatTemplate
@@ -67,7 +68,7 @@ class NativeChat:
         body, reasoning, usages = self.body(prompt) | sampling, "", list[Usage]()
 
         async def send(request: Json, on_delta: DeltaCallback | None = None) -> Json:
-            [response] = await self.engine.send(request, on_delta)
+            [response] = await self.engine.send(request, on_delta, is_cycling)
             usages.append(chat.read_usage(response))
             return response
 

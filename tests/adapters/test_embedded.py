@@ -1,0 +1,53 @@
+"""What an embedded model with tool calls of its own is shown, and is held to."""
+
+from bethink import Agent, Call, tool
+from bethink.core.model import ModelInfo
+from bethink.testing import ScriptedModel
+from shop import Shop
+
+
+class Embedded(ScriptedModel):
+    def __init__(self, script):
+        super().__init__(script)
+        self.constraints = []
+
+    async def prepare(self):
+        return ModelInfo(native=True, grammar=True)
+
+    async def complete(self, prompt):
+        self.constraints.append(prompt.constraint)
+        return await super().complete(prompt)
+
+
+@tool(effect="read")
+def search(query: str):
+    """Find a page."""
+    return "The Petrel was built at Tolland." if query == "Petrel" else []
+
+
+def test_a_retry_starts_with_a_read_and_is_then_free_to_answer():
+    model = Embedded(
+        [
+            Call("search", {"query": "?"}),
+            "I cannot.",
+            Call("search", {"query": "Petrel"}),
+            "Tolland",
+        ]
+    )
+    result = Agent(model, [search, Shop().tools], strategy="auto").run("Where was it built?")
+    assert result.answer == "Tolland"
+    assert [one.answer for one in model.constraints] == [True, True, False, True]
+    forced = {one.name for one in model.constraints[2].tools}
+    assert "search" in forced
+    assert not forced & {"refund", "read_more"}
+
+
+def test_the_thought_that_the_examples_put_before_an_answer_is_kept_out_of_it():
+    reply = "It was built at Tolland.\nAnswer: Tolland"
+    result = Agent(Embedded([Call("search", {"query": "Petrel"}), reply]), [search]).run("Where?")
+    assert (result.steps[-1].thought, result.answer) == ("It was built at Tolland.", "Tolland")
+
+
+def test_without_such_examples_an_answer_stays_whole():
+    reply = "Question: Why?\nAnswer: Because."
+    assert Agent(Embedded([reply]), [Shop().tools]).run("Write a quiz.").answer == reply
