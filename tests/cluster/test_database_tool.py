@@ -48,6 +48,11 @@ def test_the_schema_shows_what_the_role_may_read(database, url):
     assert "'Kim'" in clerk and "api_key" not in clerk and "salaries" not in clerk
 
 
+def test_a_query_that_finds_nothing_is_told_where_its_strings_are(query):
+    note = query("SELECT id FROM customers WHERE name = 'kim'")["note"]
+    assert note == "The value 'kim' is in customers.name as 'Kim'."
+
+
 @pytest.mark.parametrize(
     ("sql", "rows"),
     [

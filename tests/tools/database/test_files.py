@@ -212,3 +212,10 @@ def test_subtotals_are_left_out_so_that_sums_are_right(read, rows, kept):
     result, said = read(f"name,amount\n{rows}\n")
     assert [name for name, _ in result.rows] == kept.split()
     assert ("subtotals are left out" in said) == ("Total" not in kept)
+
+
+def test_a_query_that_finds_nothing_is_told_where_its_strings_are(tmp_path):
+    (tmp_path / "sales.csv").write_text(CLEAN)
+    [query] = Database(tmp_path / "sales.csv")
+    note = query("SELECT sum(amount) FROM sales WHERE name = 'zoë'")["note"]
+    assert note == "The value 'zoë' is in sales.name as 'Zoë'."

@@ -140,6 +140,28 @@ def test_a_function_that_cannot_be_interrupted_is_stopped_too(path):
     assert query("SELECT 1")["rows"] == [[1]]
 
 
+@pytest.mark.parametrize(
+    ("sql", "note"),
+    [
+        ("SELECT id FROM customers WHERE name = 'kim '", "'kim ' is in customers.name as 'Kim'."),
+        ("SELECT count(*) FROM customers WHERE misc = 'Zoë'", "'Zoë' is in customers.name."),
+        ("SELECT id FROM customers WHERE name = 'dark'", "'dark' is in settings.value."),
+        ("SELECT id FROM customers WHERE name = 'Kim' AND id = 2", None),
+        ("SELECT id FROM customers WHERE name = 'O''Neil'", None),
+        ("SELECT id FROM customers WHERE name = 'hunter2'", None),
+    ],
+)
+def test_a_query_that_finds_nothing_is_told_where_its_strings_are(query, sql, note):
+    assert query(sql).get("note") == (note and f"The value {note}")
+
+
+def test_an_unknown_column_is_told_too_unless_samples_are_off(path, query):
+    with pytest.raises(ToolError, match=r"The value 'Kim' is in customers\.name\.$"):
+        query("SELECT id FROM customers WHERE buyer = 'Kim'")
+    [query] = Database(path, samples=False)
+    assert "note" not in query("SELECT id FROM customers WHERE name = 'kim'")
+
+
 def test_errors_name_what_is_near(query):
     with pytest.raises(ToolError, match=r'Similar columns: "order"\.total\. "order" has: id, cus'):
         query('SELECT o.totl FROM "order" o')

@@ -50,7 +50,7 @@ class Schema:
             for hit in self._retriever.search(_words(query), limit)
             if hit.coverage or hit.similarity >= RELATED
         )
-        return list(dict.fromkeys([*self._named_in(query), *related]))[:limit]
+        return list(dict.fromkeys([*self.named_in(query), *related]))[:limit]
 
     def hint(self, message: str, sql: str) -> str:
         """The names near to one that an engine's message says is unknown."""
@@ -61,7 +61,7 @@ class Schema:
             return "".join([*hints, *(f" {warning}." for warning in self._warnings[:3])])
         if not (found := _UNKNOWN_COLUMN.search(message)):
             return ""
-        used = self._named_in(sql)
+        used = self.named_in(sql)
         tables = dict.fromkeys([*used, *self.tables])  # of equally near columns, theirs come first
         names = [f"{table.name}.{column.name}" for table in tables for column in table.columns]
         near = _nearest(found[found.lastindex or 0], names)
@@ -71,24 +71,29 @@ class Schema:
             hints.append(f" {table.name} has: {shorten(columns, 400)}.")
         return "".join(hints)
 
-    def _named_in(self, text: str) -> list[Table]:
-        text = text.casefold()
-        return [
-            table
-            for table in self.tables
-            if (name := _bare(table.name)) in text
-            and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
-        ]
+    def named_in(self, text: str) -> list[Table]:
+        return [table for table in self.tables if is_named_in(table.name, text)]
 
     @cached_property
     def _retriever(self) -> Retriever:
         return Retriever(map(_search_text, self.tables), default_embedder())
 
 
+def is_named_in(name: str, text: str) -> bool:
+    name, text = _bare(name), text.casefold()
+    return name in text and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) is not None
+
+
+def shown_columns(table: Table) -> list[Column]:
+    """Those whose values are read unasked. A view may be slow, so it has none."""
+    if table.is_view or _SECRET_TABLE.search(_words(table.name)):
+        return []
+    return [column for column in table.columns if not _names_a_secret(column.name)]
+
+
 def sample_query(table: Table) -> str | None:
-    """For the first rows by key, which new rows do not change. A view may be slow, so has none."""
-    columns = _sampled_columns(table)
-    if table.is_view or not columns or _SECRET_TABLE.search(_words(table.name)):
+    """For the first rows by key, which new rows do not change."""
+    if not (columns := shown_columns(table)):
         return None
     keys = ", ".join(table.primary_key)
     names = ", ".join(column.name for column in columns)
@@ -99,7 +104,7 @@ def describe(table: Table, sample: Sample = ()) -> str:
     """As a CREATE statement. `sample` is the result of `sample_query`."""
     # In a table of settings, one cell names the secret that another holds.
     rows = [row for row in sample if not any(_names_a_secret(str(cell)) for cell in row)]
-    values = dict(zip(_sampled_columns(table), zip(*rows, strict=True), strict=False))
+    values = dict(zip(shown_columns(table), zip(*rows, strict=True), strict=False))
     keys = table.primary_key
     lines = [
         f"CREATE {'VIEW' if table.is_view else 'TABLE'} {table.name} ({_remark(table.comment)}"
@@ -112,10 +117,6 @@ def describe(table: Table, sample: Sample = ()) -> str:
         lines.append(f"  {' '.join(filter(None, parts))},{remark}")
     lines += [f"  PRIMARY KEY ({', '.join(keys)})"] * (len(keys) > 1)
     return "\n".join([*lines, ");"])
-
-
-def _sampled_columns(table: Table) -> list[Column]:
-    return [column for column in table.columns if not _names_a_secret(column.name)]
 
 
 def _names_a_secret(text: str) -> bool:

@@ -14,9 +14,10 @@ from bethink.core import checks
 from bethink.core.errors import SetupError, ToolError
 from bethink.core.settings import cache_folder, missing_extra
 from bethink.core.tool import Tool
-from bethink.tools.database.engine import Catalog, Engine, Limits, Table, file_type
+from bethink.tools.database.engine import Catalog, Engine, Limits, Rows, Table, file_type
 from bethink.tools.database.schema import SAMPLE_ROWS, Schema, describe, sample_query
 from bethink.tools.database.sqlite import SQLite
+from bethink.tools.database.values import found_nothing, locate
 from bethink.tools.database.workers import Workers
 from bethink.tools.decoding import valid_encoding
 from bethink.tools.define import tool
@@ -39,7 +40,8 @@ class Database:
         timeout: Seconds that a query may take.
         max_rows: The most rows that a query returns.
         memory_mb: Memory that a query may use on this machine.
-        samples: Show a few values of each column with the schema.
+        samples: Show a few values of each column with the schema, and where the strings of a
+            query that found nothing are stored.
         prefix: Put before the tools' names, to tell several databases apart.
         encoding: Of CSV files that are not Unicode. By default it is detected.
         decimal: The decimal separator in files, where their values do not show it.
@@ -114,9 +116,20 @@ class Database:
         try:
             result = self._workers.call(partial(self._engine.query, sql), self._limits)
         except ToolError as error:
-            raise ToolError(f"{error}{self._schema.hint(str(error), sql)}") from None
-        note = " ".join(result.notes)
+            hint = self._schema.hint(str(error), sql)
+            places = self._locate(sql) if hint else []
+            raise ToolError(" ".join([f"{error}{hint}", *places])) from None
+        note = " ".join([*result.notes, *(self._locate(sql) if found_nothing(result) else ())])
         return {"columns": result.columns, "rows": result.rows} | ({"note": note} if note else {})
+
+    def _locate(self, sql: str) -> list[str]:
+        def query(search: str) -> Rows:
+            limits = replace(self._limits, seconds=min(self._limits.seconds, 1), rows=200)
+            return self._workers.call(partial(self._engine.query, search), limits)
+
+        with suppress(ToolError):  # it is only a hint
+            return [*locate(sql, self._schema, query)] if self._samples else []
+        return []
 
     def _find_tables(self, search: str) -> str:
         """Find tables in the database, and show their columns.
