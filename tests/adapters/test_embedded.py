@@ -1,6 +1,6 @@
 """What an embedded model with tool calls of its own is shown, and is held to."""
 
-from bethink import Agent, Call, tool
+from bethink import Agent, Call, Example, Move, tool
 from bethink.core.model import ModelInfo
 from bethink.testing import ScriptedModel
 from shop import Shop
@@ -51,3 +51,17 @@ def test_the_thought_that_the_examples_put_before_an_answer_is_kept_out_of_it():
 def test_without_such_examples_an_answer_stays_whole():
     reply = "Question: Why?\nAnswer: Because."
     assert Agent(Embedded([reply]), [Shop().tools]).run("Write a quiz.").answer == reply
+
+
+def test_examples_show_no_thought_where_a_schema_leaves_no_room_for_one():
+    move = Move("I will search.", Call("search", {"query": "Petrel"}), "Built in 1901.")
+    example = Example("When?", (move,), "1901", thought="It says 1901.")
+
+    def shown(**settings):
+        model = Embedded(lambda messages: seen.extend(messages) or "1901")
+        seen = []
+        Agent(model, [search], examples=[example], **settings).run("And the Tern?")
+        return [message.text for message in seen if message.role == "assistant"]
+
+    assert shown() == ["I will search.", "It says 1901.\nAnswer: 1901"]
+    assert shown(output=int) == ["", "1901"]

@@ -42,7 +42,7 @@ class EmbeddedAdapter(Adapter):
         conduct = f"{_CONDUCT} {_SEARCHING}" if _searches(request) else _CONDUCT
         prompt = prompts.natively(replace(request, examples=()), hedge=False, conduct=conduct)
         system, *conversation = prompt.messages
-        shown = (m for one in request.primer + request.examples for m in _turns(one, request.tools))
+        shown = (m for one in request.primer + request.examples for m in _turns(one, request))
         messages = system, *(replace(message, hint=True) for message in shown), *conversation
         constraint = replace(request.constraint, schema=request.schema)
         return replace(prompt, messages=messages, constraint=constraint)
@@ -89,13 +89,15 @@ def _searches(request: Request) -> bool:
     return any(tool.name == "search" and "query" in tool.properties for tool in request.tools)
 
 
-def _turns(example: Example, tools: tuple[Tool, ...]) -> Iterator[Message]:
-    names = {tool.name: tool.wire_name for tool in tools}
+def _turns(example: Example, request: Request) -> Iterator[Message]:
+    # With a schema, a reply is calls or JSON alone. A model that tried to think first would derail.
+    thinks = not request.schema
+    names = {tool.name: tool.wire_name for tool in request.tools}
     yield Message("user", example.task)
     for number, move in enumerate(example.moves):
         name, arguments = move.call.tool, json.dumps(move.call.args, ensure_ascii=False)
         call = RawCall(f"shown{number:04}", names.get(name, name), arguments)
-        yield Message("assistant", move.thought, (call,))
+        yield Message("assistant", move.thought * thinks, (call,))
         yield Message("tool", move.observation, call_id=call.id)
-    thought = f"{example.thought}{_ANSWER}" if example.thought else ""
+    thought = f"{example.thought}{_ANSWER}" if example.thought and thinks else ""
     yield Message("assistant", thought + example.answer)
