@@ -53,15 +53,17 @@ def test_without_such_examples_an_answer_stays_whole():
     assert Agent(Embedded([reply]), [Shop().tools]).run("Write a quiz.").answer == reply
 
 
-def test_examples_show_no_thought_where_a_schema_leaves_no_room_for_one():
+def test_with_a_schema_the_examples_and_the_grammar_agree_on_thoughts():
     move = Move("I will search.", Call("search", {"query": "Petrel"}), "Built in 1901.")
-    example = Example("When?", (move,), "1901", thought="It says 1901.")
 
-    def shown(**settings):
-        model = Embedded(lambda messages: seen.extend(messages) or "1901")
+    def run(thought, reply):
         seen = []
-        Agent(model, [search], examples=[example], **settings).run("And the Tern?")
-        return [message.text for message in seen if message.role == "assistant"]
+        model = Embedded(lambda messages: seen.extend(messages) or reply)
+        examples = [Example("When?", (move,), "1901", thought)]
+        assert (
+            Agent(model, [search], examples=examples, output=int).run("And the Tern?").output == 7
+        )
+        return [one.text for one in seen if one.role == "assistant"], model.constraints[0].thought
 
-    assert shown() == ["I will search.", "It says 1901.\nAnswer: 1901"]
-    assert shown(output=int) == ["", "1901"]
+    assert run("", "7") == (["", "1901"], False)
+    assert run("So.", "Hm.\nAnswer: 7") == (["I will search.", "So.\nAnswer: 1901"], True)

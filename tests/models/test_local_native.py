@@ -43,11 +43,11 @@ def engine(monkeypatch):
     return engine
 
 
-def copied(engine, text, call_format, schema=None):
+def copied(engine, text, call_format, schema=None, thought=False):
     """What is left of a text when the model copies it under the grammar."""
     body = {
         "prompt": f"Copy:\n{text}\n###\n" * 3 + "Copy:\n",
-        "grammar": native_grammar(call_format, (paint,), schema),
+        "grammar": native_grammar(call_format, (paint,), schema, thought=thought),
         "stop": ["\n###", "\nCopy"],
         "temperature": 0,
         "max_tokens": 80,
@@ -131,6 +131,8 @@ def test_a_typed_answer_is_held_to_its_schema(engine):
     schema = {"properties": {"is_open": {"type": "boolean"}}, "required": ["is_open"]}
     written = copied(engine, '{"is_open": "true"}', TAGGED, schema)
     assert json.loads(written) in ({"is_open": True}, {"is_open": False})
+    reasoned = 'The light is on.\nAnswer: {"is_open": true}'
+    assert copied(engine, reasoned, TAGGED, schema, thought=True) == reasoned
 
 
 def test_an_agent_runs_a_call_once_and_not_its_quotation(engine, monkeypatch):

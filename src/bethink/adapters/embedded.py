@@ -44,7 +44,9 @@ class EmbeddedAdapter(Adapter):
         system, *conversation = prompt.messages
         shown = (m for one in request.primer + request.examples for m in _turns(one, request))
         messages = system, *(replace(message, hint=True) for message in shown), *conversation
-        constraint = replace(request.constraint, schema=request.schema)
+        constraint = replace(
+            request.constraint, thought=_reasons_first(request), schema=request.schema
+        )
         return replace(prompt, messages=messages, constraint=constraint)
 
     def _render_step(self, request: Request) -> Prompt:
@@ -59,7 +61,7 @@ class EmbeddedAdapter(Adapter):
         """The model has already taken the calls out of the text, so any left there are quoted."""
         if completion.native and reply.text.strip() and not (reply.calls or reply.cut):
             thought, answer = "", reply.text.strip()
-            if any(one.thought for one in request.primer + request.examples):
+            if _reasons_first(request):
                 thought, _, answer = answer.rpartition(_ANSWER)
             return Reading(answer=answer, thought=f"{reply.reasoning.strip()}\n{thought}".strip())
         return super().parse(request, completion, reply)
@@ -85,13 +87,18 @@ def _retry_tools(state: State, request: Request, attempt: int) -> tuple[Tool, ..
     return tuple(tool for tool in reads if tool.name != "read_more")  # it has nothing to show yet
 
 
+def _reasons_first(request: Request) -> bool:
+    """Whether the examples have a thought before their answers."""
+    return any(one.thought for one in request.primer + request.examples)
+
+
 def _searches(request: Request) -> bool:
     return any(tool.name == "search" and "query" in tool.properties for tool in request.tools)
 
 
 def _turns(example: Example, request: Request) -> Iterator[Message]:
-    # With a schema, a reply is calls or JSON alone. A model that tried to think first would derail.
-    thinks = not request.schema
+    # Examples must obey the grammar, and beside a schema that allows thoughts everywhere or nowhere.
+    thinks = not request.schema or _reasons_first(request)
     names = {tool.name: tool.wire_name for tool in request.tools}
     yield Message("user", example.task)
     for number, move in enumerate(example.moves):

@@ -12,19 +12,26 @@ from bethink.evals import Case, Suite, read_records
 Label = Literal["SUPPORTS", "REFUTES", "NOT ENOUGH INFO"]
 
 INSTRUCTIONS = "Say whether what you find SUPPORTS the claim, REFUTES it, or is NOT ENOUGH INFO."
+_SHOWN = (  # a claim, the name to search for, its page, a thought, and the label
+    ("Lena Voss is a painter.", "Lena Voss", "Lena Voss is a German painter.",
+     "Her page calls her a painter, so the claim is true.", "SUPPORTS"),
+    ("Salt Road is a 1990 film.", "Salt Road", "Salt Road is a 2004 film.",
+     "Its page says 2004 and not 1990, so the claim is false.", "REFUTES"),
+    ("Huw Parry has a son.", "Huw Parry", "Huw Parry is a Welsh bassist.",
+     "His page does not mention children, so I cannot tell.", "NOT ENOUGH INFO"),
+    ("Tarn Hall is a river.", "Tarn Hall", "Tarn Hall is a theatre with 640 seats.",
+     "Its page says that it is a theatre and not a river, so the claim is false.", "REFUTES"),
+    ("The Veld Group is a company.", "Veld Group", "The Veld Group is a firm.",
+     "Its page calls it a firm, which is a company, so the claim is true.", "SUPPORTS"),
+)  # fmt: skip
 EXAMPLES = tuple(
     Example(
         f"Is it so? {claim}",
         (Move(f"I will look up {name} first.", Call("search", {"query": name}), page),),
         f'"{label}"',
+        thought,
     )
-    for claim, name, page, label in (
-        ("Lena Voss is a painter.", "Lena Voss", "Lena Voss is a German painter.", "SUPPORTS"),
-        ("Salt Road is a 1990 film.", "Salt Road", "Salt Road is a 2004 film.", "REFUTES"),
-        ("Huw Parry has a son.", "Huw Parry", "Huw Parry is a Welsh bassist.", "NOT ENOUGH INFO"),
-        ("Tarn Hall has no seats.", "Tarn Hall", "Tarn Hall has 640 seats.", "REFUTES"),
-        ("The Veld Group is a company.", "Veld Group", "The Veld Group is a firm.", "SUPPORTS"),
-    )
+    for claim, name, page, thought, label in _SHOWN
 )
 _TOKENS = {
     "-LRB-": "(",

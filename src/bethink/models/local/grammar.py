@@ -16,6 +16,7 @@ from bethink.models import notation
 from bethink.models.local.call_format import CallFormat
 
 MAX_THOUGHT = 400  # characters; past this, a small model is repeating itself
+_THOUGHT = rf'([^<{{\n] [^\n]{{0,{MAX_THOUGHT}}} "\n"+)'
 _MAX_SENTENCE = 200
 _COMPOSITE = {"$ref", "anyOf", "oneOf", "allOf"}
 
@@ -83,15 +84,20 @@ def _call_rules(call_format: CallFormat, tools: tuple[Tool, ...]) -> str:
     return "\n".join(f"{name} ::= {body}" for name, body in rules.bodies.items())
 
 
-def native_grammar(call_format: CallFormat, tools: tuple[Tool, ...], schema: Json = None) -> str:
+def native_grammar(
+    call_format: CallFormat, tools: tuple[Tool, ...], schema: Json = None, *, thought: bool = False
+) -> str:
     """Any number of calls, or an answer. A line of text that starts as a call must be a valid one.
 
-    Text may go on after such a call, so that one which is only quoted can be told apart.
+    Text may go on after such a call, so that one which is only quoted can be told apart. With
+    `thought`, a line of text comes before an answer in JSON, and may come before calls.
     """
     rules, triggers = _Rules("answer", schema), call_format.triggers(tools)
     # A reply that starts as a Python dict would be a call that cannot be read.
     first, later = _line_without((*triggers, "{'"), also=" \n"), _line_without(triggers)
     answer = rules.value(schema) if schema else r'first ("\n" (calls rest | later)?)*'
+    if schema and thought:
+        answer = rf'{_THOUGHT} (calls | "Answer: " {answer})'
     return "\n".join(
         [
             rf"root ::= [ \n]{{0,2}} (calls [ \n]{{0,2}} | {answer})",
@@ -108,7 +114,7 @@ def native_grammar(call_format: CallFormat, tools: tuple[Tool, ...], schema: Jso
 
 def call_grammar(call_format: CallFormat, tools: tuple[Tool, ...], *, thought: bool = False) -> str:
     """One call and nothing else. With `thought`, a line of text may come first."""
-    opening = rf'([^<{{\n] [^\n]{{0,{MAX_THOUGHT}}} "\n"+)?' * thought
+    opening = f"{_THOUGHT}?" * thought
     return "\n".join([f"root ::= {opening} call", _call_rules(call_format, tools), _FULL_JSON])
 
 

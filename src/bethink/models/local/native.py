@@ -46,7 +46,9 @@ class NativeChat:
         allowed = prompt.constraint or ReplyConstraint()
         return {
             "prompt": text,
-            "grammar": native_grammar(self.call_format, prompt.tools, allowed.schema)
+            "grammar": native_grammar(
+                self.call_format, prompt.tools, allowed.schema, thought=bool(allowed.thought)
+            )
             if allowed.answer
             else call_grammar(self.call_format, allowed.tools, thought=True),
             "n_probs": 1,
