@@ -37,7 +37,14 @@ def measure(options, model):
     train = task.suite(options.data, "train", options.train)
     test = task.cases(options.data, "test", options.test)
     outcome = improve(
-        agent, train, memory=name, test=test, id=name, reflector=options.reflector, on_graded=show
+        agent,
+        train,
+        memory=name,
+        test=test,
+        id=name,
+        reflector=options.reflector,
+        rounds=options.rounds,
+        on_graded=show,
     )
 
     def run(stage, agent):
@@ -97,6 +104,7 @@ def main():
     parser.add_argument("store")
     parser.add_argument("--model")
     parser.add_argument("--reflector")
+    parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--train", type=int, default=60)
     parser.add_argument("--test", type=int, help="By default all.")
     options = parser.parse_args()

@@ -17,7 +17,10 @@ from bethink.strategies import subtasks
 _RETRIES = 3
 _STEPS = 8  # of a retry
 _MAX_TROUBLE = 600  # characters
-_ADVICE = "Work out why, and try another way. If there is really nothing to find, say so."
+_ADVICE = (
+    "Correct that mistake, and keep what was right. If there is really nothing to find, say so. "
+    "The task is still: {task}"
+)
 
 _CHECKPOINT: Slot[State | None] = Slot("last good state", None)
 
@@ -61,7 +64,8 @@ async def _retry(first: _Try, checkpoint: State, ctx: RunContext) -> State:
     for number in range(1, _RETRIES + 1):
         await ctx.notify("auto", f"trying again, since {failed[-1].trouble}")
         troubles = dict.fromkeys(f"- {one.trouble}" for one in failed)
-        start = checkpoint.hint("\n".join(["An earlier try went wrong:", *troubles, _ADVICE]))
+        advice = _ADVICE.format(task=ends(checkpoint.task, _MAX_TROUBLE))
+        start = checkpoint.hint("\n".join(["An earlier try went wrong:", *troubles, advice]))
         attempt = ctx.attempt * (_RETRIES + 1) + number
         child = ctx.child(speculative=True, attempt=attempt, stream=False)
         one = await _finish(start, child)

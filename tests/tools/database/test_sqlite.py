@@ -144,7 +144,7 @@ def test_a_function_that_cannot_be_interrupted_is_stopped_too(path):
     ("sql", "note"),
     [
         ("SELECT id FROM customers WHERE name = 'kim '", "'kim ' is in customers.name as 'Kim'."),
-        ("SELECT count(*) FROM customers WHERE misc = 'Zoë'", "'Zoë' is in customers.name."),
+        ("SELECT count(name) FROM customers WHERE misc IN ('Zoë')", "'Zoë' is in customers.name."),
         ("SELECT id FROM customers WHERE name = 'dark'", "'dark' is in settings.value."),
         ("SELECT id FROM customers WHERE name = 'Kim' AND id = 2", None),
         ("SELECT id FROM customers WHERE name = 'O''Neil'", None),

@@ -72,16 +72,17 @@ class Schema:
         return "".join(hints)
 
     def named_in(self, text: str) -> list[Table]:
-        return [table for table in self.tables if is_named_in(table.name, text)]
+        text = text.casefold()
+        return [
+            table
+            for table in self.tables
+            if (name := _bare(table.name)) in text
+            and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+        ]
 
     @cached_property
     def _retriever(self) -> Retriever:
         return Retriever(map(_search_text, self.tables), default_embedder())
-
-
-def is_named_in(name: str, text: str) -> bool:
-    name, text = _bare(name), text.casefold()
-    return name in text and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) is not None
 
 
 def shown_columns(table: Table) -> list[Column]:
