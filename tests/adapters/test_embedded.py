@@ -1,7 +1,8 @@
 """What an embedded model with tool calls of its own is shown, and is held to."""
 
 from bethink import Agent, Call, Example, Move, tool
-from bethink.core.model import ModelInfo
+from bethink.core.messages import Message
+from bethink.core.model import Completion, ModelInfo
 from bethink.testing import ScriptedModel
 from shop import Shop
 
@@ -67,3 +68,18 @@ def test_with_a_schema_the_examples_and_the_grammar_agree_on_thoughts():
 
     assert run("", "7") == (["", "1901"], False)
     assert run("So.", "Hm.\nAnswer: 7") == (["I will search.", "So.\nAnswer: 1901"], True)
+
+
+def test_after_a_reply_that_was_cut_off_the_next_is_sampled_and_does_not_see_it():
+    prompts = []
+
+    class RunsOn(Embedded):
+        async def complete(self, prompt):
+            prompts.append(prompt)
+            reply = Message("assistant", "and so on, " * 9, cut=True)
+            return Completion((reply if len(prompts) == 1 else Message("assistant", "No."),))
+
+    assert Agent(RunsOn([]), [Shop().tools]).run("Is it open?").answer == "No."
+    assert [prompt.varied for prompt in prompts] == [False, True]
+    assert [message.role for message in prompts[1].messages] == ["system", "user", "user"]
+    assert "cut off" in prompts[1].messages[-1].text

@@ -43,11 +43,14 @@ class EmbeddedAdapter(Adapter):
         prompt = prompts.natively(replace(request, examples=()), hedge=False, conduct=conduct)
         system, *conversation = prompt.messages
         shown = (m for one in request.primer + request.examples for m in _turns(one, request))
-        messages = system, *(replace(message, hint=True) for message in shown), *conversation
+        # It would copy a reply that ran on until it was cut off, or write the same one greedily.
+        kept = (message for message in conversation if message.calls or not message.cut)
+        was_cut = next((m.cut for m in reversed(conversation) if m.role == "assistant"), False)
+        messages = system, *(replace(message, hint=True) for message in shown), *kept
         constraint = replace(
             request.constraint, thought=_reasons_first(request), schema=request.schema
         )
-        return replace(prompt, messages=messages, constraint=constraint)
+        return replace(prompt, messages=messages, constraint=constraint, varied=was_cut)
 
     def _render_step(self, request: Request) -> Prompt:
         prompt = super()._render_step(request)

@@ -112,7 +112,7 @@ async def _send(
     """The only layer that retries: clients are made with their own retries off."""
     about, attempt = tracing.of_model(bound.model.name, run.id), 0
     if on_delta or run.attempt:
-        prompt = replace(prompt, on_delta=on_delta, varied=run.attempt > 0)
+        prompt = replace(prompt, on_delta=on_delta, varied=prompt.varied or run.attempt > 0)
     while True:
         if run.budget.admit:
             await run.budget.admit("model")
