@@ -111,8 +111,10 @@ def converse(seed, point=None):
             if question.kind == "in_doubt":
                 decision = Decision.happened(f"Paid {invoice}.") if is_paid else None
             else:
-                is_repeat = "was made before" in question.text
-                assert is_repeat == is_paid
+                # Another specialist's call may be in doubt, and is settled by its own question.
+                is_unknown = "unknown outcome" in question.text
+                is_repeat = is_unknown or "was made before" in question.text
+                assert is_unknown or is_repeat == is_paid
                 decision = Decision.deny(f"Paid {invoice}.") if is_repeat else Decision.approve()
                 note("events", "repeat" * is_repeat)
             result = worker.resume(
