@@ -1,6 +1,7 @@
 """A model's own chat format: templates written to each family's format, and no weights."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -172,3 +173,11 @@ def test_no_part_of_a_call_is_streamed():
     text = f"Looking.\n{written(OSLO)}"
     shown = {TAGGED.before_calls(text[:end], [weather]) for end in range(8, len(text) + 1)}
     assert shown == {"Looking."}
+
+
+def test_a_call_after_a_thought_is_no_quotation_of_an_example_or_where_a_call_is_required():
+    reply = Message("assistant", f"Looking.\n{written(OSLO)}")
+    made = TAGGED.read(reply, [weather], ())
+    assert made.calls and not TAGGED.read(reply, [weather], [made]).calls
+    assert TAGGED.read(reply, [weather], [replace(made, hint=True)]).calls
+    assert TAGGED.read(reply, [weather], [made], must_call=True).calls

@@ -42,10 +42,18 @@ class CallFormat:
         named = (f'{start}"{tool.wire_name}"' for start in self.untagged_openings for tool in tools)
         return *filter(None, [self.start_tag]), *named
 
-    def read(self, reply: Message, tools: Sequence[Tool], earlier: Sequence[Message]) -> Message:
+    def read(
+        self,
+        reply: Message,
+        tools: Sequence[Tool],
+        earlier: Sequence[Message],
+        *,
+        must_call: bool = False,
+    ) -> Message:
         """Move the calls that end the reply out of its text. Any other call is only quoted.
 
-        So is one in a block of code, and one that follows text and was already made.
+        So is one in a block of code, and one that follows text and was already made, unless
+        the reply had to be a call. The calls of examples were not made.
         """
         text, triggers = reply.text, self.triggers(tools)
         for start in accumulate((len(line) + 1 for line in text.split("\n")), initial=0):
@@ -55,8 +63,8 @@ class CallFormat:
             if self.start_tag and before.endswith(self.start_tag):  # the inside of a quoted call
                 continue
             calls = wire.raw_calls(self._calls_in(text[start:]), earlier)
-            made = {_key(call) for message in earlier for call in message.calls}
-            if calls and not (before and made.issuperset(map(_key, calls))):
+            made = {_key(call) for one in earlier if not one.hint for call in one.calls}
+            if calls and (must_call or not before or not made.issuperset(map(_key, calls))):
                 return Message("assistant", before, calls, cut=reply.cut, reasoning=reply.reasoning)
         return reply
 

@@ -95,10 +95,10 @@ class NativeChat:
         return Completion((replace(reply, reasoning=reasoning),), usage)
 
     def read(self, response: Json, prompt: Prompt) -> Message:
-        reply = raw_reply(response)
-        return (
-            self.call_format.read(reply, prompt.tools, prompt.messages) if prompt.tools else reply
-        )
+        reply, must_call = raw_reply(response), not (prompt.constraint or ReplyConstraint()).answer
+        if not prompt.tools:
+            return reply
+        return self.call_format.read(reply, prompt.tools, prompt.messages, must_call=must_call)
 
     async def _without_guesses(
         self, response: Json, prompt: Prompt, body: dict[str, Json], send: Send
