@@ -83,3 +83,14 @@ def test_after_a_reply_that_was_cut_off_the_next_is_sampled_and_does_not_see_it(
     assert [prompt.varied for prompt in prompts] == [False, True]
     assert [message.role for message in prompts[1].messages] == ["system", "user", "user"]
     assert "cut off" in prompts[1].messages[-1].text
+
+
+def test_a_run_starts_with_the_read_that_its_recalled_examples_start_with():
+    def may_answer(task):
+        model = Embedded([Call("search", {"query": "Petrel"}), "Tolland"])
+        Agent(model, [search, Shop().tools], memory="ships").run(task)
+        return [one.answer for one in model.constraints], model.constraints[0].tools
+
+    assert may_answer("Where was the Petrel built?")[0] == [True, True]
+    answers, [forced] = may_answer("Where was the Petrel launched?")
+    assert (answers, forced.name) == ([False, True], "search")

@@ -33,7 +33,7 @@ class EmbeddedAdapter(Adapter):
         return replace(request, primer=examples.RESEARCH * fits) if request.tools else request
 
     def guide_step(self, state: State, request: Request, attempt: int) -> tuple[State, Request]:
-        if tools := _valid_actions(state, request) or _retry_tools(state, request, attempt):
+        if tools := _valid_actions(state, request) or _first_reads(state, request, attempt):
             return state, replace(request, constraint=ReplyConstraint(tools=tools, answer=False))
         return state, request
 
@@ -81,13 +81,20 @@ def _valid_actions(state: State, request: Request) -> tuple[Tool, ...]:
     )
 
 
-def _retry_tools(state: State, request: Request, attempt: int) -> tuple[Tool, ...]:
-    """Told that an earlier try failed, it would only discuss the failure. So it must read first."""
-    is_retry = attempt > 0 and state.history.last and state.history.last.hint
-    if not is_retry or state.receipts:
+def _first_reads(state: State, request: Request, attempt: int) -> tuple[Tool, ...]:
+    """The reads of which it must make one before it answers, if it must.
+
+    Told that an earlier try failed, it would only discuss the failure. Shown how similar tasks
+    went, it would make up a result like theirs.
+    """
+    if state.receipts:
         return ()
-    reads = (tool for tool in request.tools if tool.effect == "read" and not tool.approval)
-    return tuple(tool for tool in reads if tool.name != "read_more")  # it has nothing to show yet
+    reads = [tool for tool in request.tools if tool.effect == "read" and not tool.approval]
+    if attempt > 0 and state.history.last and state.history.last.hint:
+        return tuple(tool for tool in reads if tool.name != "read_more")  # it has nothing to show
+    firsts = {one.moves[0].call.tool if one.moves else "" for one in state.get(examples.RECALLED)}
+    used = tuple(tool for tool in reads if tool.name in firsts)
+    return used if len(used) == len(firsts) else ()
 
 
 def _reasons_first(request: Request) -> bool:
