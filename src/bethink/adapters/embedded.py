@@ -107,7 +107,7 @@ def _searches(request: Request) -> bool:
 
 
 def _turns(example: Example, request: Request) -> Iterator[Message]:
-    # Examples must obey the grammar, and beside a schema that allows thoughts everywhere or nowhere.
+    # Examples must obey the grammar, which for a schema allows thoughts everywhere or nowhere.
     thinks = not request.schema or _reasons_first(request)
     names = {tool.name: tool.wire_name for tool in request.tools}
     yield Message("user", example.task)
