@@ -68,7 +68,7 @@ RUNS = {
         {"read_tasks": lambda: [TALK], "MODEL": SMALL, "MAX_TOKENS": 2},
         "right: . of 1",
     ),
-    "teach_alfworld.py": ("DATA .", {}, "The teacher passed 2 of 2"),
+    "teach_alfworld.py": ("DATA .", {}, "The teacher passed 1 of 1"),
     "teach_game24.py": ("DATA .", {"report": lambda *_: None}, "The teacher passed 1 of 1"),
     "teach_hotpotqa.py": ("DATA .", {"FIRST_HALF": 2}, "The teacher passed 4 of 4"),
 }

@@ -33,7 +33,7 @@ class ScriptedEngine:
     async def preload(self, prefix):
         return 0
 
-    async def send(self, body, on_delta=None):
+    async def send(self, body, on_delta=None, should_abort=None):
         if body["max_tokens"] == 1:
             return [{"choices": [{"text": self.texts[0][0], "finish_reason": "length"}]}]
         self.bodies.append(body)
