@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo docs test test-alfworld test-cluster test-install test-live test-slow lint install programs
 
 demo: .venv/local
-	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local 2>&1
+	$(BIN)/bethink ask "$(QUESTION)" --docs demo --model local --strategy auto 2>&1
 
 # Many tests wait for a browser or a server, so even two cores have work for three processes.
 test:
