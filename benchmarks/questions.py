@@ -52,9 +52,8 @@ def main(name, data, store, count=50, model="local", *flags):
         replace(one, task=with_passages(one.task, [m.observation for m in one.moves]), moves=())
         for one in settings.get("examples", RESEARCH)
     ]
-    strategy = "cot" if examples[0].thought else "io"
     label, model = Path(model.replace(":", "/")).name, CONTROLS.get(model, model)
-    reader = Agent(model, strategy=strategy, store=store, **settings | {"examples": examples})
+    reader = Agent(model, strategy="cot", store=store, **settings | {"examples": examples})
     ways = {"agent": (Agent(model, [documents], store=store, **settings), cases)}
     passed = []
     for way, (agent, given) in (ways | {"one-shot": (reader, read)}).items():

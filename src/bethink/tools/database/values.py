@@ -24,7 +24,8 @@ def found_nothing(result: Rows) -> bool:
 
 def locate(sql: str, schema: Schema, query: Callable[[str], Rows]) -> Iterator[str]:
     """A sentence for each string that is stored, but not in that form where `sql` looks for it."""
-    values = dict(islice(_comparisons(sql), _MAX_VALUES))
+    if not (values := dict(islice(_comparisons(sql), _MAX_VALUES))):
+        return
     used = schema.named_in(sql)
     columns = [
         (table, column.name)
@@ -32,7 +33,7 @@ def locate(sql: str, schema: Schema, query: Callable[[str], Rows]) -> Iterator[s
         for column in shown_columns(table)
         if _TEXT_TYPE.fullmatch(column.type)
     ][:_MAX_COLUMNS]
-    if not (values and columns):
+    if not columns:
         return
     rows = query(_search([*values], columns)).rows
     for value, word in values.items():
