@@ -35,7 +35,7 @@ from bethink.runtime.scope import RunScope
 from bethink.strategies.lessons import reflect
 
 _RECALL = "/recall"
-_MAX = {"note": 50, "lesson": 3, "example": 2}
+_MAX = {"note": 50, "lesson": 3, "example": 4}
 _CANDIDATES = 30
 _MAX_TEXT, _OBSERVATION = 2000, 200  # characters that are kept
 _MAX_MOVES = 40
