@@ -1,6 +1,8 @@
 import json
 from collections import defaultdict, deque
 from dataclasses import replace
+from functools import partial
+from itertools import permutations
 
 import pydantic
 import pytest
@@ -131,9 +133,13 @@ def test_a_reply_that_was_cut_off_is_no_thought(server):
     assert solve(tree, "openai:test").answer == "x + 1"
 
 
-def test_a_fork_takes_up_a_thought_whatever_order_the_replies_came_in():
-    delays = iter([0.03, 0.02, 0.01])
-    model = Slow(in_turn(free_form), lambda: next(delays, 0))
+@pytest.mark.parametrize("delays", list(permutations([0.01, 0.02, 0.03])))
+def test_a_fork_takes_up_a_thought_whatever_order_the_replies_came_in(delays):
+    def no_guesses(messages):  # a fork draws only some replies again, so each must lead on
+        replies = free_form(messages)
+        return [f"Split 23, way {n}" for n in (1, 2, 3)] if "Guess" in replies else replies[-1:]
+
+    model = Slow(in_turn(no_guesses), partial(next, iter(delays), 0))
     agent = Agent(model, strategy="tot-bfs")
     source = agent.run("17 times 23?")
     assert all(agent.fork(source.id, step).status == "done" for step in (1, 2, 5))
