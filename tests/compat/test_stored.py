@@ -10,7 +10,7 @@ from typing import get_args
 
 import pytest
 
-from bethink import Agent, Decision, Store, evals
+from bethink import Agent, CodeMode, Decision, Store, ask_user, evals
 from bethink.core.events import Event
 from bethink.journal import codec, open_journal
 from bethink.report import files
@@ -43,7 +43,7 @@ def format(request):
 def cut_to(then, now):
     """Without the fields that have been added since."""
     if isinstance(then, dict) and isinstance(now, dict):
-        now = {codec.RENAMED_FIELDS.get(key, key): value for key, value in now.items()}
+        now = {codec.RENAMED_FIELDS.get(key, key): value for key, value in now.items()} | now
         return {key: cut_to(value, now[key]) for key, value in then.items()}
     if isinstance(then, list) and isinstance(now, list):
         return [cut_to(*pair) for pair in zip(then, now, strict=True)]
@@ -52,6 +52,10 @@ def cut_to(then, now):
 
 def test_every_kind_of_event_has_a_stored_name():
     assert set(codec.KINDS.values()) == set(get_args(Event))
+
+
+def test_the_latest_store_has_every_kind_of_event():
+    assert {one.get("kind") for one in written(RELEASED[-1])} >= set(codec.KINDS)
 
 
 def test_every_entry_reads_as_it_was_written(format):
@@ -91,6 +95,17 @@ def test_a_run_that_had_stopped_goes_on(format, id, options, decision, payments)
     paid = []
     result = Agent(ScriptedModel(["Refunded."]), tools(paid, **options)).resume(id, decision)
     assert (result.status, paid) == ("done", payments)
+
+
+@pytest.mark.parametrize("format", [one for one in RELEASED if one >= 2], indirect=True)
+def test_its_programs_questions_attachments_and_notes_go_on(format):
+    paid, model = [], ScriptedModel(lambda messages: "Order 17.")
+    programs = Agent(model, [CodeMode(tools(paid, approval=True))])
+    assert (programs.resume("program", Decision.approve()).status, paid) == ("done", [40])
+    assert Agent(model, [ask_user]).resume("asks", Decision.answer("17")).status == "done"
+    Agent(model, memory="desk").run("And its price?", after="attached")
+    assert all(text in str(model.prompts[-1]) for text in ("Hello!", "Lamp 17", "in euros"))
+    assert [one.kind for one in Store().memory("desk").entries()][:2] == ["note", "routine"]
 
 
 def test_its_memory_is_still_recalled(format):

@@ -17,6 +17,7 @@ from pathlib import Path
 from bethink import (
     Agent,
     Call,
+    CodeMode,
     Decision,
     Environment,
     Lats,
@@ -26,10 +27,12 @@ from bethink import (
     Source,
     Store,
     Value,
+    ask_user,
     evals,
     tool,
 )
 from bethink.core.errors import ContextOverflowError
+from bethink.core.memory import Remembered
 from bethink.journal import codec, open_journal
 from bethink.runtime.blocking import wait_for
 from bethink.testing import ScriptedModel
@@ -87,6 +90,20 @@ def fill(store):
     learner.run("What did Ada order?", id="trials")
     cases = [evals.Case("Six sevens?", "42", id="a"), evals.Case("Nine eights?", "72", id="b")]
     evals.evaluate(agent("42", "Many."), cases, id="sums")
+
+    desk = agent("A lamp.", instructions=lambda context: "Be brief.", metadata={"shop": "north"})
+    earlier = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello!"}]
+    desk.run("What is this?", id="attached", files=[("label.txt", b"Lamp 17")], history=earlier)
+    agent(Call("ask_user", {"question": "Which order?"}), offered=[ask_user]).run(task, id="asks")
+    program = Call("run_code", {"code": "find('ada@example.org')\nprint(refund(40))"})
+    agent(program, offered=[CodeMode(gated)]).run(task, id="program")
+    agent(FIND, "A lamp.", max_steps=1).run(task, id="deployed")
+    agent("1. Say what it was.", "A lamp.", "A lamp.", strategy=Plan()).resume("deployed")
+    learnt = [
+        Remembered("Give prices in euros.", kind="note"),
+        Remembered("after find: find(email=result.email)", kind="routine"),
+    ]
+    wait_for(open_journal(store).memories.add("desk", learnt))
 
 
 def contents(store):
