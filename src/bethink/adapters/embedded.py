@@ -23,6 +23,22 @@ _SEARCHING = (
 )
 # An earlier turn makes it less ready to call, so only tools that look things up get an example.
 _RESEARCH = {"search", "lookup", "read_more", "calculate", "today"}
+_PLANNING = "Split the request into as few items as it takes. Do not answer it."
+_PLANS = {
+    "How many rooms does Hotel Brenna have?": (
+        "1. How many rooms does Hotel Brenna have? [needs: none]"
+    ),
+    "When was the owner of Cobalt Mills founded?": (
+        "1. Who owns Cobalt Mills? [needs: none]\n2. When was {1} founded? [needs: 1]"
+    ),
+    "Cancel order 12, and tell me the price of the oak desk.": (
+        "1. Cancel order 12. [needs: none]\n2. What is the price of the oak desk? [needs: none]"
+    ),
+    "Which film by Lena Voss is the longest?": (
+        "1. Which film by Lena Voss is the longest? [needs: none]"
+    ),
+}
+_MAX_ITEMS = 5
 _ANSWER = "\nAnswer: "  # between an example's last thought and its answer
 
 
@@ -36,6 +52,16 @@ class EmbeddedAdapter(Adapter):
         if tools := _valid_actions(state, request) or _first_reads(state, request, attempt):
             return state, replace(request, constraint=ReplyConstraint(tools=tools, answer=False))
         return state, request
+
+    def guide_plan(self, state: State, request: Request) -> Request:
+        """Told the format of a plan, it copies the format's own words, so it is shown plans."""
+        return prompts.planning(state, _PLANNING, _PLANS, _MAX_ITEMS)
+
+    def subtask(self, item: str, briefing: str) -> str:
+        return item  # offered a way to refuse, it does so before it has tried a tool
+
+    def final_question(self, task: str) -> str:
+        return f"Now answer from those outcomes: {task}"
 
     def render_native(self, request: Request) -> Prompt:
         """It follows a pattern better than an instruction, so the examples are earlier turns."""

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from bethink.core.errors import ReplyError
-from bethink.core.messages import Json, Message, RawCall
+from bethink.core.messages import History, Json, Message, RawCall
 from bethink.core.model import (
     Prompt,
     Request,
     TextFormat,
 )
+from bethink.core.state import State
 from bethink.core.tool import Tool
 from bethink.models import notation
 from bethink.models.replies.values import read_whole
@@ -65,6 +66,15 @@ def unstructured(request: Request, text_format: TextFormat, *, is_constrained: b
     return Prompt(
         _merged(map(_as_chat, messages)), samples=request.samples, text_format=text_format
     )
+
+
+def planning(state: State, instruction: str, plans: Mapping[str, str], items: int) -> Request:
+    """For a model that plans only by example. `plans` has made-up tasks, each with its plan."""
+    history = History().add(Message("system", instruction))
+    for task, plan in plans.items():
+        history = history.add(Message("user", task), Message("assistant", plan))
+    asked = (message for message in state.history if message.role in ("user", "note"))
+    return Request(history.add(*asked), text_format=TextFormat(items=items))
 
 
 def typed_answer(schema: Json) -> str:

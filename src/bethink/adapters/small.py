@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from bethink.adapters.base import Adapter
-from bethink.adapters.prompts import typed_answer, with_system
+from bethink.adapters.prompts import planning, typed_answer, with_system
 from bethink.core.episode import TOOL
-from bethink.core.messages import Call, History, Message
+from bethink.core.messages import Call
 from bethink.core.model import ModelInfo, Prompt, ReplyConstraint, Request, TextFormat
 from bethink.core.state import State
 from bethink.core.tool import Tool
@@ -59,11 +59,7 @@ class SmallModelAdapter(Adapter):
 
     def guide_plan(self, state: State, request: Request) -> Request:
         """It cannot follow instructions to plan, so it is shown made-up questions being split."""
-        history = History().add(Message("system", _SPLIT))
-        for question, split in _SPLITS.items():
-            history = history.add(Message("user", question), Message("assistant", split))
-        asked = (message for message in state.history if message.role in ("user", "note"))
-        return Request(history.add(*asked), text_format=TextFormat(items=_MAX_SPLITS))
+        return planning(state, _SPLIT, _SPLITS, _MAX_SPLITS)
 
     def guide_reflection(self, state: State, request: Request, question: str) -> Request:
         """It is slow to read, and work that is only a reply is in its cache already."""
