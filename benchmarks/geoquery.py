@@ -1,17 +1,18 @@
 """GeoQuery's cases, agent and grader, for the benchmarks that use them.
 
 DATA is a folder with train.jsonl, test.jsonl and geography.sqlite. A record has `question`,
-`answer`, which is a list of values, and `shape`, a number for the form of its query.
+`answer`, which is a list of values, `sql`, and `shape`, a number for the form of that query.
 """
 
 import random
 import re
 from contextlib import closing
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from sqlite3 import connect
 
-from bethink import Agent, Database
+from bethink import Agent, Call, Database
 from bethink.evals import Case, Suite, read_records
 from bethink.evals.answers import holds
 
@@ -19,6 +20,10 @@ INSTRUCTIONS = (
     "Answer from the database. Give only the value, or all the values with commas between them."
 )
 MAX_STEPS = 6
+_KEYWORD = re.compile(
+    r"\b(select|distinct|from|where|and|or|not|in|as|group by|order by|having|desc|limit|count|sum"
+    r"|avg|min|max)\b"
+)
 _NUMBER = re.compile(r"-?\d+(?:,\d{3}(?!\d))*(?:\.\d+)?")
 
 
@@ -31,10 +36,19 @@ def cases(data, split, count=None):
             record["question"],
             ", ".join(map(str, record["answer"])),
             id=f"{split}-{number}",
-            data={"values": record["answer"], "shape": record["shape"]},
+            data={"values": record["answer"], "shape": record["shape"], "sql": record["sql"]},
         )
         for number, record in records[:count]
     ]
+
+
+def with_reference(case):
+    """With its query as the expected call, less the data set's aliases and capitals."""
+    sql = re.sub(r" AS (?!DERIVED)\w+alias\d+|\b(?!DERIVED)\w+alias\d+\.", "", case.data["sql"])
+    if re.search(r"FROM \w+ ,|JOIN", sql):  # a join needs them
+        sql = case.data["sql"]
+    sql = re.sub(r"(?<=\() | (?=[),;])", "", sql.lower().replace('"', "'"))
+    return replace(case, calls=[Call("query", {"sql": _KEYWORD.sub(lambda m: m[0].upper(), sql)})])
 
 
 def agent(data, model=None, **settings):

@@ -3,7 +3,7 @@
     python benchmarks/improve.py geoquery|wikitables DATA STORE [--model NAME] [--test N]
 
 DATA is the folder of the data set. The same command resumes. The control is the same agent and
-the same pool of examples, with chance in place of the ranking and with no notes.
+the examples that were kept, with chance in place of the ranking and with no notes.
 """
 
 import argparse
@@ -35,6 +35,8 @@ def measure(options, model):
     name, task = options.task, TASKS[options.task]
     agent = task.agent(options.data, model, store=options.store)
     train = task.suite(options.data, "train", options.train)
+    if options.queries:
+        train = replace(train, cases=[*map(task.with_reference, train.cases)])
     test = task.cases(options.data, "test", options.test)
     outcome = improve(
         agent,
@@ -56,7 +58,7 @@ def measure(options, model):
     change = outcome.held_out
     before = change.before if change else run("test-before", agent)
     evals = {"before": before, "after": change.after if change else before}
-    if pool := [one for it in outcome.proposals if it.name == "examples" for one in it.entries]:
+    if pool := [one for one in outcome.added if one.kind == "example"]:
         journal = Store(options.store).journal
         memories, journal.memories = journal.memories, AtRandom(pool)
         try:
@@ -104,6 +106,9 @@ def main():
     parser.add_argument("store")
     parser.add_argument("--model")
     parser.add_argument("--reflector")
+    parser.add_argument(
+        "--queries", action="store_true", help="GeoQuery's training cases have their SQL too."
+    )
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--train", type=int, default=60)
     parser.add_argument("--test", type=int, help="By default all.")

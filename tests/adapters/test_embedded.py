@@ -2,22 +2,9 @@
 
 from bethink import Agent, Call, Example, Move, tool
 from bethink.core.messages import Message
-from bethink.core.model import Completion, ModelInfo
-from bethink.testing import ScriptedModel
+from bethink.core.model import Completion
+from embedded import Embedded
 from shop import Shop
-
-
-class Embedded(ScriptedModel):
-    def __init__(self, script):
-        super().__init__(script)
-        self.constraints = []
-
-    async def prepare(self):
-        return ModelInfo(native=True, grammar=True)
-
-    async def complete(self, prompt):
-        self.constraints.append(prompt.constraint)
-        return await super().complete(prompt)
 
 
 @tool(effect="read")
@@ -94,3 +81,13 @@ def test_a_run_starts_with_the_read_that_its_recalled_examples_start_with():
     assert may_answer("Where was the Petrel built?")[0] == [True, True]
     answers, [forced] = may_answer("Where was the Petrel launched?")
     assert (answers, forced.name) == ([False, True], "search")
+
+
+def test_it_plans_by_example_and_a_worker_is_given_only_its_item():
+    plan = "1. Where was the Petrel built? [needs: none]\n2. Who founded {1}? [needs: 1]"
+    model = Embedded([plan, "Tolland", "Ada Voss", "Ada Voss"])
+    task = "Who founded the town where the Petrel was built?"
+    assert Agent(model, [search], strategy="plan").run(task).answer == "Ada Voss"
+    planning, _, second, _ = model.prompts
+    assert [message.role for message in planning[-3:]] == ["user", "assistant", "user"]
+    assert (planning[-1].text, second[-1].text) == (task, "Who founded Tolland?")

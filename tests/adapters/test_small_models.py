@@ -1,22 +1,8 @@
 """How a small model is led, seen through the forms that it is held to."""
 
 from bethink import Agent, Call, Observation, tool
-from bethink.core.model import ModelInfo
-from bethink.testing import ScriptedModel
+from embedded import Embedded
 from shop import REFUND, Shop
-
-
-class Small(ScriptedModel):
-    def __init__(self, script):
-        super().__init__(script)
-        self.forms = []
-
-    async def prepare(self):
-        return ModelInfo(native=False, grammar=True)
-
-    async def complete(self, prompt):
-        self.forms.append(prompt.constraint)
-        return await super().complete(prompt)
 
 
 def page(n):
@@ -24,9 +10,9 @@ def page(n):
 
 
 def led(script, tools, task="?"):
-    model = Small([*script, "Answer: ok"])
+    model = Embedded([*script, "Answer: ok"], native=False)
     Agent(model, tools).run(task)
-    return model.forms
+    return model.constraints
 
 
 def test_two_leads_are_followed_and_never_to_an_external_tool():

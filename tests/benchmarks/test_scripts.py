@@ -33,7 +33,11 @@ RUNS = {
     "grounding.py": ("DATA", {}, "correct answers flagged: 0 of 12"),
     "growth.py": ("", {"SIZES": [3], "REPEATS": 1}, r"3 steps: [\d,]+ bytes"),
     "guards.py": ("DATA", {}, "write failed, caught: 2 of 2"),
-    "improve.py": ("geoquery DATA/geoquery s.db --model openai:test", {}, "before: 100.0%"),
+    "improve.py": (
+        "geoquery DATA/geoquery s.db --model openai:test --queries",
+        {},
+        "before: 100.0%",
+    ),
     "improve_by_chance.py": ("1 0.5", {"CASES": 16}, "kept in [01] of 1"),
     "listing.py": ("", {"SIZE": 510, "QUERIES": 1}, "'waiting'}: 6 runs"),
     "local_speed.py": (SMALL, {"QUESTIONS": ["Who?"], "STEPS": 1}, "Tokens a second, predicted"),

@@ -112,7 +112,8 @@ class House:
 
 def files():
     claims = [{"id": n, "claim": "Ely has a river.", "label": "SUPPORTS"} for n in range(5002)]
-    capitals = [{"question": f"capital {n}", "answer": ["ely"], "shape": n % 2} for n in range(12)]
+    capital = {"answer": ["ely"], "sql": "SELECT STATEalias0.CAPITAL FROM STATE AS STATEalias0 ;"}
+    capitals = [capital | {"question": f"capital {n}", "shape": n % 2} for n in range(12)]
     tables = [{"id": "t", "question": "who?", "answer": ["ely"], "csv": "name\nely\n"}]
     test = "def check(candidate):\n    assert candidate(1, 2) == 3\n"
     solved = [ADD | {"solution": SOLUTION, "is_solved": True}]
@@ -137,7 +138,7 @@ def files():
         "tau/retail.jsonl.gz": map(conversation, (2, 3, 4)),
         "tau/records.json.gz": [{"airline": {}, "retail": {}}],
         "geoquery/train.jsonl": capitals,
-        "geoquery/test.jsonl": [{"question": "a capital", "answer": ["ely"], "shape": 0}],
+        "geoquery/test.jsonl": [capital | {"question": "a capital", "shape": 0}],
         "wikitables/test.jsonl.gz": tables,
         "alfworld/valid_train.jsonl.gz": [game(1)],
         "alfworld/valid_seen.jsonl.gz": [game(2)],
