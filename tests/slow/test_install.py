@@ -8,7 +8,9 @@ import tomllib
 from pathlib import Path
 
 import platformdirs
+import pptx
 import pytest
+from matplotlib.figure import Figure
 
 from loopback import call
 
@@ -18,6 +20,32 @@ SMALL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 HEAVY = {"alfworld", "dev", "train", "webshop"}
 EXTRAS = ",".join(sorted(PROJECT["optional-dependencies"].keys() - HEAVY))
+USES = {  # for each extra, a program that needs it
+    "anthropic": "import anthropic as a; AnthropicModel('m', client=a.AsyncAnthropic(api_key='k'))",
+    "browser": "import playwright.async_api; [*Browser()]",
+    "cluster": "import bethink.cluster.service, bethink.journal.postgres",
+    "code": "assert run(CodeMode([calculate]), 'run_code', code='print(6 * 7)') == '42'",
+    "database": "assert '[[2]]' in run(Database('t.csv'), 'query', sql='SELECT b FROM t')",
+    "documents": "assert 'Lamp' in run(Documents('lamp.pptx'), 'search', query='lamp')",
+    "embeddings": "from bethink import retrieval; retrieval.default_embedder(required=True)",
+    "gemini": "from google import genai; GeminiModel('m', client=genai.Client(api_key='k'))",
+    "local": f"assert Agent('{SMALL}', max_steps=1).run('Say hello.').steps",
+    "mcp": "import bethink.tools.mcp.session, bethink.tools.mcp.transports, jsonc",
+    "ollama": "import ollama; OllamaModel('m', client=ollama.AsyncClient())",
+    "openai": "import openai; OpenAIModel('m', client=openai.AsyncOpenAI(api_key='k'))",
+    "otel": "import opentelemetry.trace; assert run([calculate], 'calculate', expression='6*7')",
+    "pdf": "assert 'Lamp' in run(Documents('lamp.pdf'), 'search', query='lamp')",
+    "serve": "from bethink.serve import App; App(Agent(ScriptedModel([])))",
+    "web": "import bethink.tools.web.pages, ddgs; [*Web()]",
+}
+PRELUDE = """
+from bethink import *
+from bethink.testing import ScriptedModel
+
+def run(tools, name, **args):
+    model = ScriptedModel([Call(name, args), "Done."])
+    return Agent(model, [tools]).run("?").steps[0].observations[0].text
+"""
 NOTEBOOK = """
 from jupyter_client.manager import start_new_kernel
 
@@ -75,6 +103,20 @@ def test_the_base_answers_and_then_the_extras_do(address, install, server, monke
     result = json.loads(run(*ask, "--model", SMALL, "--max-steps", 3, check=False).stdout)
     assert result["status"] in ("done", "budget")
     assert result["steps"]
+
+
+@pytest.mark.parametrize("extra", USES)
+def test_an_extra_works_with_no_other(extra, install, monkeypatch):
+    assert USES.keys() == {*EXTRAS.split(",")} - {"docs"}
+    install(f"bethink[{extra}] @ {GIT}")
+    monkeypatch.setenv("BETHINK_CACHE", platformdirs.user_cache_dir("bethink"))
+    Path("t.csv").write_text("a,b\n1,2\n")
+    slides = pptx.Presentation()
+    slides.slides.add_slide(slides.slide_layouts[0]).shapes.title.text = "Lamp"
+    slides.save("lamp.pptx")
+    (page := Figure()).text(0.5, 0.5, "Lamp")
+    page.savefig("lamp.pdf")
+    run("home/bin/python", "-c", PRELUDE + USES[extra])
 
 
 def test_it_works_in_a_jupyter_kernel_and_its_types_are_seen(install, server):

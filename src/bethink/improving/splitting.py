@@ -8,7 +8,8 @@ from bethink.core.errors import SetupError
 from bethink.evals.cases import Case, digest_of
 from bethink.improving.outcome import MIN_FIXED
 
-FOLDS = 3
+FOLDS = 12
+"""So many that a case is tried with nearly all the examples that a new task would have."""
 _HELD_OUT = 4  # one case in so many
 
 log = logging.getLogger("bethink")
@@ -20,6 +21,10 @@ class Split:
     fold_of: dict[str, int]
     """By the id of a training case."""
     test: list[Case]
+
+    def third_of(self, case_id: str) -> int:
+        """Each set of notes is drawn from one third of the folds."""
+        return self.fold_of[case_id] % 3
 
 
 def split(cases: Sequence[Case], test: Sequence[Case] | None) -> Split:

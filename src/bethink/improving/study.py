@@ -76,16 +76,16 @@ class Study:
         first = self._attempts(best)
         examples, retries = self._examples(first)
         best = self._try("examples", examples, best, drawn_from=None)
-        for fold in range(rounds):
+        for third in range(rounds):
             attempts = self._attempts(best)
-            drawn = [one for one in attempts if self.split.fold_of[one.case.id] == fold]
-            if all(one.row.passed for one in drawn) or not self._can_gain(best, fold):
+            drawn = [one for one in attempts if self.split.third_of(one.case.id) == third]
+            if all(one.row.passed for one in drawn) or not self._can_gain(best, third):
                 continue
             reflector = Reflector(self.reflector, self.agent, attempts, retries)
             known = [one.text for one in (*self._base, *self._kept) if one.kind == "note"]
             notes = reflector.notes(self.id, drawn, known)
             self._check_budget()
-            best = self._try(f"notes-{fold + 1}", notes, best, drawn_from=fold)
+            best = self._try(f"notes-{third + 1}", notes, best, drawn_from=third)
         if not self._proposals:
             return "the runs gave no example or note that could be tried"
         return "" if self._kept else "nothing helped by more than luck might"
@@ -124,7 +124,7 @@ class Study:
         if not (new := [one for key, one in distinct.items() if key not in known]):
             return best
         tried = self._measure(name, self.split.training, [*self._kept, *new])
-        unseen = [row for row in tried.items if self.split.fold_of[row.case] != drawn_from]
+        unseen = [row for row in tried.items if self.split.third_of(row.case) != drawn_from]
         change = compare(best, replace(tried, items=unseen))
         count = len({row.case for row in unseen})
         self._proposals.append(Proposal(name, new, count, len(change.fixed), len(change.broken)))
@@ -133,8 +133,8 @@ class Study:
         self._kept += new
         return tried
 
-    def _can_gain(self, best: Evaluation, fold: int) -> bool:
-        return sum(self.split.fold_of[case] != fold for case in _failing(best)) >= MIN_FIXED
+    def _can_gain(self, best: Evaluation, third: int) -> bool:
+        return sum(self.split.third_of(case) != third for case in _failing(best)) >= MIN_FIXED
 
     def _test(self) -> Comparison:
         before = self._measure("test-before", self.split.test, [])

@@ -17,6 +17,7 @@ RECENT = 200
 _BY_WORDS = 30  # older entries that are compared by meaning too
 _MAX_LENGTH = 4000  # characters of a text that are read
 _MIN_OVERLAP = 0.15
+_QUOTED = re.compile(r"(?<!\w)'(\w[^'\n]{0,99})'")
 _ARTICLES = {"a", "an", "the"}
 
 
@@ -48,7 +49,7 @@ def rank(task: str, candidates: Sequence[Remembered], limit: int) -> list[Rememb
     if embedder and len(entries) > RECENT:  # embedding takes milliseconds for each text
         older = Retriever(map(searchable, entries[RECENT:])).search(task, max(_BY_WORDS, limit))
         entries = entries[:RECENT] + [entries[RECENT + hit.index] for hit in older]
-    hits = Retriever(map(searchable, entries), embedder).search(task, len(entries))
+    hits = Retriever(map(_form, entries), embedder).search(task, len(entries))
     hits.sort(key=lambda hit: -hit.score * (0.75 + _success_rate(entries[hit.index]) / 2))
     asked, best = set(query_terms(task)), dict[str, Remembered]()
     for hit in hits:
@@ -58,6 +59,15 @@ def rank(task: str, candidates: Sequence[Remembered], limit: int) -> list[Rememb
         ):
             best.setdefault(identity(entry) + entry.text, entry)
     return list(best.values())
+
+
+def _form(entry: Remembered) -> str:
+    """Without the values that its queries quote: a task of its kind beats one on its subject."""
+    text = searchable(entry)
+    for argument in (one for move in entry.moves for one in move.call.args.values()):
+        for value in _QUOTED.findall(argument) if isinstance(argument, str) else ():
+            text = re.sub(rf"\b{re.escape(value)}\b", "", text, flags=re.I)
+    return text
 
 
 def _success_rate(entry: Remembered) -> float:
