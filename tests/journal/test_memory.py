@@ -251,3 +251,17 @@ def test_with_an_embedder_an_entry_is_found_by_meaning(monkeypatch):
     assert memory.search("Park my vehicle") == []
     monkeypatch.setattr("bethink.journal.relevance.default_embedder", Embedder)
     assert [entry.id for entry in memory.search("Park my vehicle")] == [wanted]
+
+
+def test_an_example_of_the_same_kind_beats_one_that_quotes_the_same_value():
+    def query(sql: str):
+        return "3"
+
+    for task, sql in [
+        ("Count the orders of Voss", "SELECT count(*) FROM orders WHERE name = 'voss'"),
+        ("Where does Ada Hale live?", "SELECT town FROM people WHERE name = 'ada hale'"),
+    ]:
+        Agent(ScriptedModel([Call("query", {"sql": sql}), "3"]), [query], memory="m").run(task)
+    assert [one.task for one in Store().memory("m").search("The orders of Ada Hale")] == [
+        "Count the orders of Voss"
+    ]
