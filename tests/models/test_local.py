@@ -30,6 +30,7 @@ from bethink.core.model import Prompt, ReplyConstraint, TextFormat
 from bethink.events import Replied
 from bethink.models.local import files
 from bethink.models.local.engine import Engine
+from bethink.models.local.grammar import plain_grammar
 from bethink.models.replies.reader import read_message
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -221,6 +222,18 @@ def test_llama_takes_each_kind_of_grammar(model, shape, pattern):
     messages = (Message("system", "Help."), Message("user", "Write add(a, b)."))
     [reply] = asyncio.run(model.complete(Prompt(messages, max_tokens=8, **shape))).replies
     assert re.match(pattern, reply.text)
+
+
+def test_a_lesson_keeps_the_spaces_between_its_sentences(model):
+    lesson = "Next time, look it up. Then answer."
+    body = {
+        "prompt": f"Copy:\n{lesson}\n" * 3 + "Copy:\n",
+        "grammar": plain_grammar(TextFormat(brief=True, opening="Next time,")),
+        "temperature": 0,
+        "max_tokens": 10,
+    }
+    [response] = asyncio.run(asyncio.run(model._loaded()).send(body))
+    assert response["choices"][0]["text"].startswith(lesson)
 
 
 def test_code_that_goes_in_circles_is_cut_off_early(model):

@@ -125,7 +125,7 @@ class TextFormat:
     opening: str = ""
     """Under a grammar it, or each of its items, begins with this."""
     brief: bool = False
-    """It is a few sentences, or one if a grammar holds it to an opening."""
+    """It is a few sentences."""
     code: bool = False
     """It is one block of code, which only tests will read."""
     ends_in: tuple[str, ...] = ()

@@ -17,7 +17,6 @@ from bethink.models.local.call_format import CallFormat
 
 MAX_THOUGHT = 400  # characters; past this, a small model is repeating itself
 _THOUGHT = rf'([^<{{\n] [^\n]{{0,{MAX_THOUGHT}}} "\n"+)'
-_MAX_SENTENCE = 200
 _COMPOSITE = {"$ref", "anyOf", "oneOf", "allOf"}
 
 _JSON = r"""
@@ -147,8 +146,7 @@ def plain_grammar(text_format: TextFormat) -> str:
     for number in range(text_format.items, 0, -1):
         start = _literal(f"{number}. {text_format.opening}")
         rest = f"{start} line" + (rest and rf' ("\n" {rest})?')
-    clause = rf'([^\n.] | "." [^ \n]){{1,{_MAX_SENTENCE}}}' if text_format.opening else "line"
-    sentence = f"{_literal(text_format.opening)} {clause} [.!?]" if text_format.brief else ""
+    sentence = f"{_literal(text_format.opening)} line [.!?]" if text_format.brief else ""
     # The line has a rule of its own, since llama.cpp limits the repetitions in any one.
     line = rf"line ::= [^\n]{{1,{MAX_THOUGHT}}}"
     return f"root ::= {body}\n{line}" if (body := rest or sentence) else ""
