@@ -143,7 +143,9 @@ def plot(found, title, file):
         bar = [[100 * (right.value - right.low)], [100 * (right.high - right.value)]]
         color = "tab:blue" if name in STRATEGIES else "gray"
         axes.errorbar(tokens, 100 * right.value, bar, fmt="o", color=color, elinewidth=0.4)
-        axes.annotate(name, (tokens, 100 * right.value), (4, 4), textcoords="offset points")
+        side = -1 if name in ("react", "retry", "auto") else 1  # these lie close to others
+        place = {"xytext": (5 * side, 4), "ha": "left" if side > 0 else "right"}
+        axes.annotate(name, (tokens, 100 * right.value), textcoords="offset points", **place)
     votes = [(x, 100 * y.value) for name, (x, y) in points.items() if name not in STRATEGIES]
     axes.plot(*zip(*votes, strict=True), "--", color="gray", linewidth=1)
     axes.set(title=title, xlabel="Tokens a question", ylabel="Right, % (95% interval)", xlim=0)
