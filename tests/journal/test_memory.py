@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bethink import Agent, Call, ModelError, SetupError, Store, evals
+from bethink import Agent, Call, Decision, ModelError, SetupError, Store, ask_user, evals
 from bethink.events import Recalled
 from bethink.testing import ScriptedModel
 from cli.test_cli import as_json, bethink
@@ -91,6 +91,19 @@ def test_a_wrong_answer_in_an_eval_credits_no_lesson_and_teaches_no_specialist()
     lead = Agent(ScriptedModel([Call("clerk", {"task": "Weigh it"}), "7 lb"]), [clerk])
     evals.evaluate(lead, [evals.Case("How heavy is it?", "5 kg")])
     assert Store().memories() == {"m": 1}
+
+
+def test_a_run_resumed_in_a_copy_of_its_store_credits_the_lesson_that_it_recalled():
+    memory = Store("first.db").memory("m")
+    gone, *_ = map(memory.add, ["Unused.", "Weigh the parcel twice.", "Greet every customer."])
+    memory.delete(gone)  # so the copy numbers the others differently
+    asking = ScriptedModel([Call("ask_user", {"question": "Which?"})])
+    Agent(asking, [ask_user], store="first.db", memory="m").run("Weigh the parcel", id="r")
+    Store("first.db").copy_to("second.db")
+    agent = Agent(ScriptedModel(lambda sent: "3 kg"), [ask_user], store="second.db", memory="m")
+    assert agent.resume("r", Decision.answer("The small one")).status == "done"
+    lessons = [one for one in Store("second.db").memory("m").entries() if one.kind == "lesson"]
+    assert [one.helped for one in lessons] == [1, 0]
 
 
 def test_an_answer_that_could_not_be_graded_is_not_kept():

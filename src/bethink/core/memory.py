@@ -115,8 +115,11 @@ class Memories(Protocol):
     async def add(self, name: str, entries: Sequence[Remembered]) -> list[int]:
         """Gives their ids. A duplicate is merged, so adding the same again changes nothing."""
 
-    async def credit(self, name: str, run: str, ids: Sequence[int], helped: bool) -> None:
-        """Replaces each with its `credited` form, once for a run."""
+    async def credit(self, name: str, run: str, used: Sequence[Remembered], helped: bool) -> None:
+        """Replaces each with its `credited` form, once for a run.
+
+        Each is found by what it says, since the run may have read it in a store with other ids.
+        """
 
     async def edit(self, name: str, id: int, text: str) -> None:
         """Its counts start again."""

@@ -53,11 +53,12 @@ class SqlMemories:
         new = [replace(entry, id=0) for entry in entries]
         return await self._backend.write(lambda tables: [_add(tables, name, one) for one in new])
 
-    async def credit(self, name: str, run: str, ids: Sequence[int], helped: bool) -> None:
+    async def credit(self, name: str, run: str, used: Sequence[Remembered], helped: bool) -> None:
         def count(tables: Tables) -> None:
             once = "INSERT INTO memory_credits VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING run"
             if tables.rows(once, name, run):
-                for old in filter(None, (_pop(tables, name, "id", id) for id in ids)):
+                found = (_pop(tables, name, "identity", _identity(one)) for one in used)
+                for old in filter(None, found):
                     _put(tables, name, old.credited(helped))
 
         await self._backend.write(count)

@@ -98,14 +98,14 @@ async def remember(
         earned += _example(run, state, {step.number: step.thought for step in result.steps})
     recalled = _recalled(run)
     shown = (entry for entry in recalled.entries if entry.kind in ("lesson", "example"))
-    ids = [entry.id for entry in shown if trials or not stop or stop.at_fault]
+    used = [entry for entry in shown if trials or not stop or stop.at_fault]
     helped = trials[0].passed if trials else not stop
 
     async def credit(is_right: bool) -> None:
         if is_right and earned:
             await memories.add(name, earned)
-        if ids:
-            await memories.credit(recalled.memory, run.id, ids, helped and is_right)
+        if used:
+            await memories.credit(recalled.memory, run.id, used, helped and is_right)
         if is_right and not stop:
             await routines.learn(name, run, ctx.tools)
 

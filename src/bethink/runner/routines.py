@@ -1,7 +1,7 @@
 """Learning routines from a conversation, and keeping count of how often each is of use."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
@@ -57,15 +57,16 @@ async def learn(name: str, run: RunScope, tools: Sequence[Tool]) -> None:
         return
     items = [*_items(await entries_before(run.journal, run.started, _TURNS)), *new][-_ITEMS:]
     start, memories = len(items) - len(new), memories_of(run.journal)
-    known = await memories.entries(name, "routine")
-    ids = {routine: one.id for one in known if (routine := rules.parse(one.text))}
+    entries = await memories.entries(name, "routine")
+    known = {routine: one for one in entries if (routine := rules.parse(one.text))}
     for routine in _discovered(items, start, allowed):
-        if routine not in ids and len(ids) < _MAX_ROUTINES:
-            [ids[routine]] = await memories.add(name, [Remembered(str(routine), kind="routine")])
-    for routine, id in ids.items():
+        if routine not in known and len(known) < _MAX_ROUTINES:
+            [id] = await memories.add(name, [entry := Remembered(str(routine), kind="routine")])
+            known[routine] = replace(entry, id=id)
+    for routine, entry in known.items():
         if tool := allowed.get(routine.tool):
             for number, is_used in enumerate(_outcomes(routine, tool, items, start)):
-                await memories.credit(name, f"{run.id}\t{id}\t{number}", [id], is_used)
+                await memories.credit(name, f"{run.id}\t{entry.id}\t{number}", [entry], is_used)
 
 
 def _items(entries: Sequence[Entry]) -> Iterator[_Item]:
