@@ -33,7 +33,8 @@ def _messages(messages: Sequence[Message]) -> Iterator[Json]:
     images: list[Json] = []
     for message, following in zip_longest(messages, messages[1:]):
         yield _message(message)
-        images += _attachments(message) if message.role == "tool" else ()
+        if message.role == "tool" and (message.images or message.files):
+            images += _attachments(message)
         if images and (following is None or following.role != "tool"):
             caption = {"type": "text", "text": "The images of those results:"}
             yield {"role": "user", "content": [caption, *images]}
