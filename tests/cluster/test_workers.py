@@ -68,8 +68,9 @@ def test_a_waiting_run_holds_no_worker_and_a_decision_settles_one_question(clust
     thaw(workers[0])
     assert cluster.result("asks").question.call.args == {"bill": "b"}
     temporal_says("signal", "--workflow-id=asks", "--name=decide", '--input={"kind": "deny"}')
-    assert cluster.result("asks").question.call.args == {"bill": "c"}
-    assert as_json("resume", "asks", "--approve")["status"] == "done"
+    assert (third := cluster.result("asks").question).call.args == {"bill": "c"}
+    assert "not the run's first question" in bethink("resume", "asks", "--approve").stderr
+    assert as_json("resume", "asks", "--approve", "--about", third.id)["status"] == "done"
     assert paid() == {"other": 1, "a": 1, "c": 1}
 
 

@@ -103,9 +103,9 @@ def test_its_programs_questions_attachments_and_notes_go_on(format):
     programs = Agent(model, [CodeMode(tools(paid, approval=True))])
     assert (programs.resume("program", Decision.approve()).status, paid) == ("done", [40])
     assert Agent(model, [ask_user]).resume("asks", Decision.answer("17")).status == "done"
-    Agent(model, memory="desk").run("And its price?", after="attached")
+    Agent(model, memory="support").run("And its price?", after="attached")
     assert all(text in str(model.prompts[-1]) for text in ("Hello!", "Lamp 17", "in euros"))
-    assert [one.kind for one in Store().memory("desk").entries()][:2] == ["note", "routine"]
+    assert [one.kind for one in Store().memory("support").entries()][:2] == ["note", "routine"]
 
 
 def test_its_memory_is_still_recalled(format):

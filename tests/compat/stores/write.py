@@ -103,7 +103,8 @@ def fill(store):
         Remembered("Give prices in euros.", kind="note"),
         Remembered("after find: find(email=result.email)", kind="routine"),
     ]
-    wait_for(open_journal(store).memories.add("desk", learnt))
+    # A copy numbers entries in the order of their memories' names, so this one sorts last.
+    wait_for(open_journal(store).memories.add("support", learnt))
 
 
 def contents(store):
