@@ -16,10 +16,12 @@ from bethink.memory import Memory
 from bethink.runtime import transcript
 from bethink.runtime.blocking import wait_for
 from bethink.runtime.log import started_of
-from bethink.runtime.result import Result, result_of
+from bethink.runtime.result import Result, metadata_of, result_of
 
 QUEUE = "task_queue"
 """The key in a run's metadata for the queue of the worker that ran it."""
+COMMAND_LINE = "command_line"
+"""The key for the flags of the command that began it."""
 
 _MAX_LOOKUPS = 20
 
@@ -135,6 +137,11 @@ class Store:
         return [
             id for id, marked in ids if marked.startswith(own) and not marked.startswith(others)
         ]
+
+
+def resumes_by_command(result: Result) -> bool:
+    """`bethink resume` can find its agent. Any other run goes on from its own program."""
+    return not {COMMAND_LINE, QUEUE}.isdisjoint(metadata_of(result))
 
 
 async def _delete_with_variables(journal: Journal, run_ids: list[str]) -> None:

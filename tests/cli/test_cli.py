@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from bethink import Agent, Call, ask_user
+from bethink.testing import ScriptedModel
 from loopback import call, error
 
 pytestmark = pytest.mark.skipif(
@@ -103,6 +105,14 @@ def test_a_printed_command_decides_only_the_question_that_was_shown(server):
     again = bethink(*approve)
     assert (again.returncode, "9999" in again.stderr, ledger()) == (2, True, ["1"])
     assert (bethink(*printed(again, "--deny")).returncode, ledger()) == (0, ["1"])
+
+
+def test_a_run_that_a_program_began_is_shown_with_a_call_and_no_command():
+    asking = ScriptedModel([Call("ask_user", {"question": "Which?"})])
+    question = Agent(asking, [ask_user]).run("Ship it", id="r").question
+    shown = " ".join(bethink("show", "r").stdout.split())
+    assert f"agent.resume('r', decision, about='{question.id}')" in shown
+    assert "bethink resume" not in shown
 
 
 def test_at_a_terminal_it_just_asks(server):

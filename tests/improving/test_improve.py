@@ -74,6 +74,13 @@ def test_a_note_that_helps_is_kept_and_recalled_for_any_task_until_it_is_undone(
     assert [one.text for one in memory.entries()] == ["Be polite."]
 
 
+def test_running_it_again_leaves_a_corrected_note_as_it_is():
+    [note] = run(weigher(NOTE)).added
+    Store().memory("m").edit(note.id, "Use metric units.")
+    assert [one.text for one in run(weigher(NOTE)).added] == ["Use metric units."]
+    assert Store().memories() == {"m": 1}
+
+
 def test_failures_that_are_solved_with_the_key_become_examples_without_it():
     model = weigher("The right answer", '"kg"')
     outcome = run(model)

@@ -151,6 +151,18 @@ def test_duplicates_merge_and_opposites_do_not():
     assert [memory.search(task)[0].id for task in ("parcels", "bread")] == [first, first]
 
 
+def test_an_example_is_replaced_only_by_a_shorter_way_to_its_answer():
+    def example_after(*replies):
+        Agent(ScriptedModel(replies), Shop().tools, memory="m").run("What did Ada order?")
+        [example] = Store().memory("m").entries()
+        return example.text, len(example.moves)
+
+    detour = Call("find_order", {"email": "bo@example.org"})
+    assert example_after(detour, f"Action: {FIND}", "a lamp") == ("a lamp", 2)
+    assert example_after("Sorry, I cannot say.") == ("a lamp", 2)
+    assert example_after(f"Action: {FIND}", "a lamp") == ("a lamp", 1)
+
+
 def test_recall_is_by_relevance_within_the_allowance():
     memory = Store().memory("m")
     memory.add("Lamps are fragile. " * 100, "Ship the lamp to Oslo")

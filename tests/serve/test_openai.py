@@ -8,7 +8,7 @@ import openai
 import pytest
 
 import bethink
-from bethink.core.events import Delta
+from bethink.core.events import Delta, Recalled
 from bethink.serve import User
 from bethink.serve.openai import matching
 from bethink.serve.openai.replies import ContentStream
@@ -188,6 +188,21 @@ def test_an_edit_that_asks_for_the_same_effect_asks_the_person(
     edited.say(decision)
     assert edited.say("bye") == "hi | kindly ship lamp | bye"
     assert desk.effects == ["lamp"] * count
+
+
+@pytest.mark.parametrize("options", [{}, {"user": "kim"}])
+def test_a_chat_and_its_branches_recall_what_was_learnt_in_their_world(serve, desk, options):
+    agent = desk.agent(memory="m")
+    for item, world in [("vase", options), ("rug", {"user": "bo"})]:
+        agent.run(f"kindly ship {item}", world=world)
+    chat = Chat(served := serve(agent.replace(freeze_memory=True)), **options)
+    chat.say("kindly ship lamp")
+    chat.say("bye")
+    Chat(served, chat.messages[:2], **options).say("kindly ship desk")
+    branch, _, first = (bethink.Store().result(one.id) for one in bethink.Store().runs(3))
+    for result in (first, branch):
+        recalled = next(event for event in result.trace if isinstance(event, Recalled))
+        assert [one.task for one in recalled.entries] == ["kindly ship vase"]
 
 
 def test_regenerating_later_repeats_no_effect_unasked(served, desk, monkeypatch):

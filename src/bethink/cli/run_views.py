@@ -15,6 +15,7 @@ from bethink.core.text import shorten
 from bethink.journal import without_password
 from bethink.report.formatting import describe, tokens
 from bethink.runtime.result import Result, begins_step
+from bethink.store import resumes_by_command
 
 _VALUES = {"--edit": " JSON", "--answer": " TEXT"}
 _SHOWN_IN_TREE = events.Replied | events.Thought | events.Called | events.Observed | events.Planned
@@ -84,7 +85,7 @@ def print_summary(result: Result, store: str | None, *, stderr: bool = True) -> 
     show_question(result, store, stderr=stderr)
     if result.status in _RESUME_HINTS:
         hint = f"{resume_command(result.id, store)} {_RESUME_HINTS[result.status]}"
-        echo(hint, label="To go on", stderr=stderr)
+        _show_next(result, hint, f"agent.resume({result.id!r})", stderr)
     steps = len(result.steps)
     totals = f"{steps} step{'s' * (steps != 1)} · {tokens(result.usage)} · {result.seconds:.1f} s"
     echo(f"{result.status} · run {result.id} · {totals}", "dim", stderr=stderr)
@@ -99,7 +100,13 @@ def show_question(result: Result, store: str | None, *, stderr: bool = True) -> 
         command = f"{resume_command(result.id, store)} --about {shlex.quote(question.id)}"
         flags = (f"--{choice.replace(' ', '-')}" for choice in CHOICES[question.kind])
         commands = (f"{command} {flag}{_VALUES.get(flag, '')}" for flag in flags)
-        echo("\n".join(commands), label="To go on", stderr=stderr)
+        call = f"agent.resume({result.id!r}, decision, about={question.id!r})"
+        _show_next(result, "\n".join(commands), call, stderr)
+
+
+def _show_next(result: Result, commands: str, call: str, stderr: bool) -> None:
+    text = commands if resumes_by_command(result) else f"{call}, in the program that began it"
+    echo(text, label="To go on", stderr=stderr)
 
 
 def finish(result: Result, as_data: bool) -> None:

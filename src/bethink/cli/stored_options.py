@@ -18,8 +18,8 @@ from bethink.core.settings import setting
 from bethink.journal import location_of, without_password
 from bethink.models import HOSTED
 from bethink.runtime.result import Result, metadata_of
+from bethink.store import COMMAND_LINE
 
-_KEY = "command_line"
 _ADDRESSES = [provider._ADDRESS for provider in HOSTED.values()]
 _PATHS = ("tools", "docs", "db")
 _COMMANDS = ("mcp", "trust_mcp", "check")
@@ -39,7 +39,7 @@ def metadata(options: AgentOptions) -> dict[str, Json]:
     folder, options = Path.cwd(), replace(options, db=options.db and without_password(options.db))
     trust.add([_folder(folder), *_resources(given_flags(options), folder)])
     servers = {name: _without_secrets(url) for name in _ADDRESSES if (url := setting(name))}
-    return {_KEY: {"flags": vars(options), "folder": str(folder), "servers": servers}}
+    return {COMMAND_LINE: {"flags": vars(options), "folder": str(folder), "servers": servers}}
 
 
 def trust_own_servers() -> None:
@@ -82,7 +82,7 @@ def _stored(result: Result) -> _Stored:
     if parent := getattr(result.trace[0], "parent", None):
         raise SetupError(f"run {result.id!r} is part of run {parent!r}: resume that one")
     try:
-        return pydantic.TypeAdapter(_Stored).validate_python(metadata_of(result).get(_KEY))
+        return pydantic.TypeAdapter(_Stored).validate_python(metadata_of(result).get(COMMAND_LINE))
     except pydantic.ValidationError:
         raise SetupError(
             f"run {result.id!r} was not begun by `bethink ask`, so its tools are not known here: "

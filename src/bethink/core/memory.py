@@ -86,7 +86,7 @@ def learnt_in(worlds: Iterable[Mapping[str, Json]]) -> str:
 
 
 def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
-    """Episodes, page cursors, variables and the `scratch` of users' own tools identify no one."""
+    """Episodes, page cursors, variables, a served chat's branch and `scratch` identify no one."""
     has_episode = episode.episode_in(world) is not None
     return {
         key: value
@@ -94,7 +94,7 @@ def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
         if not (has_episode and key.split("/")[0] == episode.KEY)
         and not (key in ("documents", "wikipedia") and isinstance(value, dict) and "page" in value)
         and not key.startswith(("documents.shown.", "sandbox.variables."))
-        and key != "scratch"
+        and key not in ("scratch", "bethink.branch")
     }
 
 

@@ -56,8 +56,14 @@ class Study:
                 held_out = self._test() if self._kept else None
         except _OutOfBudgetError:
             return replace(self._outcome([], None, "it reached its limit"), is_complete=False)
-        ids = {*wait_for(self._memories.add(self._memory.name, self._kept))} if held_out else ()
-        return self._outcome([e for e in self._memory.entries() if e.id in ids], held_out, reason)
+        return self._outcome(self._save() if held_out else [], held_out, reason)
+
+    def _save(self) -> list[Remembered]:
+        """What it added when it ran before is left alone, since a person may have corrected it."""
+        saved = {one.run for one in self._memory.entries()}
+        new = [one for one in self._kept if one.run not in saved]
+        ids = wait_for(self._memories.add(self._memory.name, new))
+        return [one for one in self._memory.entries() if one.id in ids or self._is_own(one)]
 
     def _outcome(self, added: list[Remembered], test: Comparison | None, why: str) -> Improvement:
         usage = self.budget.usage

@@ -151,7 +151,8 @@ def _among(tables: Tables, query: str, values: Collection[object]) -> list[Any]:
 
 
 def _add(tables: Tables, name: str, new: Remembered) -> int:
-    """A duplicate lesson is recalled for both tasks. Of duplicate examples, the shorter is kept."""
+    """A duplicate lesson is recalled for both tasks. An example gives way to a shorter one only if
+    their answers agree, or else a refusal, which makes no call, would replace any example."""
     if old := _pop(tables, name, "identity", _identity(new)):
         merged = replace(
             old, helped=max(old.helped, new.helped), harmed=max(old.harmed, new.harmed)
@@ -161,7 +162,7 @@ def _add(tables: Tables, name: str, new: Remembered) -> int:
         elif new.kind == "lesson":
             tasks = old.task if new.task in old.task else f"{new.task}\n{old.task}".strip()
             new = replace(merged, task=tasks[:_TASKS])
-        elif old.retired or len(new.moves) < len(old.moves):
+        elif old.retired or (new.text == old.text and len(new.moves) < len(old.moves)):
             new = replace(new, id=old.id)
         else:
             new = merged

@@ -8,8 +8,7 @@ from htpy import Node
 from bethink.core.text import ends
 from bethink.report import formatting, page
 from bethink.report.queries import RunDetails
-from bethink.runtime.result import metadata_of
-from bethink.store import QUEUE
+from bethink.store import resumes_by_command
 
 _APPROVE = [("--approve", "approve()"), ("--deny", "deny()")]
 # For each kind of question: a heading, and each answer as a flag and as a `Decision`.
@@ -47,7 +46,7 @@ def _instructions(run: RunDetails, store: str, answers: list[tuple[str, str]]) -
         link = h.a(href=bool(store) and page.url("/run", id=parent))[parent]
         return h.p["This is a specialist's run, so go on from the run that called it: ", link]
     about = run.result.question.id if answers and run.result.question else ""
-    if {"command_line", QUEUE} & metadata_of(run.result).keys():
+    if resumes_by_command(run.result):
         words = ["bethink", "resume", run.id, *["--store", store] * bool(store)]
         command = shlex.join([*words, *["--about", about] * bool(about)])
         lines, where = [f"{command} {flag}" for flag, _ in answers] or [command], "a terminal"

@@ -141,7 +141,7 @@ def checked(
     if not about and any(isinstance(e.event, Decision) and e.at > entries[0].at for e in entries):
         raise DecisionError(
             "this is not the run's first question, so a decision must say which it answers: "
-            f"give about={path!r} (result.question.id) to decide that {question.text}"
+            f"give --about {path}, or about=result.question.id, to decide that {question.text}"
         )
     if not isinstance(decision.text, str):
         raise DecisionError(f"a decision's text must be a string, not {decision.text!r:.80}")

@@ -42,7 +42,8 @@ def _question_text(run_id: str, question: Question, can_approve: bool) -> str:
     choices = _CHOICES.get(question.kind, _DEFAULT_CHOICES)
     choices = choices if can_approve else "Someone else has to decide this."
     block = f"{fence}text\n{visible(question.text)}\n{fence}"
-    return f"{title}\n\n{block}\n\n{choices} Any other message leaves it undecided."
+    otherwise = "leaves it in doubt" if question.kind == "in_doubt" else "cancels it"
+    return f"{title}\n\n{block}\n\n{choices} Any other message {otherwise}."
 
 
 def decision_in(text: str, question: Question) -> Decision | None:
