@@ -22,7 +22,7 @@ HEAVY = {"alfworld", "dev", "train", "webshop"}
 EXTRAS = ",".join(sorted(PROJECT["optional-dependencies"].keys() - HEAVY))
 USES = {  # for each extra, a program that needs it
     "anthropic": "import anthropic as a; AnthropicModel('m', client=a.AsyncAnthropic(api_key='k'))",
-    "browser": "import playwright.async_api; [*Browser()]",
+    "browser": "assert Agent(ScriptedModel(['Hi.']), [Browser()]).run('?').answer == 'Hi.'",
     "cluster": "import bethink.cluster.service, bethink.journal.postgres",
     "code": "assert run(CodeMode([calculate]), 'run_code', code='print(6 * 7)') == '42'",
     "database": "assert '[[2]]' in run(Database('t.csv'), 'query', sql='SELECT b FROM t')",
