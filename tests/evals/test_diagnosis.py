@@ -65,6 +65,15 @@ def test_without_evidence_the_cause_is_unknown():
     assert evals.diagnose(conversation([stop("W2222"), "Over."])).kind == "invented_value"
 
 
+@pytest.mark.parametrize("query", ["lamp", "Zanzibar"])
+def test_a_search_of_documents_is_a_lookup_and_not_a_write(tmp_path, query):
+    (tmp_path / "lamp.md").write_text("The lamp is made of brass.")
+    model = ScriptedModel([Call("search", {"query": query}), "I could not find it."])
+    result = Agent(model, [bethink.Documents(tmp_path)]).run("Who made the lamp?")
+    wanted = "search_error" if query == "lamp" else "failure_to_recover"
+    assert evals.diagnose(result, expected="Crane").kind == wanted
+
+
 def test_a_value_from_an_earlier_turn_is_not_invented():
     turns = conversation([look(), "Which?", stop("W2222"), "Over."], "List them", "The desk")
     assert [evals.diagnose(one).kind for one in (turns, turns[-1])] == ["unknown"] * 2

@@ -11,6 +11,7 @@ from bethink.core.messages import Call, Json, Message, as_text
 from bethink.core.state import Receipt
 from bethink.evals import steps
 from bethink.evals.turns import joined
+from bethink.judges.actions.vocabulary import kinds_of_tool
 from bethink.runtime.result import Result
 
 _OUTAGE = re.compile(
@@ -19,6 +20,12 @@ _OUTAGE = re.compile(
     r"|no result was recorded",
     re.I,
 )
+
+
+def _may_write(called: Called) -> bool:
+    """A search may have the effect `world` only because it notes which page is open."""
+    is_lookup = called.effect == "world" and not kinds_of_tool(called.call.tool)
+    return not (called.effect == "read" or is_lookup or called.nested)
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ class Failure:
     @cached_property
     def _writing_tools(self) -> set[str]:
         called = (event for event in self.result.trace if isinstance(event, Called))
-        return {one.call.tool for one in called if one.effect != "read" and not one.nested}
+        return {one.call.tool for one in called if _may_write(one)}
 
     @cached_property
     def _raised(self) -> set[int]:
