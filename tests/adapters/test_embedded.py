@@ -1,6 +1,6 @@
 """What an embedded model with tool calls of its own is shown, and is held to."""
 
-from bethink import Agent, Call, Example, Move, tool
+from bethink import Agent, Call, Documents, Example, Move, tool
 from bethink.core.messages import Message
 from bethink.core.model import Completion
 from embedded import Embedded
@@ -11,6 +11,11 @@ from shop import Shop
 def search(query: str):
     """Find a page."""
     return "The Petrel was built at Tolland." if query == "Petrel" else []
+
+
+@tool(effect="read")
+def find_order(email: str):
+    """Find an order."""
 
 
 def test_a_retry_starts_with_a_read_and_is_then_free_to_answer():
@@ -91,3 +96,14 @@ def test_it_plans_by_example_and_a_worker_is_given_only_its_item():
     planning, _, second, _ = model.prompts
     assert [message.role for message in planning[-3:]] == ["user", "assistant", "user"]
     assert (planning[-1].text, second[-1].text) == (task, "Who founded Tolland?")
+
+
+def test_a_retry_after_an_unsupported_answer_is_held_to_a_search_of_the_documents(tmp_path):
+    (tmp_path / "petrel.md").write_text("The Petrel was built by Crane.")
+    (tmp_path / "crane.md").write_text("Crane had a yard at Tolland.")
+    first, second = (Call("search", {"query": name}) for name in ("Petrel", "Crane"))
+    model = Embedded([first, "In Norway.", second, "Tolland"])
+    agent = Agent(model, [Documents(tmp_path), find_order], strategy="auto")
+    assert agent.run("Where was the Petrel built?").answer == "Tolland"
+    assert [one.answer for one in model.constraints] == [True, True, False, True]
+    assert [one.name for one in model.constraints[2].tools] == ["search"]

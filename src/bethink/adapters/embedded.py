@@ -111,16 +111,24 @@ def _first_reads(state: State, request: Request, attempt: int) -> tuple[Tool, ..
     """The reads of which it must make one before it answers, if it must.
 
     Told that an earlier try failed, it would only discuss the failure. Shown how similar tasks
-    went, it would make up a result like theirs.
+    went, it would make up a result like theirs. Once it has a result, only a search is likely to
+    give more.
     """
+    reads = [tool for tool in request.tools if _only_looks(tool)]
+    is_retry = attempt > 0 and state.history.last and state.history.last.hint
     if state.receipts:
-        return ()
-    reads = [tool for tool in request.tools if tool.effect == "read" and not tool.approval]
-    if attempt > 0 and state.history.last and state.history.last.hint:
+        return tuple(tool for tool in reads if is_retry and _is_search(tool))
+    if is_retry:
         return tuple(tool for tool in reads if tool.name != "read_more")  # it has nothing to show
     firsts = {one.moves[0].call.tool if one.moves else "" for one in state.get(examples.RECALLED)}
     used = tuple(tool for tool in reads if tool.name in firsts)
     return used if len(used) == len(firsts) else ()
+
+
+def _only_looks(tool: Tool) -> bool:
+    """The search of `Documents` has the effect `world`, since it notes which page is open."""
+    is_read = tool.effect == "read" or (tool.effect == "world" and _is_search(tool))
+    return is_read and not tool.approval
 
 
 def _reasons_first(request: Request) -> bool:
@@ -129,7 +137,11 @@ def _reasons_first(request: Request) -> bool:
 
 
 def _searches(request: Request) -> bool:
-    return any(tool.name == "search" and "query" in tool.properties for tool in request.tools)
+    return any(map(_is_search, request.tools))
+
+
+def _is_search(tool: Tool) -> bool:
+    return tool.name == "search" and "query" in tool.properties
 
 
 def _turns(example: Example, request: Request) -> Iterator[Message]:

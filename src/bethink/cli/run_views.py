@@ -20,6 +20,7 @@ from bethink.store import resumes_by_command
 _VALUES = {"--edit": " JSON", "--answer": " TEXT"}
 _SHOWN_IN_TREE = events.Replied | events.Thought | events.Called | events.Observed | events.Planned
 _STYLES = {"seen": "", "warn": "yellow", "bad": "red", "good": "green"}
+_SUPPORTING = " · in a result that supports the answer"
 _RESUME_HINTS = {
     "budget": "with a higher --max-steps, --max-tokens, --max-cost or --max-seconds",
     "unfinished": "",
@@ -127,7 +128,7 @@ def _sources(result: Result) -> list[str]:
     seen = (one for step in result.steps if step.number in steps for one in step.observations)
     supporting = {source for observation in seen for source in observation.sources}
     return [
-        f"{source.title} ({source.location})" + " · holds the answer" * (source in supporting)
+        f"{source.title} ({source.location})" + _SUPPORTING * (source in supporting)
         for source in result.sources
     ]
 
