@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bethink import Agent, Call, Decision, Lats, Plan, SetupError, Verdict, tool
+from bethink import Agent, Call, Context, Decision, Documents, Lats, Plan, SetupError, Verdict, tool
 from bethink.events import Planned
 from bethink.strategies.plan import outline
 from bethink.testing import ScriptedModel
@@ -216,3 +216,33 @@ def test_no_plan_waits_on_itself(pieces):
     for place, item in enumerate(outline.read("".join(pieces))):
         assert item.text
         assert all(need < place for need in item.needs)
+
+
+@pytest.mark.parametrize("effect", ["world", "external"])
+def test_independent_items_do_not_overwrite_one_anothers_changes_to_the_world(effect):
+    @tool(effect=effect)
+    def add(name: str, context: Context):
+        context.world["cart"] = [*context.world.get("cart", []), name]
+        return f"Added {name}."
+
+    plan = "1. lamp [needs: none]\n2. desk [needs: none]\n3. rug [needs: none]"
+    calls = {name: Call("add", {"name": name}) for name in ("lamp", "desk", "rug")}
+    result = Agent(Slow(following(plan, **calls)), [add], strategy="plan").run("Fill my cart.")
+    assert (result.status, result.world) == ("done", {"cart": ["lamp", "desk", "rug"]})
+
+
+def test_tools_that_only_read_the_world_or_keep_a_page_open_leave_items_concurrent(tmp_path):
+    both = threading.Barrier(2, timeout=20)
+
+    @tool(effect="read")
+    def fetch(city: str, context: Context):
+        both.wait()
+        return f"{city} is wet, {context.world['user']}"
+
+    (tmp_path / "rain.md").write_text("It rains.")
+    plan = "1. Oslo [needs: none]\n2. Rome [needs: none]"
+    script = following(plan, **{c: Call("fetch", {"city": c}) for c in ("Oslo", "Rome")})
+    agent = Agent(Slow(script), [fetch, Documents(tmp_path)], strategy="plan")
+    answer = agent.run("Weather?", world={"user": "Ada"}).answer
+    assert "Oslo is wet, Ada" in answer
+    assert "Rome is wet, Ada" in answer

@@ -38,6 +38,14 @@ def names_context(annotation: Any) -> bool:
     return is_context(annotation) or bool(_CONTEXT.fullmatch(str(annotation)))
 
 
+def takes_context(function: Callable[..., Any]) -> bool:
+    try:
+        parameters = signature_of(function).parameters.values()
+    except ValueError:
+        return False
+    return any(names_context(one.annotation) for one in parameters)
+
+
 class Scope:
     """The names that a function's annotations may use."""
 

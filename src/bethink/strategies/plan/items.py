@@ -16,9 +16,11 @@ from bethink.core.messages import Call
 from bethink.core.state import ELSEWHERE, State, changes_in
 from bethink.core.stop import StopRun
 from bethink.core.text import ends
+from bethink.core.tool import Tool
 from bethink.strategies import subtasks
 from bethink.strategies.plan import outline
 from bethink.strategies.plan.outline import PLAN, Item, PlanState
+from bethink.tools.annotations import takes_context
 
 _MAX_STEPS = 10  # steps for one item
 _ROOM, _LINE = 12_000, 100  # characters
@@ -34,7 +36,8 @@ async def advance(state: State, inner: str | Strategy, ctx: RunContext) -> State
     items = list(state.get(PLAN).items)
     held = {place: i.work.held for place, i in enumerate(items) if i.work and i.work.held}
     places = [*held][:1] if state.held else _distinct(held) or _ready(items)
-    places = places[:1] if state.episode else places  # two plays of one episode cannot be merged
+    if state.episode or any(map(_may_change_world, ctx.tools)):
+        places = places[:1]  # two changes to one value, or two plays of an episode, do not merge
     begun = (items[place].work or _begin(state, items, place, ctx) for place in places)
     starts = [subtasks.inherit_receipts(start, state) for start in begun]
     at_once = Semaphore(1 if ctx.adapter(state).is_embedded else len(places))
@@ -71,6 +74,14 @@ def reported(state: State, plan: PlanState, ctx: RunContext) -> State:
 def _ready(items: Sequence[Item]) -> list[int]:
     ended = {place for place, item in enumerate(items) if item.outcome is not None}
     return [p for p, item in enumerate(items) if p not in ended and ended >= set(item.needs)]
+
+
+def _may_change_world(tool: Tool) -> bool:
+    """Built-in tools keep only cursors and variables there, which merge."""
+    if tool.calls:
+        return any(map(_may_change_world, tool.calls))
+    is_built_in = str(getattr(tool.function, "__module__", "")).startswith("bethink.")
+    return tool.effect != "read" and not is_built_in and takes_context(tool.function)
 
 
 def _distinct(held: dict[int, tuple[Call, ...]]) -> list[int]:
