@@ -74,6 +74,12 @@ def test_a_search_of_documents_is_a_lookup_and_not_a_write(tmp_path, query):
     assert evals.diagnose(result, expected="Crane").kind == wanted
 
 
+def test_an_unknown_cause_still_tells_what_grounding_flagged():
+    found = evals.diagnose(conversation([look(), "You have 30 days."]), 10)
+    assert found.kind == "unknown"
+    assert found.why.endswith("; the number '30' is in no observation")
+
+
 def test_a_value_from_an_earlier_turn_is_not_invented():
     turns = conversation([look(), "Which?", stop("W2222"), "Over."], "List them", "The desk")
     assert [evals.diagnose(one).kind for one in (turns, turns[-1])] == ["unknown"] * 2

@@ -58,7 +58,9 @@ def by_rules(turns: Sequence[Result], reference: Reference = _NO_REFERENCE) -> D
     found = next(filter(None, (rule(failure) for rule in _RULES)), None)
     notes = (grade.note for grade in reference.grades.values() if grade.score < 1 and grade.note)
     symptom = failure.result.reason or next(notes, "no step shows a fault")
-    return located(found or Diagnosis("unknown", 0, shorten(symptom, 300)), turns)
+    # A number that no call showed may be miscalculated and not invented, so it decides no kind.
+    why = "; ".join([symptom, *map(str, turns[-1].ungrounded[:1])])
+    return located(found or Diagnosis("unknown", 0, shorten(why, 300)), turns)
 
 
 def located(found: Diagnosis, turns: Sequence[Result]) -> Diagnosis:
