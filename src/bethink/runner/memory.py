@@ -62,7 +62,8 @@ async def recall(config: AgentConfig, run: RunScope, state: State, tools: Sequen
         rules = [entry for entry in await memories.entries(name, "routine") if entry.in_use]
         chosen = (*_within(config.memory_tokens, usable), *rules)
         await run.log.mark(Recalled(name, chosen), _RECALL)
-    entries = _recalled(run).entries
+    run.contents.add_notes(recalled := _recalled(run))
+    entries = recalled.entries
     examples = tuple(as_example(entry) for entry in reversed(entries) if entry.kind == "example")
     parsed = (parse(entry.text) for entry in entries if entry.kind == "routine")
     state = state.set(RECALLED, examples).set(ROUTINES, tuple(filter(None, parsed)))

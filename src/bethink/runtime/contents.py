@@ -6,7 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from bethink.core import provenance
-from bethink.core.events import Called, Decision, Entry, Observed, Question, Restarted, Started
+from bethink.core.events import (
+    Called,
+    Decision,
+    Entry,
+    Observed,
+    Question,
+    Recalled,
+    Restarted,
+    Started,
+)
 from bethink.core.messages import Call, Message
 from bethink.core.provenance import Content, Found, Origin
 from bethink.core.tool import Tool
@@ -44,6 +53,13 @@ def _said(typed: str, message: Message) -> Iterator[Content]:
     yield from (Content("outside", text) for text in attached if text)
 
 
+def _notes(recalled: Recalled) -> Iterator[Content]:
+    """What `improve` has tested, or a person wrote, supports an answer but vouches for no call."""
+    for one in recalled.entries:
+        if one.kind == "note" or (one.kind == "lesson" and not one.run):
+            yield Content("nowhere", one.text)
+
+
 class _Reader:
     """Reads a run's entries, in order."""
 
@@ -54,7 +70,7 @@ class _Reader:
         self._approved: dict[str, Call] = {}
 
     def read(self, entry: Entry) -> Iterator[Content]:
-        """Only a call's outcome gives any."""
+        """Only a call's outcome and a recall give any."""
         scope = entry.path.rpartition("/")[0]
         match entry.event:
             case Called(effect="external", nested=False, call=call):
@@ -64,6 +80,8 @@ class _Reader:
                 self._asked[scope] = call
             case Decision("approve", args=edits) if asked := self._asked.get(scope):
                 self._approved[scope] = replace(asked, args=asked.args | (edits or {}))
+            case Recalled() as recalled:
+                yield from _notes(recalled)
             case Observed() as observed:
                 self.in_doubt.pop(entry.path, None)
                 if approved := self._approved.get(entry.path):  # so nobody is asked twice
@@ -147,6 +165,9 @@ class Contents:
         callers = [tool for tool in tools if any(inner.outside for inner in tool.calls)]
         every = callers + [one for outer in tools for one in (outer, *outer.calls) if one.outside]
         self._outside_tools = frozenset(n for one in every for n in (one.name, one.wire_name))
+
+    def add_notes(self, recalled: Recalled) -> None:
+        self.earlier = (*self.earlier[:-1], *_notes(recalled), self.earlier[-1])
 
     def so_far(self) -> tuple[Content, ...]:
         for entry in self.log.entries[self._count :]:
