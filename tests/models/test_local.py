@@ -153,12 +153,21 @@ def test_label_probabilities(model):
     assert chances["Paris"] > 0.9
 
 
-def test_it_listens_only_in_a_private_folder(model):
-    listening = [c for c in psutil.Process().net_connections("inet") if c.status == "LISTEN"]
-    sockets = [c.laddr for c in psutil.Process().net_connections("unix") if c.laddr]
-    assert listening == []
-    folders = {Path(path).parent for path in sockets if path.endswith("s.sock")}
-    assert {folder.stat().st_mode & 0o777 for folder in folders if folder.exists()} == {0o700}
+def test_it_listens_only_in_a_private_folder(model, monkeypatch):
+    """In a process of its own, since this one may still have the servers of other tests."""
+    monkeypatch.setenv("BETHINK_CACHE", platformdirs.user_cache_dir("bethink"))
+    program = (
+        f"import asyncio, bethink, sys; model = bethink.LocalModel({SMALL!r});"
+        "asyncio.run(model.prepare()); print('ready', flush=True); sys.stdin.read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with psutil.Popen([sys.executable, "-c", program], text=True, **pipes) as child:
+        assert child.stdout.readline() == "ready\n"
+        listening = [c for c in child.net_connections("inet") if c.status == "LISTEN"]
+        sockets = [c.laddr for c in child.net_connections("unix") if c.laddr]
+        assert listening == []
+        folders = {Path(path).parent for path in sockets if path.endswith("s.sock")}
+        assert {folder.stat().st_mode & 0o777 for folder in folders if folder.exists()} == {0o700}
 
 
 def test_a_prompt_that_is_too_long_fails_clearly(model):
