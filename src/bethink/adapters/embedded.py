@@ -117,7 +117,7 @@ def _first_reads(state: State, request: Request, attempt: int) -> tuple[Tool, ..
     reads = [tool for tool in request.tools if _only_looks(tool)]
     is_retry = attempt > 0 and state.history.last and state.history.last.hint
     if state.receipts:
-        return tuple(tool for tool in reads if is_retry and _is_search(tool))
+        return tuple(filter(_is_search, reads)) if is_retry else ()
     if is_retry:
         return tuple(tool for tool in reads if tool.name != "read_more")  # it has nothing to show
     firsts = {one.moves[0].call.tool if one.moves else "" for one in state.get(examples.RECALLED)}

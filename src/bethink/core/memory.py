@@ -13,6 +13,9 @@ Kind = Literal["lesson", "example", "note", "routine"]
 EVERY_WORLD = ""
 UNKNOWN_WORLD = "unknown"
 """No run has it, so an entry with it is never recalled."""
+BRANCH = "bethink.branch"
+"""A key in `world`. It differs between the branches of a served chat that was edited, so a call
+that was made on one is neither repeated nor taken as done on another: a person is asked."""
 
 _ROUTINE_MIN_USES = 3
 _ROUTINE_MAX_COUNT = 20  # its counts are halved past this, so that recent use decides
@@ -94,7 +97,7 @@ def _without_tool_state(world: Mapping[str, Json]) -> dict[str, Json]:
         if not (has_episode and key.split("/")[0] == episode.KEY)
         and not (key in ("documents", "wikipedia") and isinstance(value, dict) and "page" in value)
         and not key.startswith(("documents.shown.", "sandbox.variables."))
-        and key not in ("scratch", "bethink.branch")
+        and key not in ("scratch", BRANCH)
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from bethink import Result
 from bethink.core.events import Called
+from bethink.core.memory import BRANCH
 from bethink.core.messages import Json, digest
 from bethink.runtime.result import result_of
 from bethink.serve.openai import matching
@@ -21,10 +22,6 @@ from bethink.serve.service import (
     started,
 )
 from bethink.serve.tasks import RunTask
-
-BRANCH = "bethink.branch"
-"""A key in `world`. It differs between the branches that an edited history makes, so a call that
-was made on one is neither repeated nor taken as done on another: a person is asked."""
 
 _NO_TEXT = "See the attached files."
 
